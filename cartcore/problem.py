@@ -1,0 +1,45 @@
+"""What the engine is asked: checked training data, and the rules that a tree grows by."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+# A matrix in any layout, or one vector per column. The kernels read float32, float64, booleans
+# and integers in place, if aligned and in native byte order. NaN is missing. A categorical column
+# holds level codes 0, 1, ...; at prediction, -1 is a level that training never saw.
+Features: TypeAlias = np.ndarray | Sequence[np.ndarray]
+
+MAX_ROWS = 2**30  # so that the 2n - 1 nodes of a full tree can be numbered in 32 bits
+TIE_TOLERANCE = 1e-12  # gains closer than this share of the node's loss are tied
+
+CLASSIFICATION_CRITERIA = ("gini", "entropy", "log_loss")
+REGRESSION_CRITERIA = ("squared_error", "poisson", "absolute_error")
+
+
+class Data(NamedTuple):
+    """Training rows. The engine trusts these fields, and never writes to them."""
+
+    X: Features
+    y: np.ndarray  # (rows, outputs) in C order: finite float64, or int32 class codes
+    weights: np.ndarray | None = None  # contiguous float64, finite, >= 0 and not all 0
+    n_classes: tuple[int, ...] = ()  # per output; empty for regression
+    n_levels: tuple[int, ...] = ()  # per feature, 0 for a numeric one; empty if all are numeric
+
+
+class Rules(NamedTuple):
+    """The criterion and the limits of growth, with fractions of the rows resolved to counts."""
+
+    criterion: str
+    max_depth: int | None = None  # limits may be any Python int, however large
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    max_features: int | None = None
+    seed: int = 0  # below 2**64; read only with max_features or random_cuts
+    random_cuts: bool = False  # splitter="random"; not with categorical features
+    one_vs_rest: bool = False  # categorical_split="one_vs_rest"
+    monotonic: tuple[int, ...] = ()  # per feature: the sign of the mean, or of class 1's share
+    screen: bool = True  # False is search="sorted"

@@ -1,0 +1,78 @@
+"""How many threads a call may use, and a pool that lives for that call alone."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+ROWS_PER_BLOCK = 1 << 16  # about a millisecond of prediction
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """None: the usable CPUs, at most OMP_NUM_THREADS. -1: all of them, -2: all but one."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is not None:
+        return max(1, cpus + 1 + n_jobs)
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cpus, int(limit) or cpus) if limit.isdecimal() else cpus
+
+
+class Team:
+    """The calling thread and its helpers. None outlives the `with` block, so forking is safe."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.failed = False  # long tasks watch this, and give up early
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown()
+
+    def run(self, work: Callable[[int, Any], object], tasks: Iterable[Any]) -> None:
+        """Call work(member, task) for every task. Member 0 is the calling thread."""
+        from concurrent.futures import ThreadPoolExecutor, wait
+
+        queue = iter(list(tasks))
+        errors: list[BaseException] = []
+
+        def serve(member: int) -> None:
+            try:
+                for task in queue:
+                    if not self.failed:
+                        work(member, task)
+            except BaseException as error:
+                errors.append(error)
+                self.failed = True
+
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(max(1, self.size - 1))
+        try:
+            helpers = [self._pool.submit(serve, member) for member in range(1, self.size)]
+            serve(0)
+            wait(helpers)
+        except BaseException:
+            self.failed = True
+            self._pool.shutdown()  # the tasks' memory belongs to the caller, who is leaving
+            raise
+        if errors:
+            raise errors[0]
+
+
+def over_row_blocks(
+    kernel: Callable[..., object], n_rows: int, n_jobs: int | None, *arguments: object
+) -> None:
+    """Call kernel(*arguments, start, stop) on blocks that together cover the rows."""
+    if n_rows <= ROWS_PER_BLOCK:
+        kernel(*arguments, 0, n_rows)
+        return
+    starts = range(0, n_rows, ROWS_PER_BLOCK)
+    with Team(min(count_threads(n_jobs), len(starts))) as team:
+        team.run(lambda _, at: kernel(*arguments, at, min(at + ROWS_PER_BLOCK, n_rows)), starts)

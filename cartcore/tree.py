@@ -1,0 +1,111 @@
+"""A fitted tree as immutable flat arrays. It knows nothing of estimators or column names."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from cartcore._traversal import Router, node_depths
+from cartcore.problem import Features
+from cartcore.threads import over_row_blocks
+
+NO_CHILD = -1
+UNDEFINED = -2  # the feature and threshold of a leaf, as in scikit-learn
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """A linear model per node: clip(intercept + coef @ x, low, high), with `fill` for NaN."""
+
+    features: np.ndarray  # (terms,) int32: the columns that the equations read
+    fill: np.ndarray  # (terms,)
+    coef: np.ndarray  # (nodes, terms), in the caller's units
+    intercept: np.ndarray  # (nodes,)
+    low: np.ndarray  # (nodes,); -inf when not clipped
+    high: np.ndarray  # (nodes,); inf when not clipped
+
+    def __post_init__(self) -> None:
+        _freeze(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Nodes in preorder: the root is 0, a left child follows its parent, a subtree is a slice.
+
+    A numeric split sends `x <= threshold` left. A categorical split has a NaN threshold. It lists
+    the levels of its lighter child, which is the left one if `levels_go_left`; every other level,
+    seen in training or not, goes to the other child. NaN follows `missing_go_to_left` in both.
+    """
+
+    n_features: int
+    children_left: np.ndarray  # int32
+    children_right: np.ndarray  # int32
+    feature: np.ndarray  # int32
+    threshold: np.ndarray
+    missing_go_to_left: np.ndarray  # uint8
+    impurity: np.ndarray
+    n_node_samples: np.ndarray  # int32
+    weighted_n_node_samples: np.ndarray
+    value: np.ndarray  # (nodes, outputs, classes): class fractions, or one mean
+    # What each split gains, as a share of the root's loss: precise even where `impurity` leaves
+    # float64's range. Exactly 0 at a leaf, and at a split that is tied with not splitting.
+    gain_share: np.ndarray
+    levels: np.ndarray  # int32 codes; node i lists levels[level_offsets[i]:level_offsets[i + 1]]
+    level_offsets: np.ndarray  # (nodes + 1,) int64
+    levels_go_left: np.ndarray  # uint8
+    equations: Equations | None = None  # model trees only
+
+    def __post_init__(self) -> None:
+        _freeze(self)
+
+    @property
+    def node_count(self) -> int:
+        return len(self.feature)
+
+    @property
+    def n_leaves(self) -> int:
+        return (self.node_count + 1) // 2
+
+    @property
+    def n_outputs(self) -> int:
+        return self.value.shape[1]
+
+    @cached_property
+    def max_depth(self) -> int:
+        return int(self.depths().max())
+
+    def depths(self) -> np.ndarray:
+        """The number of splits above each node."""
+        depths = np.empty(self.node_count, np.int32)
+        node_depths(self.children_right, depths)
+        return depths
+
+    def levels_of(self, node: int) -> np.ndarray:
+        """The level codes that a categorical split lists, ascending."""
+        return self.levels[self.level_offsets[node] : self.level_offsets[node + 1]]
+
+    def feature_importances(self) -> np.ndarray:
+        """Each feature's share of the total gain; all 0 if nothing was gained."""
+        splits = self.children_left != NO_CHILD
+        gains = np.zeros(self.n_features)
+        np.add.at(gains, self.feature[splits], self.gain_share[splits])
+        return gains / (gains.sum() or 1.0)
+
+    def apply(self, X: Features, n_jobs: int | None = 1) -> np.ndarray:
+        """The leaf that each row reaches. X must have `n_features` columns."""
+        leaves = np.empty(len(X if isinstance(X, np.ndarray) else X[0]), np.intp)
+        over_row_blocks(self._router.route, len(leaves), n_jobs, X, leaves)
+        return leaves
+
+    @cached_property
+    def _router(self) -> Router:
+        return Router(self)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Tree, tuple(getattr(self, field.name) for field in fields(self))
+
+
+def _freeze(record: Tree | Equations) -> None:
+    for value in vars(record).values():
+        if isinstance(value, np.ndarray):
+            value.setflags(write=False)
