@@ -1,0 +1,3 @@
+"""Exact CART decision trees."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""The estimators: parameters in, a fitted tree and its predictions out."""

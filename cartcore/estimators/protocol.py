@@ -1,0 +1,91 @@
+"""What scikit-learn asks of an estimator, met without inheriting from it or importing it early."""
+
+import inspect
+import sys
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+
+
+class NotFittedError(ValueError, AttributeError):
+    """The estimator was used before `fit`. scikit-learn's own class is raised if it is loaded."""
+
+
+class Estimator:
+    """Parameters are the arguments of `__init__`, stored as given and checked by `fit`."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters; with `deep`, also those of an inner estimator, as `outer__inner`."""
+        params = {name: getattr(self, name) for name in _defaults(type(self))}
+        for name, value in list(params.items()) if deep else ():
+            if isinstance(value, Estimator):
+                params |= {f"{name}__{key}": inner for key, inner in value.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters, for the next `fit`."""
+        known = _defaults(type(self))
+        for key in params:
+            if key.partition("__")[0] not in known:
+                raise ValueError(
+                    f"Invalid parameter {key!r} for estimator {type(self).__name__}. "
+                    f"Valid parameters are: {sorted(known)}."
+                )
+        for key in sorted(params, key=lambda key: "__" in key):  # an estimator before its own
+            name, _, inner = key.partition("__")
+            if inner:
+                getattr(self, name).set_params(**{inner: params[key]})
+            else:
+                setattr(self, name, params[key])
+        return self
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=10):
+            shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
+        defaults = _defaults(type(self))
+        changed = (f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name]))
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return any(name.endswith("_") and not name.startswith("_") for name in vars(self))
+
+    def _not_fitted(self) -> Exception:
+        """The error to raise when a fitted model is needed."""
+        error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
+        return error(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise self._not_fitted()
+
+    def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Under scikit-learn's metadata routing, say whether `fit` is to be given weights."""
+        return self._request("fit", sample_weight)
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Under scikit-learn's metadata routing, say whether `score` is to be given weights."""
+        return self._request("score", sample_weight)
+
+    def get_metadata_routing(self) -> Any:
+        """The requests made so far, as scikit-learn's `MetadataRequest`."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        routing = MetadataRequest(owner=type(self).__name__)
+        for method in "fit", "score":
+            alias = getattr(self, "_metadata_request", {}).get(method)
+            getattr(routing, method).add_request(param="sample_weight", alias=alias)
+        return routing
+
+    def _request(self, method: str, alias: bool | str | None) -> Self:
+        # scikit-learn's clone carries an attribute of this name over.
+        self._metadata_request: dict[str, bool | str | None] = {
+            **getattr(self, "_metadata_request", {}),
+            method: alias,
+        }
+        return self
+
+
+@cache
+def _defaults(cls: type) -> dict[str, Any]:
+    return {name: p.default for name, p in inspect.signature(cls).parameters.items()}

@@ -1,0 +1,81 @@
+"""What each column of X was at fit time, and what the numbers in the tree stand for.
+
+kind      the number that the tree sees                            split by
+number    itself                                                   threshold
+boolean   0 or 1                                                   threshold
+category  its index in `levels`, which are sorted; -1 if unseen    subset
+ordered   its index in `levels`, in their declared order           threshold
+datetime  microseconds since 1970 in UTC; no zone is read as UTC   threshold
+duration  microseconds                                             threshold
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+Kind: TypeAlias = Literal["number", "boolean", "category", "ordered", "datetime", "duration"]
+Level: TypeAlias = str | int | float | bool  # any other value, an interval say, is kept as its text
+
+UNSEEN = -1
+
+
+class Column(NamedTuple):
+    name: str | None = None
+    kind: Kind = "number"
+    levels: tuple[Level, ...] = ()
+    zoned: bool = False  # a datetime column that had a time zone
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns in the order that `Tree.feature` counts them. All have a name, or none has."""
+
+    columns: tuple[Column, ...]
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def of_numbers(n_features: int) -> "Schema":
+        """The schema of a plain numeric matrix."""
+        return Schema((Column(),) * n_features)
+
+    @cached_property
+    def names(self) -> tuple[str, ...] | None:
+        names = tuple(column.name for column in self.columns if column.name is not None)
+        return names or None
+
+    @cached_property
+    def n_levels(self) -> tuple[int, ...]:
+        """As `Data.n_levels` wants it."""
+        counts = tuple(len(c.levels) if c.kind == "category" else 0 for c in self.columns)
+        return counts if any(counts) else ()
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether the tree reads every column as it stands."""
+        return all(column.kind in ("number", "boolean") for column in self.columns)
+
+
+def to_microseconds(times: np.ndarray) -> np.ndarray:
+    """datetime64 or timedelta64 values as float64, NaT as NaN. The unit changes no bit."""
+    unit, step = np.datetime_data(times.dtype)
+    if unit in ("Y", "M", "generic") or step != 1:
+        unit = "D" if unit in ("Y", "M", "generic") else unit
+        times = times.astype(f"{times.dtype.kind}8[{unit}]")
+    ticks = times.astype(np.int64)
+    tick, microsecond = np.timedelta64(1, unit), np.timedelta64(1, "us")  # type: ignore[call-overload]
+    if tick >= microsecond:
+        numbers = ticks * float(tick // microsecond)
+    else:
+        whole, rest = np.divmod(ticks, microsecond // tick)
+        numbers = whole + rest / (microsecond // tick)
+    numbers[np.isnat(times)] = np.nan
+    return numbers
+
+
+def from_microseconds(number: float, kind: Kind) -> np.datetime64 | np.timedelta64:
+    """The datetime or duration that a finite number stands for, rounded down to a microsecond."""
+    whole = math.floor(number)
+    return np.datetime64(whole, "us") if kind == "datetime" else np.timedelta64(whole, "us")
