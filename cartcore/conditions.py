@@ -1,0 +1,146 @@
+"""What a branch asks of a row. Text, rules, pictures and SQL are all made from `Condition`."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from cartcore.notation import EXACT_DIGITS, datetime_text, duration_text, number_text, one_line
+from cartcore.schema import Column, Level, Schema
+from cartcore.tree import Tree
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """The values of one column that pass.
+
+    A category passes if it is among `levels`, or if it is not when `negated`: unseen levels pass
+    only then. Any other value passes if `low < x <= high`, where None is no bound. Bounds are the
+    tree's own thresholds, in the units that `cartcore.schema` describes.
+    """
+
+    feature: int
+    name: str
+    column: Column = field(repr=False)
+    missing: bool  # whether a missing value passes
+    low: float | None = None
+    high: float | None = None
+    codes: frozenset[int] = frozenset()  # a category's `levels`, as the tree numbers them
+    negated: bool = False
+
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        """The levels that a category lists, or those in range of an ordered or boolean column."""
+        if self.column.kind == "category":
+            return tuple(self.column.levels[code] for code in sorted(self.codes))
+        scale = self._scale
+        start = 0 if self.low is None else math.floor(min(self.low, len(scale))) + 1
+        return scale[start : None if self.high is None else math.floor(self.high) + 1]
+
+    @property
+    def passes_no_value(self) -> bool:
+        if self.column.kind == "category":
+            return not self.codes and not self.negated
+        return self.low is not None and self.low >= (math.inf if self.high is None else self.high)
+
+    @property
+    def passes_every_value(self) -> bool:
+        if self.column.kind == "category":
+            return not self.codes and self.negated
+        return self.low is None and self.high is None
+
+    def __and__(self, other: "Condition") -> "Condition":
+        """What passes both conditions, which must be on the same column."""
+        if self.negated and other.negated:
+            codes = self.codes | other.codes
+        elif self.negated or other.negated:
+            codes = other.codes - self.codes if self.negated else self.codes - other.codes
+        else:
+            codes = self.codes & other.codes
+        return replace(
+            self,
+            missing=self.missing and other.missing,
+            low=max((low for low in (self.low, other.low) if low is not None), default=None),
+            high=min((high for high in (self.high, other.high) if high is not None), default=None),
+            codes=codes,
+            negated=self.negated and other.negated,
+        )
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def text(self, digits: int = EXACT_DIGITS) -> str:
+        """The whole condition, such as `2.5 < width <= 4 or missing`."""
+        return (
+            f"{self.question(digits)} {self.footnote}" if self.footnote else self.question(digits)
+        )
+
+    @property
+    def footnote(self) -> str:
+        """What `question` leaves unsaid."""
+        return "or missing" if self.missing and not self.passes_no_value else ""
+
+    def question(self, digits: int = EXACT_DIGITS, most_levels: int | None = None) -> str:
+        """The condition without its footnote. Levels past `most_levels` are only counted."""
+        name = one_line(self.name)
+        if self.passes_no_value:
+            return f"{name} is missing"
+        if self.passes_every_value:
+            return f"{name} is present"
+        levels = self.levels
+        if len(levels) == 1:
+            return f"{name} {'!=' if self.negated else '='} {levels[0]!r}"
+        if self.column.kind == "category":
+            listed = ", ".join(map(repr, levels[:most_levels]))
+            if most_levels is not None and len(levels) > most_levels:
+                listed += f" and {len(levels) - most_levels:,} more"
+            return f"{name} {'not in' if self.negated else 'in'} {{{listed}}}"
+        low, high = (at if at is None else self._bound(at, digits) for at in (self.low, self.high))
+        if high is None:
+            return f"{name} > {low}"
+        return f"{name} <= {high}" if low is None else f"{low} < {name} <= {high}"
+
+    @property
+    def _scale(self) -> tuple[Level, ...]:
+        return (False, True) if self.column.kind == "boolean" else self.column.levels
+
+    def _bound(self, threshold: float, digits: int) -> str:
+        if self._scale:
+            return repr(self._scale[math.floor(threshold)])
+        if self.column.kind == "datetime":
+            return datetime_text(threshold) + " UTC" * self.column.zoned
+        if self.column.kind == "duration":
+            return duration_text(threshold)
+        return number_text(threshold, digits)
+
+
+def feature_name(schema: Schema, feature: int) -> str:
+    """The column's own name, or x0, x1, ... if it had none."""
+    name = schema.columns[feature].name
+    return f"x{feature}" if name is None else name
+
+
+def branches(tree: Tree, schema: Schema, node: int) -> list[tuple[int, Condition]]:
+    """The left and the right child of a node, each with its condition. A leaf has none."""
+    feature = int(tree.feature[node])
+    if feature < 0:
+        return []
+    about = feature, feature_name(schema, feature), schema.columns[feature]
+    missing_left = bool(tree.missing_go_to_left[node])
+    threshold = float(tree.threshold[node])
+    if math.isnan(threshold):
+        codes = frozenset(tree.levels_of(node).tolist())
+        listed_left = bool(tree.levels_go_left[node])
+        left = Condition(*about, missing_left, codes=codes, negated=not listed_left)
+        right = Condition(*about, not missing_left, codes=codes, negated=listed_left)
+    else:
+        left = Condition(*about, missing_left, high=None if threshold == math.inf else threshold)
+        right = Condition(*about, not missing_left, low=threshold)
+    return [(int(tree.children_left[node]), left), (int(tree.children_right[node]), right)]
+
+
+def path_to(tree: Tree, node: int) -> list[int]:
+    """The nodes from the root down to `node`, both included."""
+    path = [0]
+    while path[-1] != node:
+        right = int(tree.children_right[path[-1]])
+        path.append(right if node >= right else path[-1] + 1)  # nodes are in preorder
+    return path
