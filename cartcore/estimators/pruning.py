@@ -1,0 +1,101 @@
+"""The pruning methods of every tree estimator."""
+
+import copy
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from cartcore.problem import Data
+from cartcore.pruning import PruningPath, Risk, WeakestLinks, merge_leaves, prune_reduced_error
+from cartcore.tree import Tree
+
+
+class PruningMixin:
+    """None of these methods changes the estimator that it is called on."""
+
+    ccp_alpha: float
+    n_jobs: int | None
+    tree_: Tree
+
+    if TYPE_CHECKING:  # what the estimator provides
+
+        def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self: ...
+        def get_params(self, deep: bool = True) -> dict[str, Any]: ...
+        def _check_fitted(self) -> None: ...
+        def _with_tree(self, tree: Tree) -> Self: ...
+        def _encode_held_out(self, X: Any, y: Any, sample_weight: Any = None) -> Data: ...
+
+    def pruning_path(self, risk: Risk = "impurity") -> PruningPath:
+        """The subtrees that cost-complexity pruning can select, from the largest to the root.
+
+        The result has `ccp_alphas`, `impurities` (training risk per unit weight) and `n_leaves`.
+        The risk is the criterion's impurity, or with `risk="error"` misclassification.
+        """
+        return self._weakest_links(risk).path()
+
+    def prune(self, alpha: float, risk: Risk = "impurity") -> Self:
+        """A new estimator with the smallest subtree that minimises risk + alpha * leaves."""
+        if isinstance(alpha, bool) or not isinstance(alpha, Real) or not float(alpha) >= 0:
+            raise ValueError(f"alpha must be a number that is at least 0, but got {alpha!r}.")
+        return self._pruned_at(float(alpha), self._weakest_links(risk), risk)
+
+    def prune_reduced_error(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        method: Literal["subtree", "merge_leaves"] = "subtree",
+    ) -> Self:
+        """A new estimator, pruned on held-out rows.
+
+        "subtree" makes a subtree a leaf whenever that is no worse on these rows. "merge_leaves",
+        for regression trees, merges sibling leaves into their plain average where that is better.
+        """
+        self._check_fitted()
+        if method not in ("subtree", "merge_leaves"):
+            raise ValueError(f"method must be 'subtree' or 'merge_leaves', but got {method!r}.")
+        data = self._encode_held_out(X, y, sample_weight)
+        if method == "merge_leaves" and (data.n_classes or self.tree_.equations):
+            raise ValueError(
+                "method='merge_leaves' averages the constant leaves of a regression tree. "
+                f"Use method='subtree' for a {type(self).__name__}."
+            )
+        prune = prune_reduced_error if method == "subtree" else merge_leaves
+        return self._with_tree(prune(self.tree_, data, self.n_jobs))
+
+    def cost_complexity_pruning_path(
+        self, X: Any, y: Any, sample_weight: Any = None
+    ) -> PruningPath:
+        """Fit a copy of this estimator with `ccp_alpha=0`, and return its `pruning_path()`."""
+        twin = self._scratch_copy()
+        twin.ccp_alpha = 0.0
+        return twin.fit(X, y, sample_weight).pruning_path()
+
+    def _apply_ccp_alpha(self, tree: Tree) -> Tree:
+        """What `fit` keeps of a grown tree. At 0, even a split that gains nothing stays."""
+        return WeakestLinks(tree).prune(float(self.ccp_alpha)) if self.ccp_alpha else tree
+
+    def _scratch_copy(self) -> Self:
+        """A copy whose fits leave this estimator alone, its random state included."""
+        twin = copy.copy(self)
+        vars(twin).update(copy.deepcopy(self.get_params()))
+        return twin
+
+    def _weakest_links(self, risk: Risk) -> WeakestLinks:
+        self._check_fitted()
+        self._check_risk(risk)
+        return WeakestLinks(self.tree_, risk)
+
+    def _check_risk(self, risk: Risk) -> None:
+        if risk not in ("impurity", "error"):
+            raise ValueError(f"risk must be 'impurity' or 'error', but got {risk!r}.")
+        if risk == "error" and not hasattr(self, "predict_proba"):
+            raise ValueError(
+                "risk='error' counts misclassified rows, so it needs a classifier. "
+                f"Use risk='impurity' for a {type(self).__name__}."
+            )
+
+    def _pruned_at(self, alpha: float, links: WeakestLinks, risk: Risk) -> Self:
+        pruned = self._with_tree(links.prune(alpha))
+        if risk == "impurity":  # so that a clone of the result, refitted, is pruned alike
+            pruned.ccp_alpha = max(alpha, self.ccp_alpha)
+        return pruned
