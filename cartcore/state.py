@@ -1,0 +1,205 @@
+"""A fitted model as plain values and arrays, with a version. Pickles and model files both hold it.
+
+The kernels run without bounds checks, so `unpack` checks everything that they trust.
+"""
+
+from dataclasses import fields
+from typing import Any, Self, get_args
+
+import numpy as np
+
+from cartcore.schema import Column, Kind, Level, Schema
+from cartcore.tree import NO_CHILD, UNDEFINED, Equations, Tree
+
+VERSION = 1
+
+State = dict[str, Any]
+Classes = tuple[np.ndarray, ...]
+
+_NODE_DTYPES = {
+    "children_left": np.int32,
+    "children_right": np.int32,
+    "feature": np.int32,
+    "threshold": np.float64,
+    "missing_go_to_left": np.uint8,
+    "impurity": np.float64,
+    "n_node_samples": np.int32,
+    "weighted_n_node_samples": np.float64,
+    "gain_share": np.float64,
+    "levels_go_left": np.uint8,
+}
+
+
+class VersionedPickle:
+    """Pickles an estimator's `tree_` and `schema_` as versioned state, and the rest as it is."""
+
+    def __getstate__(self: Any) -> State:
+        attributes = dict(vars(self))
+        tree, schema = attributes.pop("tree_", None), attributes.pop("schema_", None)
+        fitted = None if tree is None else pack(tree, schema, self._classes)
+        return {"version": VERSION, "attributes": attributes, "fitted": fitted}
+
+    def __setstate__(self: Any, state: State) -> None:
+        check_version(state["version"])
+        vars(self).update(state["attributes"])
+        if state["fitted"] is not None:
+            self._adopt(*unpack(state["fitted"]))
+
+    def __copy__(self) -> Self:
+        """A tree is immutable, so a copy shares it, unchecked."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+
+def check_version(version: object) -> None:
+    if version != VERSION:
+        raise ValueError(
+            f"the model has format version {version!r}, but this cartcore reads version {VERSION}. "
+            "Upgrade cartcore to open it."
+        )
+
+
+def pack(tree: Tree, schema: Schema, classes: Classes) -> State:
+    """The state of a fitted model. It shares the tree's arrays."""
+    arrays = _fields_of(tree)
+    del arrays["n_features"], arrays["equations"]
+    return {
+        "columns": [{**c._asdict(), "levels": list(c.levels)} for c in schema.columns],
+        "classes": list(classes),
+        "tree": arrays,
+        "equations": tree.equations and _fields_of(tree.equations),
+    }
+
+
+def _fields_of(record: Tree | Equations) -> State:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def unpack(state: State) -> tuple[Tree, Schema, Classes]:
+    """The model that `pack` was given, or a ValueError that names the damaged part."""
+    schema = _unpack_schema(state["columns"])
+    classes = tuple(state["classes"])
+    require(all(isinstance(c, np.ndarray) and c.ndim == 1 and len(c) for c in classes), "classes")
+
+    saved = state["tree"]
+    n_nodes = len(saved["feature"])
+    value_shape = (len(classes), max(map(len, classes))) if classes else (None, 1)
+    equations = state["equations"]
+    tree = Tree(
+        n_features=len(schema.columns),
+        value=take_array(saved, "value", np.float64, n_nodes, *value_shape),
+        levels=take_array(saved, "levels", np.int32, None),
+        level_offsets=take_array(saved, "level_offsets", np.int64, n_nodes + 1),
+        equations=None if equations is None else _unpack_equations(equations, n_nodes, schema),
+        **{name: take_array(saved, name, dtype, n_nodes) for name, dtype in _NODE_DTYPES.items()},
+    )
+    require(equations is None or (not classes and tree.n_outputs == 1), "equations")
+    splits = _check_preorder(tree)
+    _check_questions(tree, splits, schema)
+    _check_statistics(tree, classes)
+    return tree, schema, classes
+
+
+def require(holds: object, part: str) -> None:
+    if not holds:
+        raise ValueError(f"the model is damaged: invalid {part}.")
+
+
+def take_array(saved: State, name: str, dtype: type, *shape: int | None) -> np.ndarray:
+    """saved[name] as the kernels read it, if it has this dtype and shape. None is any length."""
+    array = saved.get(name)
+    require(isinstance(array, np.ndarray) and np.can_cast(array.dtype, dtype, "equiv"), name)
+    require(np.ndim(array) == len(shape), name)
+    require(
+        all(n in (None, actual) for n, actual in zip(shape, np.shape(array), strict=True)), name
+    )
+    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+
+
+def _within(values: np.ndarray, low: float, high: float) -> bool:
+    """Whether all values lie in [low, high]. NaN does not."""
+    return not values.size or bool(low <= values.min() and values.max() <= high)
+
+
+def _unpack_schema(saved: list[State]) -> Schema:
+    columns = tuple(Column(c["name"], c["kind"], tuple(c["levels"]), c["zoned"]) for c in saved)
+    names = [column.name for column in columns if column.name is not None]
+    require(columns and all(isinstance(name, str) for name in names), "columns")
+    require(not names or len(set(names)) == len(columns), "column names")
+    for column in set(columns):
+        require(column.kind in get_args(Kind) and isinstance(column.zoned, bool), "column kinds")
+        require(all(isinstance(level, Level) for level in column.levels), "column levels")
+        require(len(set(column.levels)) == len(column.levels), "column levels")
+    return Schema(columns)
+
+
+def _unpack_equations(saved: State, n_nodes: int, schema: Schema) -> Equations:
+    features = take_array(saved, "features", np.int32, None)
+    require(_within(features, 0, len(schema.columns) - 1), "features")
+    equations = Equations(
+        features=features,
+        fill=take_array(saved, "fill", np.float64, len(features)),
+        coef=take_array(saved, "coef", np.float64, n_nodes, len(features)),
+        intercept=take_array(saved, "intercept", np.float64, n_nodes),
+        low=take_array(saved, "low", np.float64, n_nodes),
+        high=take_array(saved, "high", np.float64, n_nodes),
+    )
+    require((equations.low <= equations.high).all(), "low and high")
+    for name in "fill", "coef", "intercept":
+        require(not np.isnan(getattr(equations, name)).any(), name)
+    return equations
+
+
+def _check_preorder(tree: Tree) -> np.ndarray:
+    """Check that the nodes form one binary tree in preorder, and return its splits."""
+    is_split = tree.children_right != NO_CHILD
+    splits = np.flatnonzero(is_split)
+    right = tree.children_right[splits]
+    require(tree.node_count == 2 * len(splits) + 1, "number of nodes")
+    require(np.array_equal(tree.children_left != NO_CHILD, is_split), "children_left")
+    require(np.array_equal(tree.children_left[splits], splits + 1), "children_left")
+    require(((splits + 1 < right) & (right < tree.node_count)).all(), "children_right")
+
+    # Children come after their parents, and n - 1 links reach n - 1 nodes: so it is a tree.
+    is_child = np.zeros(tree.node_count, bool)
+    is_child[splits + 1] = is_child[right] = True
+    require(is_child[1:].all(), "children_right")
+    # In preorder, a whole subtree lies between a split and its right child: as many leaves as
+    # splits, counting the split itself.
+    balance = np.cumsum(2 * is_split.astype(np.int8) - 1, dtype=np.int32)
+    require(np.array_equal(balance[right - 1], balance[splits] - 1), "order of nodes")
+    return splits
+
+
+def _check_questions(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
+    features = tree.feature[splits]
+    require(_within(features, 0, tree.n_features - 1), "feature")
+    require(np.count_nonzero(tree.feature == UNDEFINED) == tree.n_leaves, "feature")
+    for name in "missing_go_to_left", "levels_go_left":
+        require(_within(getattr(tree, name), 0, 1), name)
+
+    n_levels = np.array(schema.n_levels or (0,) * tree.n_features)
+    by_level = np.isnan(tree.threshold)
+    require(np.array_equal(np.flatnonzero(by_level), splits[(n_levels > 0)[features]]), "threshold")
+
+    offsets, levels = tree.level_offsets, tree.levels
+    require(offsets[0] == 0 and offsets[-1] == len(levels), "level_offsets")
+    require((offsets[:-1] <= offsets[1:]).all(), "level_offsets")
+    if len(levels):
+        nodes = np.repeat(np.arange(tree.node_count), np.diff(offsets))
+        require(by_level[nodes].all(), "level_offsets")
+        require(((levels >= 0) & (levels < n_levels[tree.feature[nodes]])).all(), "levels")
+        require(((np.diff(levels) > 0) | (np.diff(nodes) > 0)).all(), "levels")
+
+
+def _check_statistics(tree: Tree, classes: Classes) -> None:
+    largest = float(np.finfo(float).max)
+    require(_within(tree.impurity, -np.inf, np.inf), "impurity")
+    require(_within(tree.n_node_samples, 1, np.inf), "n_node_samples")
+    require(_within(tree.weighted_n_node_samples, 0, np.inf), "weighted_n_node_samples")
+    require(tree.weighted_n_node_samples[0] > 0, "weighted_n_node_samples")
+    require(_within(tree.gain_share, 0, largest), "gain_share")
+    require(tree.n_outputs and _within(tree.value, 0 if classes else -largest, largest), "value")
+    for output, labels in enumerate(classes):
+        require(not tree.value[:, output, len(labels) :].any(), "value")
