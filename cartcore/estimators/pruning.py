@@ -1,9 +1,9 @@
 """The pruning methods of every tree estimator."""
 
 import copy
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from cartcore.inputs.parameters import is_number
 from cartcore.problem import Data
 from cartcore.pruning import PruningPath, Risk, WeakestLinks, merge_leaves, prune_reduced_error
 from cartcore.tree import Tree
@@ -34,7 +34,7 @@ class PruningMixin:
 
     def prune(self, alpha: float, risk: Risk = "impurity") -> Self:
         """A new estimator with the smallest subtree that minimises risk + alpha * leaves."""
-        if isinstance(alpha, bool) or not isinstance(alpha, Real) or not float(alpha) >= 0:
+        if not is_number(alpha):
             raise ValueError(f"alpha must be a number that is at least 0, but got {alpha!r}.")
         return self._pruned_at(float(alpha), self._weakest_links(risk), risk)
 
