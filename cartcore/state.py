@@ -3,6 +3,7 @@
 The kernels run without bounds checks, so `unpack` checks everything that they trust.
 """
 
+import sys
 from dataclasses import fields
 from typing import Any, Self, get_args
 
@@ -80,7 +81,7 @@ def unpack(state: State) -> tuple[Tree, Schema, Classes]:
     """The model that `pack` was given, or a ValueError that names the damaged part."""
     schema = _unpack_schema(state["columns"])
     classes = tuple(state["classes"])
-    require(all(isinstance(c, np.ndarray) and c.ndim == 1 and len(c) for c in classes), "classes")
+    require(all(map(_are_labels, classes)), "classes")
 
     saved = state["tree"]
     n_nodes = len(saved["feature"])
@@ -108,18 +109,25 @@ def require(holds: object, part: str) -> None:
 
 def take_array(saved: State, name: str, dtype: type, *shape: int | None) -> np.ndarray:
     """saved[name] as the kernels read it, if it has this dtype and shape. None is any length."""
-    array = saved.get(name)
-    require(isinstance(array, np.ndarray) and np.can_cast(array.dtype, dtype, "equiv"), name)
-    require(np.ndim(array) == len(shape), name)
-    require(
-        all(n in (None, actual) for n, actual in zip(shape, np.shape(array), strict=True)), name
-    )
+    array: Any = saved.get(name)
+    require(isinstance(array, np.ndarray) and array.ndim == len(shape), name)
+    require(np.can_cast(array.dtype, dtype, "equiv"), name)
+    require(all(n in (None, actual) for n, actual in zip(shape, array.shape, strict=True)), name)
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
 
 def _within(values: np.ndarray, low: float, high: float) -> bool:
     """Whether all values lie in [low, high]. NaN does not."""
     return not values.size or bool(low <= values.min() and values.max() <= high)
+
+
+def _are_labels(labels: Any) -> bool:
+    if not (isinstance(labels, np.ndarray) and labels.ndim == 1 and len(labels)):
+        return False
+    if labels.dtype.kind != "U":
+        return True
+    code_points = labels.astype(labels.dtype.newbyteorder("=")).view(np.uint32)
+    return _within(code_points, 0, sys.maxunicode)
 
 
 def _unpack_schema(saved: list[State]) -> Schema:

@@ -1,0 +1,112 @@
+"""Model files: a model's versioned state, in an archive that holds no code."""
+
+import os
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+import cartcore
+from cartcore import state
+from cartcore.estimators.base import BaseTree
+from cartcore.estimators.cross_validation import PrunedTreeCV
+from cartcore.export.archive import encodable, read_archive, write_archive
+from cartcore.export.atomic import replacing
+from cartcore.state import State, require, take_array
+
+_FORMAT = "cartcore model"
+_TREE_KINDS = ("DecisionTreeClassifier", "DecisionTreeRegressor", "ModelTreeRegressor")
+_CV_COLUMNS = {
+    "alpha": np.float64,
+    "n_leaves": np.int64,
+    "train_risk": np.float64,
+    "cv_risk": np.float64,
+    "cv_se": np.float64,
+}
+
+
+def save(model: BaseTree | PrunedTreeCV, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to one file. An existing file is replaced whole, or not at all."""
+    document = {"format": _FORMAT, "version": state.VERSION, **_describe(model)}
+    with replacing(path) as file:
+        write_archive(file, document)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The model that `save` wrote. No code is run; a cut or altered file raises ValueError."""
+    with open(os.fspath(path), "rb") as file:
+        try:
+            document = read_archive(file)
+            if document["format"] != _FORMAT:
+                raise LookupError(f"its format is {document['format']!r}")
+        except MemoryError:
+            raise
+        except Exception as error:  # the zip, JSON and npy readers each have errors of their own
+            raise ValueError(
+                f"Cannot load {path}: it is not a cartcore model file, or it is damaged ({error})."
+            ) from error
+    try:
+        state.check_version(document["version"])
+        return _restore_cv(document) if document["kind"] == "PrunedTreeCV" else _restore(document)
+    except ValueError as error:
+        raise ValueError(f"Cannot load {path}: {error}") from error
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"Cannot load {path}: the model is damaged ({error!r}).") from error
+
+
+def _describe(model: Any) -> State:
+    described = _describe_params(model)
+    model._check_fitted()
+    if isinstance(model, PrunedTreeCV):
+        return described | {
+            "estimator": _describe_params(model.estimator),
+            "best_estimator": _describe(model.best_estimator_),
+            "alpha": model.alpha_,
+            "cv_table": model.cv_table_,
+        }
+    return described | state.pack(model.tree_, model.schema_, model._classes)
+
+
+def _describe_params(model: Any) -> State:
+    kind = type(model).__name__
+    if kind not in (*_TREE_KINDS, "PrunedTreeCV") or type(model) is not getattr(cartcore, kind):
+        raise TypeError(
+            f"save takes one of cartcore's own estimators, but got a {type(model).__module__}."
+            f"{kind}. Use pickle for pipelines and subclasses."
+        )
+    params = model.get_params(deep=False)
+    params.pop("estimator", None)
+    return {"kind": kind, "params": {name: _plain(value) for name, value in params.items()}}
+
+
+def _plain(param: Any) -> Any:
+    """A splitter or a random generator is code. Its text is kept, which a later `fit` refuses."""
+    if isinstance(param, Collection) and not encodable(param):  # a pandas Index, a range, a set
+        param = dict(param) if isinstance(param, Mapping) else list(param)
+    return param if encodable(param) else repr(param)
+
+
+def _construct(saved: State) -> BaseTree:
+    require(saved["kind"] in _TREE_KINDS, "kind of estimator")
+    return getattr(cartcore, saved["kind"])(**saved["params"])
+
+
+def _restore(saved: State) -> BaseTree:
+    model = _construct(saved)
+    tree, schema, classes = state.unpack(saved)
+    require(bool(classes) == (saved["kind"] == "DecisionTreeClassifier"), "classes")
+    require(bool(tree.equations) == (saved["kind"] == "ModelTreeRegressor"), "equations")
+    return model._adopt(tree, schema, classes)
+
+
+def _restore_cv(saved: State) -> PrunedTreeCV:
+    model = PrunedTreeCV(_construct(saved["estimator"]), **saved["params"])
+    table = saved["cv_table"]
+    model.cv_table_ = {
+        name: take_array(table, name, dtype, len(table["alpha"])).copy()
+        for name, dtype in _CV_COLUMNS.items()
+    }
+    require(isinstance(saved["alpha"], float) and saved["alpha"] in table["alpha"], "alpha")
+    model.alpha_ = saved["alpha"]
+    model.best_estimator_ = _restore(saved["best_estimator"])
+    return model
