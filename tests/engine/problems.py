@@ -1,0 +1,118 @@
+"""Small random problems for Hypothesis, and the ways in which the engine can be made to fit one."""
+
+import os
+from typing import NamedTuple
+
+import cartcore.builder
+import numpy as np
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+
+import cartcore
+from oracle import CLASS_CRITERIA, Oracle
+
+ADDITIVE_CRITERIA = ["gini", "entropy", "squared_error", "poisson"]
+CRITERIA = [*ADDITIVE_CRITERIA, "absolute_error"]
+WAYS = [(search, n_jobs) for search in ("sorted", "auto") for n_jobs in (1, 3)]
+
+COLUMNS = {
+    "continuous": lambda rng, n: rng.normal(size=n),
+    "few values": lambda rng, n: rng.integers(-2, 3, n) * 1.0,
+    "binary": lambda rng, n: rng.integers(0, 2, n) * 1.0,
+    "heavy tails": lambda rng, n: rng.standard_cauchy(n) ** 3,
+    "ascending": lambda rng, n: np.arange(n) * 1.0,
+    "constant": lambda rng, n: np.full(n, 4.0),
+}
+WEIGHTS = {
+    "none": lambda rng, n: None,
+    "counts": lambda rng, n: np.r_[1.0, rng.integers(0, 4, n - 1)],
+    "tenths": lambda rng, n: rng.integers(1, 4, n) / 10,
+    "continuous": lambda rng, n: rng.lognormal(size=n),
+}
+LIMITS = {
+    "max_depth": st.integers(1, 5),
+    "min_samples_split": st.integers(2, 10),
+    "min_samples_leaf": st.integers(1, 6),
+    "min_weight_fraction_leaf": st.sampled_from([0.05, 0.1, 0.25, 0.5]),
+    "min_impurity_decrease": st.sampled_from([0.00137, 0.0137]),
+}
+
+
+def examples(count):
+    """The same examples on every run."""
+    count *= int(os.environ.get("EXAMPLES_FACTOR", 1))
+    return settings(max_examples=count, derandomize=True, database=None, deadline=None)
+
+
+class Problem(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None
+    params: dict
+
+    def with_params(self, **params):
+        return self._replace(params=self.params | params)
+
+    def take(self, rows):
+        weights = None if self.weights is None else self.weights[rows]
+        return Problem(self.X[rows], self.y[rows], weights, self.params)
+
+    def oracle(self):
+        return Oracle(self.X, self.y, self.weights, **self.params)
+
+    def estimator(self, library=cartcore, **params):
+        if self.params["criterion"] in CLASS_CRITERIA:
+            return library.DecisionTreeClassifier(**self.params, **params)
+        return library.DecisionTreeRegressor(**self.params, **params)
+
+    def fit(self, search="sorted", n_jobs=1, *, force=True):
+        """A fitted estimator. `force` screens and uses threads however small the problem is."""
+        with pytest.MonkeyPatch.context() as patch:
+            if force:
+                patch.setattr(cartcore.builder, "ALWAYS_SCREEN", True)
+                patch.setattr(cartcore.builder, "MIN_THREADED_VALUES", 0)
+            model = self.estimator(search=search, n_jobs=n_jobs)
+            return model.fit(self.X, self.y, sample_weight=self.weights)
+
+    def fit_every_way(self):
+        return [self.fit(*way) for way in WAYS]
+
+
+def make_target(rng, criterion, signal, n_classes, rounded):
+    """A noisy function of `signal`. Rounding makes gains tie."""
+    y = signal + rng.normal(size=len(signal))
+    if criterion in CLASS_CRITERIA:
+        return np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
+    if criterion == "poisson":
+        y = np.r_[1.0, np.maximum(y[1:], 0)]  # many zeros, but never only zeros
+    return np.round(y) if rounded else y
+
+
+@st.composite
+def problems(draw, criterion, *, max_rows=40, outputs=1, max_classes=5, limits=LIMITS):
+    """Columns with ties, twins and gaps; weights with zeros; any mix of the limits."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n = int(rng.integers(2, max_rows + 1))
+    kinds = draw(st.lists(st.sampled_from(list(COLUMNS)), min_size=1, max_size=4))
+    X = np.column_stack([COLUMNS[kind](rng, n) for kind in kinds])
+    signal = np.tanh(X[:, -1])
+    X[rng.random(X.shape) < rng.choice([0, 0, 0.2, 0.7], len(kinds))] = np.nan
+    if twin := draw(st.sampled_from([0, 1, -1])):
+        X = np.column_stack([X, twin * X[:, -1]])
+    rounded = draw(st.booleans())
+    n_classes = rng.integers(2, max_classes + 1, outputs)
+    y = np.column_stack([make_target(rng, criterion, signal, k, rounded) for k in n_classes])
+    return Problem(
+        X.astype(draw(st.sampled_from([np.float64, np.float32]))),
+        y[:, 0] if outputs == 1 else y,
+        WEIGHTS[draw(st.sampled_from(list(WEIGHTS)))](rng, n),
+        {"criterion": criterion} | draw(some_of(limits)),
+    )
+
+
+@st.composite
+def some_of(draw, options):
+    """At most two, since many limits together leave little of a tree."""
+    names = draw(st.lists(st.sampled_from(list(options)), max_size=2)) if options else []
+    return {name: draw(options[name]) for name in names}
