@@ -1,0 +1,90 @@
+"""Whatever else scikit-learn's trees do, alone and inside its ensembles."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from contenders import call_job, fit_job
+from generated import Table, dense
+from session import Session
+
+SIZES = {"small": (1000, None), "large": (100_000, 8)}  # rows and depth
+
+
+class Feature(NamedTuple):
+    classes: int
+    params: dict[str, Any]
+    prepare: Callable[[Table], Table] = lambda table: table
+    method: str | None = None  # timed in place of the fit
+
+
+def two_outputs(table: Table) -> Table:
+    second = table.X[:, 10] + table.X[:, 11]
+    return table.variant("outputs", y=np.c_[table.y, second > 0 if table.classify else second])
+
+
+def counts(table: Table) -> Table:
+    return table.variant("counts", y=np.random.default_rng(0).poisson(np.exp(table.y / 3)))
+
+
+def weighted(table: Table) -> Table:
+    return table.variant("weighted", weights=np.random.default_rng(0).lognormal(size=len(table.y)))
+
+
+def gaps(table: Table) -> Table:
+    missing = np.random.default_rng(0).random(table.X.shape) < 0.1
+    return table.variant("gaps", X=np.where(missing, np.nan, table.X))
+
+
+def one_hot(table: Table) -> Table:
+    from sklearn.preprocessing import OneHotEncoder
+
+    return table.variant("one-hot", X=OneHotEncoder().fit_transform(np.round(table.X[:, :10])))
+
+
+FEATURES = {
+    "outputs-regression": Feature(0, {}, two_outputs),
+    "outputs-classification": Feature(2, {}, two_outputs),
+    "poisson": Feature(0, {"criterion": "poisson"}, counts),
+    "absolute-error": Feature(0, {"criterion": "absolute_error"}),
+    "monotonic": Feature(0, {"monotonic_cst": [0] * 3 + [1] * 7 + [0] * 18}),
+    "random-splitter": Feature(2, {"splitter": "random"}),
+    "decision-path": Feature(2, {}, method="decision_path"),
+    "log-proba": Feature(2, {}, method="predict_log_proba"),
+    "sparse": Feature(2, {}, one_hot),
+    "entropy": Feature(2, {"criterion": "entropy"}),
+    "weights": Feature(2, {}, weighted),
+    "missing": Feature(2, {}, gaps),
+    "max-features": Feature(2, {"max_features": "sqrt"}),
+    "best-first": Feature(2, {"max_leaf_nodes": 64}),
+}
+
+
+def features(bench: Session) -> None:
+    """each further scikit-learn feature: 1,000 rows fully grown, and 100,000 at depth 8"""
+    for feature, (rows, depth) in bench.each(FEATURES, SIZES):
+        table = feature.prepare(dense(bench.rows(rows), feature.classes))
+        estimators = bench.trees(table, max_depth=depth, **feature.params)
+        jobs = [fit_job(name, estimator, table) for name, estimator in estimators.items()]
+        if feature.method:
+            jobs = [call_job(fit, feature.method, table.X) for fit in jobs]
+        with np.errstate(divide="ignore"):  # the logarithm of a share of 0
+            ours, *sklearn = bench.measure(*jobs)
+        bench.speedup(ours, sklearn, 3)
+
+
+def ensembles(bench: Session) -> None:
+    """50 bagged full trees and 50 AdaBoost stumps, on 100,000 rows"""
+    kinds = {"bagging": ("BaggingClassifier", None), "adaboost": ("AdaBoostClassifier", 1)}
+    for ((kind, depth),) in bench.each(kinds):
+        from sklearn import ensemble
+
+        table, size = dense(bench.rows(100_000), 2), bench.options.ensemble_size
+        ours, *sklearn = bench.measure(
+            *(
+                fit_job(name, getattr(ensemble, kind)(tree, size, random_state=0), table)
+                for name, tree in bench.trees(table, max_depth=depth).items()
+            )
+        )
+        bench.speedup(ours, sklearn, 5)
