@@ -1,0 +1,3 @@
+from cartcore.cli.main import main
+
+raise SystemExit(main())
