@@ -28,6 +28,9 @@ class Column(NamedTuple):
     levels: tuple[Level, ...] = ()
     zoned: bool = False  # a datetime column that had a time zone
 
+    def level_codes(self) -> dict[Level, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -51,6 +54,11 @@ class Schema:
         """As `Data.n_levels` wants it."""
         counts = tuple(len(c.levels) if c.kind == "category" else 0 for c in self.columns)
         return counts if any(counts) else ()
+
+    @cached_property
+    def level_codes(self) -> tuple[dict[Level, int], ...]:
+        """Kept, so that predicting a few rows does not pay for every level."""
+        return tuple(column.level_codes() for column in self.columns)
 
     @cached_property
     def is_numeric(self) -> bool:

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from collections.abc import Callable
 from functools import cache
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ class Estimator:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters; with `deep`, also those of an inner estimator, as `outer__inner`."""
-        params = {name: getattr(self, name) for name in _defaults(type(self))}
+        params = {name: getattr(self, name) for name in _defaults(type(self).__init__)}
         for name, value in list(params.items()) if deep else ():
             if isinstance(value, Estimator):
                 params |= {f"{name}__{key}": inner for key, inner in value.get_params().items()}
@@ -25,7 +26,7 @@ class Estimator:
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters, for the next `fit`."""
-        known = _defaults(type(self))
+        known = _defaults(type(self).__init__)
         for key in params:
             if key.partition("__")[0] not in known:
                 raise ValueError(
@@ -43,7 +44,7 @@ class Estimator:
     def __repr__(self) -> str:
         with np.printoptions(threshold=10):
             shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
-        defaults = _defaults(type(self))
+        defaults = _defaults(type(self).__init__)
         changed = (f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name]))
         return f"{type(self).__name__}({', '.join(changed)})"
 
@@ -87,5 +88,6 @@ class Estimator:
 
 
 @cache
-def _defaults(cls: type) -> dict[str, Any]:
-    return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+def _defaults(init: Callable[..., None]) -> dict[str, Any]:
+    _, *parameters = inspect.signature(init).parameters.values()
+    return {p.name: p.default for p in parameters if p.kind is not p.VAR_KEYWORD}

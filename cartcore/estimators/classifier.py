@@ -1,0 +1,102 @@
+"""Classification trees."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from cartcore.estimators.base import BaseTree
+from cartcore.inputs.parameters import REQUIREMENTS, one_of
+from cartcore.inputs.targets import encode_labels, learn_labels
+from cartcore.inputs.weights import read_weights, relative, weigh_classes
+from cartcore.problem import CLASSIFICATION_CRITERIA, Features
+from cartcore.schema import Schema
+from cartcore.state import Classes
+from cartcore.tree import Tree
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionTreeClassifier(BaseTree):
+    """An exact CART classification tree. A leaf predicts its class of greatest weight.
+
+    X is an array, a pandas, Polars or Arrow table, or a sparse matrix. Text, categories, dates
+    and missing values need no encoding. y holds labels of any one type, a column per output.
+
+    `criterion` is "gini", or "entropy" (also called "log_loss"). A parameter that scikit-learn's
+    tree has means the same here. `categorical_features` names columns of codes to treat as
+    categories, `categorical_split="one_vs_rest"` asks only `x == a`, and `n_jobs` limits the
+    threads. docs/reference.md describes every parameter.
+    """
+
+    criterion: str = "gini"
+    splitter: str = "best"
+    class_weight: Any = None
+    monotonic_cst: Any = None
+
+    _requirements = REQUIREMENTS | {"criterion": one_of(*CLASSIFICATION_CRITERIA)}
+    _estimator_type = "classifier"
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """Each class's share of the weight in a row's leaf; a list if y has several outputs."""
+        shares = self._at_leaves(X, lambda leaves, _: self.tree_.value.take(leaves, 0))
+        if shares.shape[1] == 1:
+            return shares[:, 0]
+        return [shares[:, output, : len(labels)] for output, labels in enumerate(self.classes_)]
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The natural logarithm of `predict_proba`: -inf for a class that the leaf lacks."""
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return [*map(np.log, shares)] if isinstance(shares, list) else np.log(shares, shares)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy. With several outputs, a row is right only if all of them are."""
+        predicted = self._at_leaves(X, lambda leaves, _: self._winners(leaves))
+        n_rows = len(predicted)
+        right = (predicted == encode_labels(y, n_rows, self._classes)).all(axis=1)
+        return float(np.average(right, weights=relative(read_weights(sample_weight, n_rows))))
+
+    @property
+    def n_classes_(self) -> Any:
+        self._check_fitted()
+        counts = [len(labels) for labels in self._classes]
+        return counts[0] if len(counts) == 1 else np.array(counts)
+
+    def _learn_targets(
+        self, y: Any, weights: np.ndarray | None, n_rows: int
+    ) -> tuple[np.ndarray, np.ndarray | None, Classes]:
+        codes, classes = learn_labels(y, n_rows)
+        return codes, weigh_classes(self.class_weight, codes, classes, weights), classes
+
+    def _encode_targets(
+        self, y: Any, weights: np.ndarray | None, n_rows: int
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        codes = encode_labels(y, n_rows, self._classes)
+        return codes, weigh_classes(self.class_weight, codes, self._classes, weights)
+
+    def _adopt(self, tree: Tree, schema: Schema, classes: Classes = ()) -> Self:
+        labels: Any = classes[0] if len(classes) == 1 else list(classes)
+        self.tree_, self.schema_, self.classes_ = tree, schema, labels
+        return self
+
+    @property
+    def _classes(self) -> Classes:
+        return tuple(self.classes_) if isinstance(self.classes_, list) else (self.classes_,)
+
+    def _winners(self, nodes: np.ndarray) -> np.ndarray:
+        """The code of the heaviest class, per node and output. The first wins a tie."""
+        value = self.tree_.value
+        if len(nodes) <= len(value):
+            return value.take(nodes, 0).argmax(2)
+        return value.argmax(2).take(nodes, 0)
+
+    def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
+        n_nodes = len(self.tree_.value)
+        if len(nodes) > n_nodes:  # label the nodes, and the rows take a single gather
+            return self._predict_nodes(np.arange(n_nodes)).take(nodes, 0)
+        winners, classes = self._winners(nodes), self.classes_
+        if not isinstance(classes, list):
+            return classes.take(winners.ravel())
+        same_kind = len({labels.dtype.kind for labels in classes}) == 1
+        columns = [labels[codes] for labels, codes in zip(classes, winners.T, strict=True)]
+        return np.stack(columns, axis=1, dtype=None if same_kind else object)

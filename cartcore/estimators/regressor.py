@@ -1,0 +1,77 @@
+"""Regression trees."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cartcore.estimators.base import BaseTree
+from cartcore.inputs.parameters import REQUIREMENTS, one_of
+from cartcore.inputs.targets import check_counts, check_outputs, read_numbers
+from cartcore.inputs.weights import read_weights, relative
+from cartcore.problem import REGRESSION_CRITERIA, Features
+from cartcore.state import Classes
+
+
+class BaseRegressor(BaseTree):
+    """What is common to trees that predict numbers, whatever their leaves hold."""
+
+    _estimator_type = "regressor"
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the outputs. A constant y scores 1 if it is met exactly, else 0."""
+        predicted = self.predict(X)
+        n_rows = len(predicted)
+        y, weights = self._encode_targets(y, read_weights(sample_weight, n_rows), n_rows)
+        if n_rows < 2:
+            return float("nan")
+        pairs = zip(y.T, predicted.reshape(y.shape).T, strict=True)
+        return float(np.mean([_r_squared(*pair, relative(weights)) for pair in pairs]))
+
+    def _learn_targets(
+        self, y: Any, weights: np.ndarray | None, n_rows: int
+    ) -> tuple[np.ndarray, np.ndarray | None, Classes]:
+        y = read_numbers(y, n_rows)
+        if self.criterion == "poisson":
+            check_counts(y, weights)
+        return y, weights, ()
+
+    def _encode_targets(
+        self, y: Any, weights: np.ndarray | None, n_rows: int
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        y = read_numbers(y, n_rows)
+        check_outputs(y, self.n_outputs_)
+        return y, weights
+
+    def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
+        value = self.tree_.value
+        return value.take(nodes) if value.shape[1] == 1 else value[:, :, 0].take(nodes, 0)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionTreeRegressor(BaseRegressor):
+    """An exact CART regression tree. A leaf predicts its mean, or its median.
+
+    X is an array, a pandas, Polars or Arrow table, or a sparse matrix. Text, categories, dates
+    and missing values need no encoding. y holds finite numbers, a column per output.
+
+    `criterion` is "squared_error", "poisson" or "absolute_error". The other parameters are those
+    of `DecisionTreeClassifier`, without `class_weight`. docs/reference.md describes every one.
+    """
+
+    criterion: str = "squared_error"
+    splitter: str = "best"
+    monotonic_cst: Any = None
+
+    _requirements = REQUIREMENTS | {"criterion": one_of(*REGRESSION_CRITERIA)}
+
+
+def _r_squared(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
+    if weights is not None:
+        y, predicted, weights = (column[weights > 0] for column in (y, predicted, weights))
+    if y.min() == y.max():
+        return float((predicted == y).all())
+    exponent = np.frexp(abs(y).max())[1]  # rescale exactly, so that the squares stay in range
+    y, predicted = np.ldexp(y, -exponent), np.ldexp(predicted, -exponent)
+    spread = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+    return float(1 - np.average((y - predicted) ** 2, weights=weights) / spread)

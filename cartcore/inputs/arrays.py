@@ -1,0 +1,98 @@
+"""NumPy groundwork: reading array-likes, casting without loss, and numbering distinct values."""
+
+from typing import Any
+
+import numpy as np
+
+EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
+KERNEL_TYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")  # read in place
+_SAMPLE = 4096
+
+
+def as_array(values: Any, what: str) -> np.ndarray:
+    """A plain array in which every value keeps its type. Masked values become missing ones."""
+    if type(values) is np.ndarray:
+        return values
+    if isinstance(values, np.ndarray) and np.any(mask := getattr(values, "mask", False)):
+        return np.where(mask, np.nan if values.dtype.kind == "f" else np.array(None), values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{what} is ragged. Give every row the same number of values.") from error
+    if isinstance(values, list | tuple) and array.size and _may_have_coerced(array):
+        return np.array(values, object)
+    return array
+
+
+def _may_have_coerced(array: np.ndarray) -> bool:
+    """NumPy turns numbers among text into text, and rounds long integers among floats."""
+    if array.dtype.kind == "f":
+        return bool(np.count_nonzero(abs(array) >= np.float64(EXACT_INTEGERS)))
+    return array.dtype.kind in "US"
+
+
+def extremes(values: np.ndarray) -> tuple[Any, Any]:
+    """The least and the greatest value, as Python numbers; NaN if there is one."""
+    if values.size <= _SAMPLE:  # argmin starts up five times sooner than min, but may copy
+        return values.item(values.argmin()), values.item(values.argmax())
+    return values.min().item(), values.max().item()
+
+
+def as_kernel_type(numbers: np.ndarray) -> np.ndarray:
+    """The same array if the kernels can read it, and otherwise a copy that they can."""
+    if numbers.dtype in KERNEL_TYPES and numbers.flags.aligned:
+        return numbers
+    native = numbers.dtype.newbyteorder("=")
+    if native in KERNEL_TYPES:
+        return numbers.astype(native)
+    return numbers.astype(np.float32 if native == np.float16 else np.float64)
+
+
+def fits_float64(numbers: np.ndarray) -> bool:
+    """Whether float64 is sure to hold every value. Only 64-bit integers take a pass to tell."""
+    kind, size = numbers.dtype.kind, numbers.dtype.itemsize
+    if kind in "iu" and size == 8 and numbers.size:
+        low, high = extremes(numbers)
+        return max(-low, high) <= EXACT_INTEGERS
+    return kind in "biuf" and size <= 8
+
+
+def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values of a vector without NaN, and each row's int32 index among them.
+
+    They are ascending, except that Python objects stay in order of appearance.
+    """
+    kind = values.dtype.kind
+    if kind == "O":
+        items = values.tolist()
+        index = dict(zip(dict.fromkeys(items), range(len(items)), strict=False))
+        codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
+        return np.fromiter(index, object, len(index)), codes
+    if kind in "biuf" and len(values) and (counted := _factorize_by_counting(values)):
+        return counted
+    distinct = np.unique(values)
+    return distinct, distinct.searchsorted(values).astype(np.int32)
+
+
+def _factorize_by_counting(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Linear time, for whole numbers in a narrow range; None for any others."""
+    if values.dtype.kind == "f":
+        values = np.ascontiguousarray(values)  # it is read four times
+    low, high = extremes(values)
+    if not -(2**30) < low <= high < min(2**30, low + max(len(values), _SAMPLE)):
+        return None
+    codes = values.astype(np.int32)
+    if values.dtype.kind == "f" and (codes != values).any():
+        return None
+    low, span = int(low), int(high) - int(low) + 1
+    if low:
+        codes -= low
+    # Both ends of the range occur. A sample nearly always shows that the rest does too.
+    if span <= 2 or np.count_nonzero(np.bincount(codes[:: len(codes) // _SAMPLE + 1])) == span:
+        return np.arange(low, low + span).astype(values.dtype, copy=False), codes
+    occurs = np.zeros(span, bool)
+    occurs[codes] = True
+    distinct = (np.flatnonzero(occurs) + low).astype(values.dtype)
+    if len(distinct) < span:
+        codes = (occurs.cumsum(dtype=np.int32) - 1)[codes]
+    return distinct, codes

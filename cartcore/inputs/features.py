@@ -1,0 +1,169 @@
+"""X to `Features`: learning a `Schema` at fit time, and holding new rows to it afterwards."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cartcore.inputs.arrays import KERNEL_TYPES, as_array, as_kernel_type, fits_float64
+from cartcore.inputs.columns import encode_column, learn_column
+from cartcore.inputs.frames import Frame, is_frame
+from cartcore.inputs.sparse import densify, is_sparse
+from cartcore.inputs.vectors import Vector, read_array
+from cartcore.problem import MAX_ROWS, Features
+from cartcore.schema import Column, Kind, Schema
+
+
+def count_rows(X: Features) -> int:
+    return len(X if isinstance(X, np.ndarray) else X[0])
+
+
+def as_one_column(x: Any) -> Any:
+    """A vector as a table of one column. A table stays as it is."""
+    if hasattr(x, "to_frame"):
+        return x.to_frame()
+    if is_frame(x):
+        return x
+    x = as_array(x, "x")
+    return x[:, None] if x.ndim == 1 else x
+
+
+def learn_features(X: Any, categorical_features: Any) -> tuple[Features, Schema]:
+    """Training rows. Numbers stay where they are, and floats are not even read."""
+    table = _open(X)
+    n_rows, n_features = table.shape
+    if n_rows > MAX_ROWS:
+        raise ValueError(f"X has {n_rows:,} rows, and a tree takes {MAX_ROWS:,}. Fit on a sample.")
+    names = table.labels if isinstance(table, Frame) and table.is_named else None
+    by_dtype = isinstance(categorical_features, str)
+    declared = set() if by_dtype else _declared(categorical_features, names, n_features)
+
+    if not declared and (matrix := _numeric_matrix(table)) is not None and fits_float64(matrix):
+        if names is None and matrix.dtype.kind != "b":
+            return matrix, Schema.of_numbers(n_features)
+        kind: Kind = "boolean" if matrix.dtype.kind == "b" else "number"
+        return matrix, Schema(tuple(Column(name, kind) for name in names or [None] * n_features))
+
+    columns, features = [], []
+    for at, vector in enumerate(_vectors(table, range(n_features))):
+        if not by_dtype and at not in declared and vector.kind == "category":
+            vector = _undeclared(vector, text_allowed=categorical_features is not None)
+        column, numbers = learn_column(vector, names[at] if names else None, at in declared)
+        columns.append(column)
+        features.append(numbers)
+    return features, Schema(tuple(columns))
+
+
+def encode_features(X: Any, schema: Schema, owner: str) -> Features:
+    """New rows, with columns matched by name where both sides have names."""
+    n_features = len(schema.columns)
+    if (  # the common case, kept short because one-row prediction pays for every step
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.shape[1] == n_features
+        and X.dtype in KERNEL_TYPES
+        and schema.is_numeric
+        and X.flags.aligned
+        and X.size
+    ):
+        return X
+
+    table = _open(X)
+    positions = _match_by_name(table, schema) if isinstance(table, Frame) else None
+    if positions is None:
+        if table.shape[1] != n_features:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {owner} is expecting {n_features} features "
+                "as input. Pass the columns that it was fitted on."
+            )
+        if schema.is_numeric and (matrix := _numeric_matrix(table)) is not None:
+            return matrix
+    vectors = _vectors(table, positions or range(n_features))
+    return list(map(encode_column, vectors, schema.columns, schema.level_codes))
+
+
+def _open(X: Any) -> np.ndarray | Frame:
+    table: np.ndarray | Frame
+    if type(X) is np.ndarray:
+        table = X
+    elif is_frame(X):
+        table = Frame(X, "X")
+    else:
+        table = densify(X) if is_sparse(X) else as_array(X, "X")
+    shape = table.shape
+    if len(shape) != 2:
+        found = f"shape {shape}" if shape else f"type {type(X).__name__}"
+        raise ValueError(
+            f"X must be a 2D array or a data frame, but has {found}. Reshape your data with "
+            "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row."
+        )
+    if 0 in shape:
+        raise ValueError(
+            f"X is empty: it has 0 {'feature' if shape[0] else 'sample'}(s) (shape={shape}) "
+            "while a minimum of 1 is required."
+        )
+    return table
+
+
+def _numeric_matrix(table: np.ndarray | Frame) -> np.ndarray | None:
+    """The table as one matrix, if no column needs a look of its own."""
+    matrix = table if isinstance(table, np.ndarray) else table.matrix()
+    if matrix is None or matrix.dtype.kind not in "biuf" or matrix.itemsize > 8:
+        return None
+    return as_kernel_type(matrix)
+
+
+def _vectors(table: np.ndarray | Frame, positions: Sequence[int]) -> list[Vector]:
+    if isinstance(table, Frame):
+        return table.vectors(positions)
+    return [read_array(table[:, at], f"Column {at} of X") for at in positions]
+
+
+def _match_by_name(frame: Frame, schema: Schema) -> list[int] | None:
+    """Where each fitted column is in the frame; None if they are to be taken as they come."""
+    if frame.labels == schema.names:
+        return None
+    # A frame without names has the labels 0, 1, ..., which can be shuffled like any others.
+    wanted = schema.names or tuple(map(str, range(len(schema.columns))))
+    position = {label: at for at, label in enumerate(frame.labels)}
+    absent = [name for name in wanted if name not in position]
+    if absent and schema.names and frame.is_named:
+        raise ValueError(
+            f"X is missing the column(s) {absent}, which the model was fitted on. "
+            "Add them, or rename the columns that hold them."
+        )
+    if absent or frame.labels == wanted or (not schema.names and len(position) != len(wanted)):
+        return None
+    return [position[name] for name in wanted]
+
+
+def _declared(choice: Any, names: tuple[str, ...] | None, n_features: int) -> set[int]:
+    """The positions of the columns that `categorical_features` lists."""
+    items = [] if choice is None else [i.item() if isinstance(i, np.generic) else i for i in choice]
+    if items and all(isinstance(item, bool) for item in items):
+        if len(items) != n_features:
+            raise ValueError(
+                f"categorical_features is a mask of {len(items)} entries, but X has {n_features} "
+                "columns. Give one entry per column."
+            )
+        return {at for at, chosen in enumerate(items) if chosen}
+    position = {name: at for at, name in enumerate(names or ())}
+    for item in items:
+        if not (0 <= item < n_features if type(item) is int else str(item) in position):
+            raise ValueError(
+                f"categorical_features lists {item!r}, which is not a column of X. "
+                f"Give {'column names or ' if names else ''}indices from 0 to {n_features - 1}."
+            )
+    return {item if type(item) is int else position[str(item)] for item in items}
+
+
+def _undeclared(vector: Vector, text_allowed: bool) -> Vector:
+    """A category that `categorical_features` leaves out is numeric, if its values are."""
+    if vector.dictionary is not None and not any(isinstance(v, str) for v in vector.dictionary):
+        return vector.decoded()
+    if not text_allowed:
+        raise ValueError(
+            f"{vector.what} holds text, but categorical_features is None. "
+            "Convert it to numbers, or use categorical_features='from_dtype'."
+        )
+    return vector

@@ -1,0 +1,135 @@
+"""pandas, Polars and Arrow tables, read a column at a time and without copying their numbers.
+
+narwhals gives one view of types and nulls. Category codes come from each library itself:
+narwhals has no call for them, and its `get_categories` does not keep an Arrow column's order.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cartcore.inputs.arrays import KERNEL_TYPES
+from cartcore.inputs.vectors import Vector, read_array, unusable
+
+_CHEAP_TO_COPY = 1 << 17  # cells: copying this many costs less than visiting each column
+
+
+def is_frame(table: Any) -> bool:
+    return hasattr(type(table), "columns")
+
+
+def is_series(column: Any) -> bool:
+    return hasattr(column, "to_numpy") and not is_frame(column)
+
+
+def _is_from(library: str, name: str, value: Any) -> bool:
+    return library in sys.modules and isinstance(value, getattr(sys.modules[library], name))
+
+
+class Frame:
+    """A table's column labels, and its columns on demand."""
+
+    def __init__(self, table: Any, what: str) -> None:
+        self._what = what
+        self._is_pandas = _is_from("pandas", "DataFrame", table)
+        if self._is_pandas:  # wrapping it would take longer than predicting 10,000 rows
+            self._table, labels = table, table.columns.tolist()
+        else:
+            self._table = _wrap(table, what)
+            labels = self._table.columns
+        self.shape: tuple[int, int] = self._table.shape
+        self.labels = tuple(map(str, labels))
+        self.is_named = labels != list(range(len(labels)))
+        if len(set(self.labels)) < len(labels):
+            repeated = [label for label, count in Counter(self.labels).items() if count > 1]
+            raise ValueError(f"{what} has duplicate columns {repeated}. Rename or drop them.")
+
+    def matrix(self) -> np.ndarray | None:
+        """All the columns at once, if they have one numeric type and no large copy is needed."""
+        table = self._table
+        if not self._is_pandas:
+            return None
+        dtypes = set(table.dtypes.tolist())
+        if len(dtypes) != 1 or not dtypes <= KERNEL_TYPES:
+            return None
+        if table.size > _CHEAP_TO_COPY:
+            first_row, first_column = table.iloc[:1].to_numpy(), table.iloc[:, 0].to_numpy()
+            if not np.may_share_memory(first_row, first_column):
+                return None
+        return table.to_numpy()
+
+    def vectors(self, positions: Sequence[int]) -> list[Vector]:
+        table = self._table
+        columns = (
+            [pair[1] for pair in table.items()] if self._is_pandas else [*table.iter_columns()]
+        )
+        return [
+            read_series(columns[at], f"Column {self.labels[at]!r} of {self._what}")
+            for at in positions
+        ]
+
+
+def _wrap(table: Any, what: str) -> Any:
+    import narwhals.stable.v2 as nw
+
+    if _is_from("pyarrow", "RecordBatch", table):
+        table = sys.modules["pyarrow"].table(table)
+    frame = nw.from_native(table, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise TypeError(
+            f"{what} is a {type(table).__name__}, not a table in memory. "
+            "Collect it into a pandas, Polars or Arrow table first."
+        )
+    return frame
+
+
+def read_series(column: Any, what: str) -> Vector:
+    """One column of any of the three libraries."""
+    if _is_from("pandas", "Series", column) and isinstance(column.dtype, np.dtype):
+        return read_array(column.to_numpy(), what)
+
+    import narwhals.stable.v2 as nw
+
+    if _is_from("pyarrow", "Array", column):
+        column = sys.modules["pyarrow"].chunked_array([column])
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        return read_array(np.asarray(column), what)
+    dtype = series.dtype
+    if dtype.is_nested():
+        raise unusable(what, dtype)
+    is_text = isinstance(dtype, nw.String | nw.Categorical | nw.Enum)
+    missing = None
+    if series.null_count():
+        missing = series.is_null().to_numpy().astype(bool, copy=False)
+        series = series.drop_nulls()
+    if is_text:
+        codes, entries, ordered = _dictionary_of(series.to_native())
+        dictionary = np.fromiter(entries, object, len(entries))
+        return Vector(what, "ordered" if ordered else "category", codes, missing, dictionary)
+    if isinstance(dtype, nw.Int128 | nw.UInt128):  # NumPy has no such type
+        return read_array(np.array(series.to_list(), object), what, missing)
+    vector = read_array(series.to_numpy(), what, missing)
+    return vector._replace(zoned=True) if getattr(dtype, "time_zone", None) else vector
+
+
+def _dictionary_of(column: Any) -> tuple[np.ndarray, list[Any], bool]:
+    """Codes, the values they stand for, and whether those are ordered. The column has no nulls."""
+    if _is_from("polars", "Series", column):
+        enum = sys.modules["polars"].Enum
+        ordered = isinstance(column.dtype, enum)
+        if not ordered:
+            column = column.cast(enum(column.unique().cast(str)))
+        return column.to_physical().to_numpy(), column.dtype.categories.to_list(), ordered
+    if _is_from("pyarrow", "ChunkedArray", column):
+        array = column.dictionary_encode().unify_dictionaries().combine_chunks()
+        return array.indices.to_numpy(), array.dictionary.to_pylist(), array.type.ordered
+    if hasattr(column.dtype, "pyarrow_dtype"):
+        return _dictionary_of(column.array.__arrow_array__())
+    if hasattr(column.dtype, "categories"):
+        return column.array.codes, column.dtype.categories.tolist(), bool(column.dtype.ordered)
+    codes, distinct = column.array.factorize()
+    return codes, distinct.tolist(), False

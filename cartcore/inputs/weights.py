@@ -1,0 +1,83 @@
+"""sample_weight and class_weight to one weight per row, or None if every row counts once."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from cartcore.inputs.targets import finite_numbers, read_outputs
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    return _checked(sample_weight, "sample_weight", n_rows)
+
+
+def relative(weights: np.ndarray | None) -> np.ndarray | None:
+    """Weights scaled to at most 1, so that their sum is in range."""
+    return None if weights is None else weights / weights.max()
+
+
+def _checked(weights: Any, what: str, n_rows: int) -> np.ndarray | None:
+    first, *others = read_outputs(weights, what, n_rows)
+    if others:
+        raise ValueError(f"{what} has several columns. Sample weights must be 1D: one per row.")
+    numbers, low, high = finite_numbers(first, keep_distinct=False)
+    if low < 0:
+        raise ValueError(f"Negative values in {what}. Use a weight of zero to leave a row out.")
+    if high == 0:
+        raise ValueError(f"{what} is zero for every row. Give some rows a positive weight.")
+    return None if low == high == 1 else numbers
+
+
+def weigh_classes(
+    class_weight: Any,
+    codes: np.ndarray,
+    classes: tuple[np.ndarray, ...],
+    weights: np.ndarray | None,
+) -> np.ndarray | None:
+    """Multiply each row's weight by that of its class, in every output."""
+    if class_weight is None:
+        return weights
+    if isinstance(class_weight, str) or (isinstance(class_weight, Mapping) and len(classes) == 1):
+        class_weight = [class_weight] * len(classes)
+    if isinstance(class_weight, Mapping) or len(class_weight) != len(classes):
+        raise ValueError(
+            f"y has {len(classes)} output(s), so class_weight must be 'balanced' or a list with "
+            "one dict for each."
+        )
+    product = 1.0 if weights is None else weights
+    for choice, column, labels in zip(class_weight, codes.T, classes, strict=True):
+        slots = column + 1  # slot 0 is for held-out labels that training never saw
+        if isinstance(choice, str):
+            factors = _balancing(np.bincount(slots, relative(weights)))
+        else:
+            factors = np.array([1.0, *_listed(choice, labels.tolist())])
+        with np.errstate(over="ignore"):
+            product = product * factors[slots]
+    return _checked(product, "class_weight times sample_weight", len(codes))
+
+
+def _balancing(totals: np.ndarray) -> np.ndarray:
+    """Factors that give each class present the same total, and keep the sum of all."""
+    share = totals.sum() / np.count_nonzero(totals)
+    return np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
+
+
+def _listed(choice: Mapping[Any, Any], labels: list[Any]) -> list[float]:
+    known = set(labels)
+    strays = [key for key in choice if key not in known]
+    # A fold may lack a class. A stray key beside a class without one is more likely a misspelling.
+    if strays and not known <= set(choice):
+        raise ValueError(f"class_weight has the keys {strays}, but the classes of y are {labels}.")
+    for label, factor in choice.items():
+        if not (isinstance(factor, Real) and 0 <= float(factor) < math.inf):
+            raise ValueError(
+                f"class_weight gives {label!r} the weight {factor!r}. Use a finite number >= 0."
+            )
+    return [choice.get(label, 1.0) for label in labels]
