@@ -4,6 +4,11 @@ from cartcore.estimators.classifier import DecisionTreeClassifier
 from cartcore.estimators.cross_validation import PrunedTreeCV
 from cartcore.estimators.protocol import NotFittedError
 from cartcore.estimators.regressor import DecisionTreeRegressor
+from cartcore.export.charts import plot_fit, plot_pruning
+from cartcore.export.reading import explain, export_text, rules
+from cartcore.export.scikit_learn import to_sklearn
+from cartcore.export.sql import export_sql
+from cartcore.export.tree_picture import plot_tree
 from cartcore.search import Split, best_split, split_profile
 
 __all__ = [
@@ -13,5 +18,13 @@ __all__ = [
     "PrunedTreeCV",
     "Split",
     "best_split",
+    "explain",
+    "export_sql",
+    "export_text",
+    "plot_fit",
+    "plot_pruning",
+    "plot_tree",
+    "rules",
     "split_profile",
+    "to_sklearn",
 ]

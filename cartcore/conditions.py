@@ -1,6 +1,7 @@
 """What a branch asks of a row. Text, rules, pictures and SQL are all made from `Condition`."""
 
 import math
+from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 
 from cartcore.notation import EXACT_DIGITS, datetime_text, duration_text, number_text, one_line
@@ -31,9 +32,9 @@ class Condition:
         """The levels that a category lists, or those in range of an ordered or boolean column."""
         if self.column.kind == "category":
             return tuple(self.column.levels[code] for code in sorted(self.codes))
-        scale = self._scale
-        start = 0 if self.low is None else math.floor(min(self.low, len(scale))) + 1
-        return scale[start : None if self.high is None else math.floor(self.high) + 1]
+        ranks = range(len(self._scale))
+        start = None if self.low is None else bisect_right(ranks, self.low)
+        return self._scale[start : None if self.high is None else bisect_right(ranks, self.high)]
 
     @property
     def passes_no_value(self) -> bool:

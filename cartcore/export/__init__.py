@@ -1,0 +1,1 @@
+"""Fitted models as text, rules, SQL, pictures and files."""

@@ -1,0 +1,144 @@
+"""Two charts: the risk along a pruning path, and what models make of a single feature."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cartcore.estimators.base import BaseTree
+from cartcore.estimators.protocol import Estimator
+from cartcore.export.canvas import INK, MUTED, PALETTE, VERBATIM, add_legend, chart_axes
+from cartcore.export.fitted import as_matrix, fitted_tree
+from cartcore.inputs.features import as_one_column, learn_features
+from cartcore.notation import count_text
+from cartcore.schema import Column
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_ERROR_BARS = 60
+CURVE_POINTS = 500
+_TIME_TYPES = {"datetime": "datetime64[us]", "duration": "timedelta64[us]"}
+
+
+def plot_pruning(cv_model: Any, *, ax: "Axes | None" = None) -> "Axes":
+    """Cross-validated risk by tree size, with its standard error, and the chosen tree."""
+    chosen_size = fitted_tree(cv_model).tree_.n_leaves
+    if not hasattr(cv_model, "cv_table_"):
+        raise TypeError(f"plot_pruning needs a PrunedTreeCV, not {type(cv_model).__name__}.")
+    table = cv_model.cv_table_
+    sizes, risk, error = table["n_leaves"], table["cv_risk"], table["cv_se"]
+    chosen, best = np.abs(sizes - chosen_size).argmin(), risk.argmin()
+    ax = chart_axes(ax)
+    from matplotlib.ticker import LogLocator, MaxNLocator
+
+    # A long path would be a solid block of bars: keep some, evenly spaced along the axis.
+    slots = np.log(sizes) * MOST_ERROR_BARS // np.log(sizes.max() + 1)
+    barred = np.union1d(np.unique(slots, return_index=True)[1], [chosen, best])
+    ax.errorbar(sizes[barred], risk[barred], error[barred], fmt=".", color=PALETTE[0], lw=0.8)
+    [held_out] = ax.plot(sizes, risk, color=PALETTE[0])
+    [training] = ax.plot(sizes, table["train_risk"], color=PALETTE[1], linestyle="--")
+    limit = ax.axhline(risk[best] + error[best], color=MUTED, linestyle=":", linewidth=1)
+    [ring] = ax.plot(sizes[chosen], risk[chosen], "o", ms=12, mfc="none", mec=INK, mew=1.5)
+    if sizes.max() > 20:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if sizes.max() < 2000 else (1,)))
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.set(xlabel="leaves", ylabel=f"risk ({cv_model.risk})")
+    entries = [
+        (held_out, "cross-validated, ± 1 standard error"),
+        (training, "training"),
+        (limit, "minimum + 1 standard error"),
+        (ring, f"chosen: {count_text(chosen_size, 'leaf')}"),
+    ]
+    add_legend(ax, entries)
+    return ax
+
+
+def plot_fit(models: Any, x: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
+    """The points (x, y) of one feature, under the curve of each model.
+
+    `models` is one model, a list, or a mapping from label to model. Beside cartcore's trees it may
+    hold anything with a `predict` method, and plain functions of x.
+    """
+    labels, models = _label(models)
+    models = [fitted_tree(model) if isinstance(model, Estimator) else model for model in models]
+    trees = [model for model in models if isinstance(model, BaseTree)]
+    as_category = any(tree.schema_.n_levels for tree in trees)
+    features, schema = learn_features(as_one_column(x), [0] if as_category else "from_dtype")
+    if len(schema.columns) != 1 or any(tree.n_features_in_ != 1 for tree in trees):
+        raise ValueError(
+            "plot_fit draws one feature. Give it one, and models fitted on that alone."
+        )
+    column, numbers = schema.columns[0], as_matrix(features)[:, 0].astype(float)
+    y, y_name = np.asarray(y), str(getattr(y, "name", None) or "y")
+    if len(y) != len(numbers):
+        raise ValueError(f"x has {len(numbers)} rows, but y has {len(y)}. Give one y per x.")
+    grid = _grid(column, numbers, trees)
+    inputs = _decode(column, grid)
+    curves = [
+        np.asarray(model.predict(inputs[:, None]) if hasattr(model, "predict") else model(inputs))
+        for model in models
+    ]
+
+    ax = chart_axes(ax)
+    ax.plot(_position(column, numbers), y, "o", color=MUTED, ms=4, mew=0, alpha=0.55)
+    styles = zip(cycle(PALETTE[:6]), cycle(("-", "--", "-.", ":")))
+    entries = []
+    for label, curve, (colour, dashes) in zip(labels, curves, styles, strict=False):
+        style = {"marker": "_", "ms": 22, "mew": 2, "ls": ""} if column.levels else {"ls": dashes}
+        entries.append((ax.plot(_position(column, grid), curve, color=colour, **style)[0], label))
+    if column.levels:
+        ax.set_xticks(grid, map(str, column.levels), **VERBATIM)
+    if y.dtype.kind not in "biuf":
+        ax.set_yticks(
+            ax.get_yticks(), [tick.get_text() for tick in ax.get_yticklabels()], **VERBATIM
+        )
+    unit = " (seconds)" if column.kind == "duration" else ""
+    ax.set_xlabel((column.name or "x") + unit, **VERBATIM)
+    ax.set_ylabel(y_name, **VERBATIM)
+    add_legend(ax, entries)
+    return ax
+
+
+def _label(models: Any) -> tuple[list[str], list[Any]]:
+    if isinstance(models, Mapping):
+        return list(map(str, models)), list(models.values())
+    models = list(models) if isinstance(models, Sequence) else [models]
+    return [getattr(model, "__name__", repr(model)) for model in models], models
+
+
+def _grid(column: Column, numbers: np.ndarray, trees: list[BaseTree]) -> np.ndarray:
+    """Evenly spaced points, and both sides of every cut, so that steps are upright."""
+    if column.levels:
+        return np.arange(len(column.levels))
+    finite = numbers[np.isfinite(numbers)]
+    if not len(finite):
+        raise ValueError("x has no finite value to draw.")
+    points = [np.linspace(finite.min(), finite.max(), CURVE_POINTS)]
+    for model in trees:
+        cuts = model.tree_.threshold[model.tree_.feature >= 0]
+        cuts = cuts[(finite.min() <= cuts) & (cuts < finite.max())]
+        points += [cuts, cuts + 1 if column.kind in _TIME_TYPES else np.nextafter(cuts, np.inf)]
+    return np.unique(np.concatenate(points))
+
+
+def _decode(column: Column, numbers: np.ndarray) -> np.ndarray:
+    """The values that a model reads as these numbers."""
+    if column.levels:
+        return np.array(column.levels, object)[numbers]
+    return (
+        np.floor(numbers).astype(_TIME_TYPES[column.kind])
+        if column.kind in _TIME_TYPES
+        else numbers
+    )
+
+
+def _position(column: Column, numbers: np.ndarray) -> np.ndarray:
+    if column.kind == "duration":
+        return numbers / 1e6
+    return _decode(column, numbers) if column.kind == "datetime" else numbers

@@ -1,0 +1,87 @@
+"""From what the caller hands over, a model and perhaps a row, to what the exports read."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cartcore.conditions import feature_name
+from cartcore.estimators.base import BaseTree
+from cartcore.estimators.protocol import Estimator
+from cartcore.inputs.arrays import as_array
+from cartcore.inputs.frames import is_frame
+from cartcore.inputs.sparse import densify, is_sparse
+from cartcore.problem import Features
+from cartcore.schema import Schema
+
+
+def fitted_tree(model: Any) -> BaseTree:
+    """The model itself, or the tree that a search such as PrunedTreeCV chose."""
+    if isinstance(model, Estimator):
+        model._check_fitted()
+    chosen = getattr(model, "best_estimator_", model)
+    if not isinstance(chosen, BaseTree):
+        kind = type(chosen)
+        raise TypeError(f"Expected a fitted cartcore tree, not {kind.__module__}.{kind.__name__}.")
+    return chosen
+
+
+class Journey(NamedTuple):
+    """What becomes of one row."""
+
+    leaf: int
+    values: dict[str, Any]  # the row's own, by feature name; None where missing
+    prediction: Any
+
+
+def follow_row(model: BaseTree, row: Any) -> Journey:
+    """Send one row down the tree. It is a sequence, a mapping, a Series or a table of one row."""
+    schema = model.schema_
+    cells = _cells(row, schema)
+    features = model._encode(row if is_frame(row) else np.fromiter(cells, object)[None])
+    leaves = model.tree_.apply(features)
+    values = {}
+    for at, number in enumerate(as_matrix(features)[0]):
+        cell = cells[at].item() if isinstance(cells[at], np.str_) else cells[at]
+        # An unseen level of an ordered column travels as a missing value, but is not one.
+        is_missing = np.isnan(number) and not isinstance(cell, str | Integral)
+        values[feature_name(schema, at)] = None if is_missing else cell
+    return Journey(int(leaves[0]), values, as_list(model._predict_nodes(leaves, features))[0])
+
+
+def as_list(predictions: np.ndarray) -> list[Any]:
+    """Python values, except for times: `tolist` turns nanoseconds into bare integers."""
+    return list(predictions) if predictions.dtype.kind in "Mm" else predictions.tolist()
+
+
+def as_matrix(features: Features) -> np.ndarray:
+    return features if isinstance(features, np.ndarray) else np.column_stack(features)
+
+
+def _cells(row: Any, schema: Schema) -> list[Any]:
+    """The row's values in the order of the model's columns, by name where both have names."""
+    if is_frame(row):
+        import narwhals.stable.v2 as nw
+
+        table = nw.from_native(row, eager_only=True)
+        _check_one_row(table.shape)
+        row = dict(zip(table.columns, table.row(0), strict=True))
+    if is_sparse(row) or not hasattr(row, "items"):
+        cells = np.atleast_2d(densify(row) if is_sparse(row) else as_array(row, "The row"))
+        _check_one_row(cells.shape)
+        return list(cells[0])
+    named = {str(label): value for label, value in row.items()}
+    positions = [str(at) for at in range(len(schema.columns))]
+    names = [feature_name(schema, at) for at in range(len(schema.columns))]
+    for labels in names, positions:
+        if named.keys() >= set(labels):
+            return [named[label] for label in labels]
+    if schema.names:
+        absent = [name for name in names if name not in named]
+        raise ValueError(f"The row lacks the column(s) {absent}. Give None for a missing value.")
+    return list(named.values())
+
+
+def _check_one_row(shape: tuple[int, ...]) -> None:
+    if shape[:-1] != (1,):
+        raise ValueError(f"Expected one row, but got the shape {shape}. Pick one, as in X[:1].")
