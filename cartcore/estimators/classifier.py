@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class DecisionTreeClassifier(BaseTree):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several outputs, a row is right only if all of them are."""
-        predicted = self._at_leaves(X, lambda leaves, _: self._winners(leaves))
+        predicted = self._at_leaves(X, lambda leaves, _: _winners(self.tree_).T.take(leaves, 0))
         n_rows = len(predicted)
         right = (predicted == encode_labels(y, n_rows, self._classes)).all(axis=1)
         return float(np.average(right, weights=relative(read_weights(sample_weight, n_rows))))
@@ -83,20 +84,23 @@ class DecisionTreeClassifier(BaseTree):
     def _classes(self) -> Classes:
         return tuple(self.classes_) if isinstance(self.classes_, list) else (self.classes_,)
 
-    def _winners(self, nodes: np.ndarray) -> np.ndarray:
-        """The code of the heaviest class, per node and output. The first wins a tie."""
-        value = self.tree_.value
-        if len(nodes) <= len(value):
-            return value.take(nodes, 0).argmax(2)
-        return value.argmax(2).take(nodes, 0)
-
     def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
-        n_nodes = len(self.tree_.value)
-        if len(nodes) > n_nodes:  # label the nodes, and the rows take a single gather
-            return self._predict_nodes(np.arange(n_nodes)).take(nodes, 0)
-        winners, classes = self._winners(nodes), self.classes_
-        if not isinstance(classes, list):
-            return classes.take(winners.ravel())
-        same_kind = len({labels.dtype.kind for labels in classes}) == 1
-        columns = [labels[codes] for labels, codes in zip(classes, winners.T, strict=True)]
-        return np.stack(columns, axis=1, dtype=None if same_kind else object)
+        winners, classes = _winners(self.tree_), self.classes_
+        if isinstance(classes, list):
+            same_kind = len({labels.dtype.kind for labels in classes}) == 1
+            columns = [labels[codes[nodes]] for labels, codes in zip(classes, winners, strict=True)]
+            return np.stack(columns, axis=1, dtype=None if same_kind else object)
+        if len(nodes) > winners.size:  # label the nodes first, and the rows take one gather
+            return classes.take(winners).take(nodes)
+        return classes[winners.take(nodes)]
+
+
+_WINNERS: WeakKeyDictionary[Tree, np.ndarray] = WeakKeyDictionary()
+
+
+def _winners(tree: Tree) -> np.ndarray:
+    """(outputs, nodes): the code of the heaviest class, the first on a tie. Found once per tree."""
+    winners = _WINNERS.get(tree)
+    if winners is None:
+        winners = _WINNERS[tree] = np.ascontiguousarray(tree.value.argmax(axis=2).T)
+    return winners

@@ -1,5 +1,6 @@
 """What scikit-learn asks of an estimator, met without inheriting from it or importing it early."""
 
+import copy
 import inspect
 import sys
 from collections.abc import Callable
@@ -72,18 +73,17 @@ class Estimator:
         """The requests made so far, as scikit-learn's `MetadataRequest`."""
         from sklearn.utils.metadata_routing import MetadataRequest
 
+        if hasattr(self, "_metadata_request"):
+            return copy.deepcopy(self._metadata_request)
         routing = MetadataRequest(owner=type(self).__name__)
-        for method in "fit", "score":
-            alias = getattr(self, "_metadata_request", {}).get(method)
-            getattr(routing, method).add_request(param="sample_weight", alias=alias)
+        for method in routing.fit, routing.score:
+            method.add_request(param="sample_weight", alias=None)
         return routing
 
     def _request(self, method: str, alias: bool | str | None) -> Self:
-        # scikit-learn's clone carries an attribute of this name over.
-        self._metadata_request: dict[str, bool | str | None] = {
-            **getattr(self, "_metadata_request", {}),
-            method: alias,
-        }
+        routing = self.get_metadata_routing()
+        getattr(routing, method).add_request(param="sample_weight", alias=alias)
+        self._metadata_request: Any = routing  # scikit-learn's clone carries this name over
         return self
 
 

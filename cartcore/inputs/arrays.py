@@ -7,6 +7,7 @@ import numpy as np
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
 KERNEL_TYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")  # read in place
 _SAMPLE = 4096
+_CHUNK = 1 << 15  # indexing widens int32 to 64 bits first: this many stay in cache
 
 
 def as_array(values: Any, what: str) -> np.ndarray:
@@ -19,16 +20,15 @@ def as_array(values: Any, what: str) -> np.ndarray:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{what} is ragged. Give every row the same number of values.") from error
-    if isinstance(values, list | tuple) and array.size and _may_have_coerced(array):
+    if not isinstance(values, list | tuple):
+        return array
+    # NumPy turns numbers among text into text, and rounds long integers among floats.
+    if array.dtype.kind == "U":
+        objects = np.array(values, object)
+        return array if set(map(type, objects.flat)) <= {str, np.str_} else objects
+    if array.dtype == np.float64 and np.count_nonzero(abs(array) >= EXACT_INTEGERS):
         return np.array(values, object)
     return array
-
-
-def _may_have_coerced(array: np.ndarray) -> bool:
-    """NumPy turns numbers among text into text, and rounds long integers among floats."""
-    if array.dtype.kind == "f":
-        return bool(np.count_nonzero(abs(array) >= np.float64(EXACT_INTEGERS)))
-    return array.dtype.kind in "US"
 
 
 def extremes(values: np.ndarray) -> tuple[Any, Any]:
@@ -76,8 +76,6 @@ def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _factorize_by_counting(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """Linear time, for whole numbers in a narrow range; None for any others."""
-    if values.dtype.kind == "f":
-        values = np.ascontiguousarray(values)  # it is read four times
     low, high = extremes(values)
     if not -(2**30) < low <= high < min(2**30, low + max(len(values), _SAMPLE)):
         return None
@@ -90,9 +88,12 @@ def _factorize_by_counting(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] 
     # Both ends of the range occur. A sample nearly always shows that the rest does too.
     if span <= 2 or np.count_nonzero(np.bincount(codes[:: len(codes) // _SAMPLE + 1])) == span:
         return np.arange(low, low + span).astype(values.dtype, copy=False), codes
+    chunks = [codes[start : start + _CHUNK] for start in range(0, len(codes), _CHUNK)]
     occurs = np.zeros(span, bool)
-    occurs[codes] = True
+    for chunk in chunks:
+        occurs[chunk.astype(np.intp)] = True
     distinct = (np.flatnonzero(occurs) + low).astype(values.dtype)
-    if len(distinct) < span:
-        codes = (occurs.cumsum(dtype=np.int32) - 1)[codes]
+    rank = occurs.cumsum(dtype=np.int32) - 1
+    for chunk in chunks if len(distinct) < span else ():
+        rank.take(chunk, out=chunk, mode="clip")
     return distinct, codes

@@ -24,8 +24,7 @@ def learn_column(vector: Vector, name: str | None, declared: bool) -> tuple[Colu
     if not declared and vector.kind not in ("category", "ordered"):
         return Column(name, vector.kind, zoned=vector.zoned), vector.distinct_numbers()
 
-    vector = vector.without_nan()
-    distinct, codes = vector.factorize()
+    vector, distinct, codes = vector.factorize()
     seen = _as_levels(distinct)
     if not declared and vector.dictionary is None and not _is_text(distinct):
         raise TypeError(
@@ -46,8 +45,7 @@ def learn_column(vector: Vector, name: str | None, declared: bool) -> tuple[Colu
 def encode_column(vector: Vector, column: Column, level_codes: Mapping[Level, int]) -> np.ndarray:
     """Encode new rows of a column as its training rows were."""
     if column.kind in ("category", "ordered"):
-        vector = vector.without_nan()
-        distinct, codes = vector.factorize()
+        vector, distinct, codes = vector.factorize()
         seen = _as_levels(distinct)
         refuse_other_sort(vector.what, seen, column.levels)
         unseen = UNSEEN if column.kind == "category" else np.nan  # it has no place in the order

@@ -1,6 +1,7 @@
 """X to `Features`: learning a `Schema` at fit time, and holding new rows to it afterwards."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -159,7 +160,7 @@ def _declared(choice: Any, names: tuple[str, ...] | None, n_features: int) -> se
 
 def _undeclared(vector: Vector, text_allowed: bool) -> Vector:
     """A category that `categorical_features` leaves out is numeric, if its values are."""
-    if vector.dictionary is not None and not any(isinstance(v, str) for v in vector.dictionary):
+    if vector.dictionary is not None and all(isinstance(v, Real) for v in vector.dictionary):
         return vector.decoded()
     if not text_allowed:
         raise ValueError(

@@ -22,7 +22,7 @@ def is_frame(table: Any) -> bool:
 
 
 def is_series(column: Any) -> bool:
-    return hasattr(column, "to_numpy") and not is_frame(column)
+    return hasattr(column, "to_numpy") and not is_frame(column) and getattr(column, "ndim", 1) == 1
 
 
 def _is_from(library: str, name: str, value: Any) -> bool:
@@ -62,10 +62,10 @@ class Frame:
         return table.to_numpy()
 
     def vectors(self, positions: Sequence[int]) -> list[Vector]:
-        table = self._table
-        columns = (
-            [pair[1] for pair in table.items()] if self._is_pandas else [*table.iter_columns()]
-        )
+        if self._is_pandas:
+            columns = [column for _, column in self._table.items()]
+        else:
+            columns = [column.to_native() for column in self._table.iter_columns()]
         return [
             read_series(columns[at], f"Column {self.labels[at]!r} of {self._what}")
             for at in positions
@@ -88,7 +88,7 @@ def _wrap(table: Any, what: str) -> Any:
 
 def read_series(column: Any, what: str) -> Vector:
     """One column of any of the three libraries."""
-    if _is_from("pandas", "Series", column) and isinstance(column.dtype, np.dtype):
+    if _is_plain(column):
         return read_array(column.to_numpy(), what)
 
     import narwhals.stable.v2 as nw
@@ -114,6 +114,17 @@ def read_series(column: Any, what: str) -> Vector:
         return read_array(np.array(series.to_list(), object), what, missing)
     vector = read_array(series.to_numpy(), what, missing)
     return vector._replace(zoned=True) if getattr(dtype, "time_zone", None) else vector
+
+
+def _is_plain(column: Any) -> bool:
+    """Whether `to_numpy` alone is both faithful and fast."""
+    if _is_from("pandas", "Series", column):
+        return isinstance(column.dtype, np.dtype)
+    if _is_from("polars", "Series", column):
+        return column.dtype.is_float()
+    if _is_from("pyarrow", "ChunkedArray", column):
+        return sys.modules["pyarrow"].types.is_floating(column.type)
+    return False
 
 
 def _dictionary_of(column: Any) -> tuple[np.ndarray, list[Any], bool]:

@@ -22,7 +22,10 @@ def is_integer(value: Any, least: float = -math.inf) -> bool:
 
 
 def is_number(value: Any, least: float = 0.0, most: float = math.inf) -> bool:
-    return issubclass(type(value), Real) and type(value) is not bool and least <= value <= most
+    kind = type(value)
+    return (
+        kind is float or (kind is not bool and issubclass(kind, Real))
+    ) and least <= value <= most
 
 
 def _is_fraction(value: Any) -> bool:
@@ -106,12 +109,13 @@ REQUIREMENTS = {
 def check_parameters(
     parameters: Mapping[str, Any], requirements: Mapping[str, Requirement], owner: str
 ) -> None:
-    """Refuse the first parameter that fails its requirement. Absent ones are not checked."""
-    for name, (usual, holds, wording) in requirements.items():
-        value = parameters.get(name, usual)
-        if value is not usual and not holds(value):
+    """Refuse the first parameter that fails its requirement. Other entries are passed over."""
+    for name, value in parameters.items():
+        needed = requirements.get(name)
+        if needed and value is not needed.usual and not needed.holds(value):
             raise ValueError(
-                f"The {name!r} parameter of {owner} must be {wording}. Got {value!r} instead."
+                f"The {name!r} parameter of {owner} must be {needed.wording}. "
+                f"Got {value!r} instead."
             )
 
 

@@ -121,10 +121,9 @@ def check_outputs(y: np.ndarray, n_outputs: int) -> None:
 
 
 def _factorize_labels(output: Vector) -> tuple[np.ndarray, np.ndarray]:
-    output = output.without_nan()
+    output, labels, codes = output.factorize()
     if output.missing is not None:
         raise _not_finite(output.what)
-    labels, codes = output.factorize()
     if labels.dtype.kind == "O":
         labels, codes = _sort_objects(labels, codes, output.what)
     if labels.dtype.kind == "f":

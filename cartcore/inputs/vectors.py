@@ -47,10 +47,14 @@ class Vector(NamedTuple):
             return self
         return read_array(self.dictionary[self.values], self.what, self.missing)
 
-    def factorize(self) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct values that occur, and the index of each of `values` among them."""
-        distinct, codes = factorize(self.values)
-        return (distinct if self.dictionary is None else self.dictionary[distinct]), codes
+    def factorize(self) -> tuple["Vector", np.ndarray, np.ndarray]:
+        """The column without NaN, its distinct values, and the index of each value among them."""
+        vector = self
+        if not self.values.flags.contiguous:  # a column of a matrix is slow to read repeatedly
+            vector = self._replace(values=self.values.copy())
+        vector = vector.without_nan()
+        distinct, codes = factorize(vector.values)
+        return vector, distinct if self.dictionary is None else self.dictionary[distinct], codes
 
     def spread(self, numbers: np.ndarray) -> np.ndarray:
         """One number per row, from one per value: NaN where the row is missing."""
