@@ -1,7 +1,9 @@
 """How many threads a call may use, and a pool that lives for that call alone."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
+from threading import Condition
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ class Team:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.failed = False  # long tasks watch this, and give up early
+        self._errors: list[BaseException] = []
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Self:
@@ -36,38 +38,58 @@ class Team:
         if self._pool is not None:
             self._pool.shutdown()
 
-    def run(self, work: Callable[[int, Any], object], tasks: Iterable[Any]) -> None:
-        """Call work(member, task) for every task. Member 0 is the calling thread."""
+    def give_up_if_failed(self) -> None:
+        """Long tasks call this, so that one thread's error or Ctrl-C stops them all."""
+        if self._errors:
+            raise InterruptedError("another thread failed")
+
+    def run(self, work: Callable[[int, Any], Iterable[Any] | None], tasks: Iterable[Any]) -> None:
+        """Call work(member, task) for every task, and for those that it returns in turn.
+
+        Member 0 is the calling thread.
+        """
         from concurrent.futures import ThreadPoolExecutor, wait
 
-        queue = iter(list(tasks))
-        errors: list[BaseException] = []
+        waiting = deque(tasks)
+        unfinished = len(waiting)
+        changed = Condition()
 
         def serve(member: int) -> None:
+            nonlocal unfinished
             try:
-                for task in queue:
-                    if not self.failed:
-                        work(member, task)
+                while True:
+                    with changed:
+                        changed.wait_for(lambda: waiting or not unfinished or self._errors)
+                        if not waiting or self._errors:
+                            return
+                        task = waiting.popleft()
+                    more = list(work(member, task) or ())
+                    with changed:
+                        waiting.extend(more)
+                        unfinished += len(more) - 1
+                        changed.notify_all()
             except BaseException as error:
-                errors.append(error)
-                self.failed = True
+                fail(error)
 
-        if self._pool is None:
-            self._pool = ThreadPoolExecutor(max(1, self.size - 1))
+        def fail(error: BaseException) -> None:
+            with changed:
+                self._errors.append(error)
+                changed.notify_all()
+
+        pool = self._pool = self._pool or ThreadPoolExecutor(max(1, self.size - 1))
         try:
-            helpers = [self._pool.submit(serve, member) for member in range(1, self.size)]
+            helpers = [pool.submit(serve, member) for member in range(1, self.size)]
             serve(0)
             wait(helpers)
-        except BaseException:
-            self.failed = True
-            self._pool.shutdown()  # the tasks' memory belongs to the caller, who is leaving
-            raise
-        if errors:
-            raise errors[0]
+        except BaseException as error:
+            fail(error)
+            pool.shutdown()  # the tasks' memory belongs to the caller, who is about to leave
+        if self._errors:
+            raise self._errors[0]
 
 
 def over_row_blocks(
-    kernel: Callable[..., object], n_rows: int, n_jobs: int | None, *arguments: object
+    kernel: Callable[..., None], n_rows: int, n_jobs: int | None, *arguments: object
 ) -> None:
     """Call kernel(*arguments, start, stop) on blocks that together cover the rows."""
     if n_rows <= ROWS_PER_BLOCK:

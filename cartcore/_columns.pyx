@@ -1,0 +1,124 @@
+"""The caller's features, read where they lie: any layout, any type that float64 can stand for."""
+
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.string cimport strchr
+
+from cartcore._arena cimport prefetch
+
+from numpy import ndarray
+
+cdef enum:
+    PREFETCH_ROWS = 24
+
+ctypedef fused Number:
+    float
+    double
+    signed char
+    unsigned char
+    short
+    unsigned short
+    int
+    unsigned int
+    long
+    unsigned long
+    long long
+    unsigned long long
+
+
+cdef class Columns:
+    """A matrix, or a sequence of equally long vectors, as Column structs."""
+
+    def __init__(self, X, tuple n_levels=()):
+        cdef bint is_matrix = isinstance(X, ndarray)
+        self.source = X if is_matrix else list(X)
+        self.count = X.shape[1] if is_matrix else len(X)
+        self.n_rows = len(X if is_matrix else X[0])
+        self.each = <Column*>PyMem_Malloc(self.count * sizeof(Column))
+        if self.each == NULL:
+            raise MemoryError
+        cdef Py_ssize_t j
+        if is_matrix:
+            describe(X, 2, self.n_rows, self.each)
+        else:
+            for j in range(self.count):
+                describe(self.source[j], 1, self.n_rows, &self.each[j])
+        for j in range(min(self.count, len(n_levels))):
+            self.each[j].n_levels = n_levels[j]
+
+    def __dealloc__(self):
+        PyMem_Free(self.each)
+
+
+cdef int describe(array, int ndim, Py_ssize_t n_rows, Column* columns) except -1:
+    cdef Py_buffer view
+    cdef Py_ssize_t j
+    PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)
+    try:
+        if view.ndim != ndim or view.shape[0] != n_rows:
+            raise ValueError("the columns of X must be vectors of one length")
+        if view.format[1] or not strchr(b"fd?bBhHiIlLqQ", view.format[0]):
+            raise TypeError(f"the kernels cannot read unaligned or {array.dtype} data")
+        for j in range(view.shape[1] if ndim == 2 else 1):
+            columns[j].data = <const char*>view.buf + j * view.strides[ndim - 1]
+            columns[j].stride = view.strides[0]
+            columns[j].n_levels = 0
+            columns[j].kind = view.format[0]
+    finally:
+        PyBuffer_Release(&view)
+    return 0
+
+
+cdef void read_values(
+    const Column* column, const int32_t* rows, Py_ssize_t first, Py_ssize_t n, double* values
+) noexcept nogil:
+    """Read n values: those of rows[first:], or without `rows`, the column's own from `first`."""
+    cdef const char* data = column.data
+    cdef Py_ssize_t stride = column.stride
+    cdef char kind = column.kind
+    if rows == NULL:
+        data += first * stride
+    else:
+        rows += first
+    if kind == b"f":
+        read(<const float*>data, stride, rows, n, values)
+    elif kind == b"d":
+        read(<const double*>data, stride, rows, n, values)
+    elif kind == b"b":
+        read(<const signed char*>data, stride, rows, n, values)
+    elif kind == b"B" or kind == b"?":
+        read(<const unsigned char*>data, stride, rows, n, values)
+    elif kind == b"h":
+        read(<const short*>data, stride, rows, n, values)
+    elif kind == b"H":
+        read(<const unsigned short*>data, stride, rows, n, values)
+    elif kind == b"i":
+        read(<const int*>data, stride, rows, n, values)
+    elif kind == b"I":
+        read(<const unsigned int*>data, stride, rows, n, values)
+    elif kind == b"l":
+        read(<const long*>data, stride, rows, n, values)
+    elif kind == b"L":
+        read(<const unsigned long*>data, stride, rows, n, values)
+    elif kind == b"q":
+        read(<const long long*>data, stride, rows, n, values)
+    else:
+        read(<const unsigned long long*>data, stride, rows, n, values)
+
+
+cdef inline void read(
+    const Number* typed, Py_ssize_t stride, const int32_t* rows, Py_ssize_t n, double* values
+) noexcept nogil:
+    cdef const char* data = <const char*>typed
+    cdef Py_ssize_t i
+    if rows != NULL:
+        for i in range(n):
+            if i + PREFETCH_ROWS < n:
+                prefetch(data + rows[i + PREFETCH_ROWS] * stride)
+            values[i] = (<const Number*>(data + rows[i] * stride))[0]
+    elif stride == sizeof(Number):
+        for i in range(n):
+            values[i] = typed[i]
+    else:
+        for i in range(n):
+            values[i] = (<const Number*>(data + i * stride))[0]

@@ -1,0 +1,78 @@
+"""The random choices of max_features and splitter="random", seeded by the node's path."""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from cartcore._arena cimport take
+from cartcore._columns cimport is_missing
+from cartcore._contest cimport midpoint
+from cartcore._nodes cimport Entry, below, count_present, feature_at, list_of, mix
+
+
+cdef enum:  # salts; 0 and 1 make the children's seeds
+    FEATURES = 2
+    CUTS = 3
+
+
+cdef const int32_t* draw_features(
+    Worker* worker, const Problem* problem, const Node* node, Py_ssize_t* n_drawn
+) except NULL nogil:
+    """Up to max_features of those that vary in the node, ascending, in scratch memory."""
+    cdef Py_ssize_t i, pick, n = problem.n_features, found = 0
+    n_drawn[0] = n
+    if problem.max_features >= n:
+        return problem.all_features
+    cdef int32_t* deck = <int32_t*>take(&worker.scratch, n * sizeof(int32_t))
+    cdef uint8_t* drawn = <uint8_t*>take(&worker.scratch, n)
+    cdef uint64_t seed = mix(node.seed, FEATURES)
+    memcpy(deck, problem.all_features, n * sizeof(int32_t))
+    memset(drawn, 0, n)
+    for i in range(n):
+        pick = i + below(mix(seed, i), n - i)
+        drawn[deck[pick]] = varies(problem, node, deck[pick])
+        found += drawn[deck[pick]]
+        deck[pick] = deck[i]
+        if found == problem.max_features:
+            break
+    n_drawn[0] = found
+    found = 0
+    for i in range(n):
+        deck[found] = i
+        found += drawn[i]
+    return deck
+
+
+cdef inline bint varies(const Problem* problem, const Node* node, Py_ssize_t feature) noexcept nogil:
+    if node.lists != NULL:
+        return list_of(node, feature)[0].rank != list_of(node, feature)[node.n - 1].rank
+    cdef double value, first = feature_at(problem, node.targets, feature, node.rows[0])
+    cdef Py_ssize_t i
+    for i in range(1, node.n):
+        value = feature_at(problem, node.targets, feature, node.rows[i])
+        if value != first and not (is_missing(value) and is_missing(first)):
+            return True
+    return False
+
+
+cdef Py_ssize_t draw_cut(
+    const Problem* problem, const Node* node, Py_ssize_t feature, double* threshold
+) noexcept nogil:
+    """The cut of a feature's sorted list at a threshold drawn evenly from the node's range."""
+    cdef const Entry* entries = list_of(node, feature)
+    cdef Py_ssize_t half, cut = 0, n = count_present(entries, node.n)
+    cdef double low = feature_at(problem, node.targets, feature, entries[0].row)
+    cdef double high = feature_at(problem, node.targets, feature, entries[n - 1].row)
+    cdef double share = (mix(mix(node.seed, CUTS), feature) >> 11) / 9007199254740992.0  # 2**53
+    cdef double drawn = (1 - share) * low + share * high
+    if low == high:
+        drawn = INFINITY  # missing against present is the only cut
+    elif not low <= drawn < high:
+        drawn = midpoint(low, high)
+    if threshold != NULL:
+        threshold[0] = drawn
+    while n > 1:
+        half = n >> 1
+        cut += half * (feature_at(problem, node.targets, feature, entries[cut + half].row) <= drawn)
+        n -= half
+    return cut

@@ -1,0 +1,251 @@
+"""A node's rows as one sorted list per feature: sorted once, then partitioned down the subtree."""
+
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy
+
+from cartcore._arena cimport Arena, prefetch, take, take_doubles
+from cartcore._columns cimport read_values
+from cartcore._contest cimport merge_contests, midpoint, open_contest
+from cartcore._criteria cimport Search, open_search, share_table
+from cartcore._draws cimport draw_cut
+from cartcore._nodes cimport (
+    Buckets,
+    Entry,
+    count_present,
+    feature_at,
+    goes_left,
+    list_of,
+    missing_bucket,
+    origin_of,
+)
+from cartcore._sorting cimport sort_values
+from cartcore._splitter cimport search_features
+from cartcore._workers cimport share_out, spend
+
+
+cdef enum:
+    READ_BLOCK = 1024  # rows whose features are all read while they are in cache
+    CACHED_ROWS = 8192  # the targets of this many rows need no renumbering
+    PARTS_PER_THREAD = 8
+
+cdef struct Task:
+    const Problem* problem
+    const Node* node
+
+cdef struct SearchTask:
+    Search search
+    const double* shares
+    const int32_t* features
+    Py_ssize_t n_features
+
+
+cdef const Targets* gather_targets(
+    Worker* worker, const Problem* problem, const Targets* source, const int32_t* rows, Py_ssize_t n
+) except NULL nogil:
+    """These rows' targets, numbered from 0, in scratch memory."""
+    cdef Arena* arena = &worker.scratch
+    cdef Targets* targets = <Targets*>take(arena, sizeof(Targets))
+    cdef Py_ssize_t i, output, n_outputs = problem.n_outputs
+    cdef int32_t* integers
+    cdef double* reals
+    targets[0] = source[0]
+    targets.n = n
+    targets.coded = <int64_t*>take(arena, n * sizeof(int64_t))
+    targets.goes_right = <uint8_t*>take(arena, n)
+    if n == source.n:
+        return targets
+    if source.labels != NULL:
+        targets.labels = integers = <int32_t*>take(arena, n * n_outputs * sizeof(int32_t))
+        for output in range(n_outputs):
+            for i in range(n):
+                integers[i * n_outputs + output] = source.labels[rows[i] * n_outputs + output]
+    else:
+        targets.y = reals = take_doubles(arena, n * n_outputs)
+        for output in range(n_outputs):
+            for i in range(n):
+                reals[i * n_outputs + output] = source.y[rows[i] * n_outputs + output]
+    if source.weights != NULL:
+        targets.weights = reals = take_doubles(arena, n)
+        for i in range(n):
+            reals[i] = source.weights[rows[i]]
+    targets.origin = rows
+    if source.origin != NULL:
+        targets.origin = integers = <int32_t*>take(arena, n * sizeof(int32_t))
+        for i in range(n):
+            integers[i] = source.origin[rows[i]]
+    return targets
+
+
+cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
+    """Sort the node's rows if no ancestor did, and number them afresh when that keeps them in cache.
+
+    The scratch memory that this takes must last as long as the node's subtree grows.
+    """
+    cdef const Targets* old = node.targets
+    if node.lists != NULL and (old.n <= CACHED_ROWS or node.n < 256 or node.n * 16 > old.n):
+        return 0
+    cdef const int32_t* old_rows = node.rows
+    cdef Task task = Task(problem, node)
+    cdef Py_ssize_t i, feature
+    cdef Entry* entries
+    node.targets = gather_targets(worker, problem, old, old_rows, node.n)
+    if node.n < old.n:
+        node.rows = <int32_t*>take(&worker.scratch, node.n * sizeof(int32_t))
+        for i in range(node.n):
+            node.rows[i] = i
+    if node.lists == NULL:
+        node.list_stride = node.n + 7 & ~7 | 8  # an odd number of cache lines spreads the lists
+        node.lists = <Entry*>take(&worker.scratch, problem.n_features * node.list_stride * sizeof(Entry))
+        return share_out(worker, sort_lists, &task, problem.n_features, 8 * node.n * problem.n_features, 1)
+    for i in range(node.n):
+        old.coded[old_rows[i]] = i
+    for feature in range(problem.n_features):
+        entries = list_of(node, feature)
+        for i in range(node.n if entries[0].rank != entries[node.n - 1].rank else 0):
+            entries[i].row = old.coded[entries[i].row]
+    return 0
+
+
+cdef int sort_lists(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
+    cdef const Problem* problem = (<Task*>context).problem
+    cdef const Node* node = (<Task*>context).node
+    cdef Py_ssize_t feature, n, start = 0
+    cdef double* values
+    while start < node.n:
+        n = min(READ_BLOCK, node.n - start)
+        for feature in range(first, stop):
+            values = <double*>list_of(node, feature) + start
+            if problem.buckets != NULL and problem.buckets.lossless[feature]:
+                read_codes(problem.buckets, feature, node.targets, start, n, values)
+            else:
+                read_values(&problem.columns[feature], node.targets.origin, start, n, values)
+            spend(worker, n)
+        start += n
+    for feature in range(first, stop):
+        sort_values(worker, <double*>list_of(node, feature), node.n, list_of(node, feature))
+    return 0
+
+
+cdef void read_codes(
+    const Buckets* buckets, Py_ssize_t feature, const Targets* targets, Py_ssize_t start,
+    Py_ssize_t n, double* values,
+) noexcept nogil:
+    """Stand-ins for the values, which differ in one byte and so sort in one pass."""
+    cdef Py_ssize_t i, code, missing = missing_bucket(buckets, feature)
+    for i in range(n):
+        code = buckets.codes[origin_of(targets, start + i) * buckets.row_stride + feature]
+        values[i] = NAN if code == missing else 256.0 + code
+
+
+cdef int search_lists(
+    Worker* worker, Contest* contest, const Problem* problem, const Node* node,
+    const int32_t* features, Py_ssize_t n_features,
+) except -1 nogil:
+    cdef SearchTask task
+    open_search(&task.search, worker, contest, problem, node, node.targets, node.rows, node.n)
+    task.shares = share_table(&task.search, 0, node.n)
+    task.features, task.n_features = features, n_features
+    return share_out(worker, search_some, &task, n_features, node.n * n_features, PARTS_PER_THREAD)
+
+
+cdef int search_some(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
+    cdef const SearchTask* task = <SearchTask*>context
+    if stop - first == task.n_features:
+        return search_features(&task.search, task.shares, task.features, task.n_features)
+    cdef Arena mark = worker.scratch
+    cdef Search search = task.search
+    cdef Contest contest
+    open_contest(&contest, &worker.scratch, search.node.loss, True)
+    search.worker, search.contest = worker, &contest
+    search_features(&search, task.shares, task.features + first, stop - first)
+    merge_contests(task.search.contest, &contest)
+    worker.scratch = mark
+    return 0
+
+
+cdef double threshold_in_list(
+    const Problem* problem, const Node* node, Py_ssize_t feature, Py_ssize_t position
+) noexcept nogil:
+    """The threshold that sends the first `position` rows of a feature's list left."""
+    cdef const Entry* entries = list_of(node, feature)
+    cdef double threshold = INFINITY
+    if problem.random_cuts:
+        draw_cut(problem, node, feature, &threshold)
+    elif position < count_present(entries, node.n):
+        threshold = midpoint(
+            feature_at(problem, node.targets, feature, entries[position - 1].row),
+            feature_at(problem, node.targets, feature, entries[position].row),
+        )
+    return threshold
+
+
+cdef Py_ssize_t partition_listed_rows(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
+    """Mark each row's side of the recorded split, put the left rows first, and count those."""
+    cdef Py_ssize_t i, feature = node.record.feature, n = node.n
+    cdef const Entry* entries = list_of(node, feature)
+    cdef uint8_t* goes_right = node.targets.goes_right
+    cdef Py_ssize_t n_present = count_present(entries, n)
+    cdef bint right = False
+    if node.record.levels == NULL:
+        for i in range(n_present):
+            goes_right[entries[i].row] = i >= node.cut
+    else:
+        for i in range(n_present):
+            if i == 0 or entries[i].rank != entries[i - 1].rank:
+                right = not goes_left(
+                    node.record, feature_at(problem, node.targets, feature, entries[i].row)
+                )
+            goes_right[entries[i].row] = right
+    for i in range(n_present, n):
+        goes_right[entries[i].row] = not node.record.missing_left
+
+    cdef Arena mark = worker.scratch
+    cdef Py_ssize_t n_left = partition(node.rows, n, goes_right, <int32_t*>take(&worker.scratch, 4 * n))
+    worker.scratch = mark
+    return n_left
+
+
+cdef int partition_lists(Worker* worker, const Problem* problem, const Node* node) except -1 nogil:
+    cdef Task task = Task(problem, node)
+    return share_out(
+        worker, partition_some, &task, problem.n_features, node.n * problem.n_features, PARTS_PER_THREAD
+    )
+
+
+cdef int partition_some(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
+    """A constant list is left alone: any part of it looks constant too, so it is never read."""
+    cdef const Node* node = (<Task*>context).node
+    cdef Arena mark = worker.scratch
+    cdef Py_ssize_t feature, n = node.n
+    cdef Entry* spare = <Entry*>take(&worker.scratch, n * sizeof(Entry))
+    cdef Entry* entries
+    for feature in range(first, stop):
+        entries = list_of(node, feature)
+        if entries[0].rank != entries[n - 1].rank:
+            partition(entries, n, node.targets.goes_right, spare)
+            spend(worker, n)
+    worker.scratch = mark
+    return 0
+
+
+ctypedef fused Item:
+    int32_t
+    Entry
+
+
+cdef inline Py_ssize_t partition(
+    Item* items, Py_ssize_t n, const uint8_t* goes_right, Item* spare
+) noexcept nogil:
+    """Stable, and without branches: write each item to both sides, and advance one of them."""
+    cdef Py_ssize_t i, n_right = 0
+    cdef Item item
+    for i in range(n):
+        item = items[i]
+        items[i - n_right] = spare[n_right] = item
+        if Item is Entry:
+            n_right += goes_right[item.row]
+        else:
+            n_right += goes_right[item]
+    memcpy(items + n - n_right, spare, n_right * sizeof(Item))
+    return n - n_right

@@ -1,0 +1,49 @@
+from libc.stdint cimport int32_t
+
+from cartcore._nodes cimport Node, Problem, Targets
+from cartcore._sums cimport LINEAR, ROWS, SQUARED, WEIGHT, add_row, weight_of
+from cartcore._workers cimport Worker
+
+
+cdef enum:
+    BLOCK = 256  # rows in one plain sum
+
+
+cdef int summarize(Worker* worker, const Problem* problem, Node* node) except -1 nogil
+cdef double in_root_units(const Problem* problem, const Node* node, double loss) noexcept nogil
+cdef double as_impurity(const Problem* problem, double scale, double loss, double weight) noexcept nogil
+
+
+cdef inline void add_rows(
+    const Problem* problem, const Node* node, const Targets* targets, const int32_t* rows,
+    Py_ssize_t step, Py_ssize_t n, double* sums,
+) noexcept nogil:
+    """Add rows[0], rows[step], ... to the sums. The common cases keep them in registers."""
+    cdef Py_ssize_t i, ones = 0
+    cdef double r, w, weight = 0, linear = 0, squared = 0
+    if problem.width != 4 or problem.n_outputs != 1:
+        for i in range(n):
+            add_row(problem, node, targets, rows[i * step], sums)
+        return
+    if targets.labels == NULL:
+        for i in range(n):
+            w = weight_of(node, targets, rows[i * step])
+            r = targets.y[rows[i * step]] * node.scale - node.centre[0]
+            weight += w
+            linear += w * r
+            squared += w * r * r
+    elif targets.weights == NULL:
+        for i in range(n):
+            ones += targets.labels[rows[i * step]]
+        weight, squared, linear = n, n - ones, ones  # the two classes share these slots
+    else:
+        for i in range(n):
+            w = weight_of(node, targets, rows[i * step])
+            r = w * targets.labels[rows[i * step]]
+            linear += r
+            squared += w - r
+        weight = linear + squared
+    sums[ROWS] += n
+    sums[WEIGHT] += weight
+    sums[SQUARED] += squared
+    sums[LINEAR] += linear

@@ -1,0 +1,166 @@
+"""What a node's rows amount to: their frame, sums, loss, purity and value."""
+
+from libc.math cimport INFINITY, fabs, ilogb, ldexp
+
+from cartcore._arena cimport Arena, take_doubles
+from cartcore._median cimport centre_on_medians
+from cartcore._nodes cimport MEDIAN, POISSON, SQUARES, value_of
+from cartcore._sums cimport clear, cost, deviance, fold, has_classes, add_exactly, shift, squares_cost
+from cartcore._workers cimport spend
+
+
+cdef enum:
+    MAX_REFRAMINGS = 48  # each gains 53 bits; one is rare, and three take weights like 1e-30
+
+
+cdef int summarize(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
+    """Fill in the node and its record, starting from the scales that it inherited."""
+    cdef Py_ssize_t output, _attempt
+    for output in range(problem.n_outputs):
+        node.centre[output] = 0 if has_classes(problem) else (
+            node.targets.y[node.rows[0] * problem.n_outputs + output] * node.scale
+        )
+    for _attempt in range(MAX_REFRAMINGS):
+        if reframe(problem, node, tally(worker, problem, node)):
+            break
+    if has_classes(problem):
+        describe_classes(problem, node)
+    else:
+        describe_numbers(worker, problem, node)
+    node.record.n_rows = node.n
+    node.record.weight = node.sums[WEIGHT] / node.weight_scale
+    node.record.impurity = as_impurity(problem, node.scale, node.loss, node.sums[WEIGHT])
+    return 0
+
+
+cdef double tally(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
+    """Sum the rows in the node's frame, find the range of y, and return the greatest weight."""
+    cdef Arena mark = worker.scratch
+    cdef const Targets* targets = node.targets
+    cdef double* block = node.sums
+    cdef double* carry = NULL
+    cdef double y, low, high, heaviest = targets.weights == NULL
+    cdef Py_ssize_t i, output, start = 0, stop
+    clear(problem, node.sums)
+    if node.n > BLOCK:
+        block = take_doubles(&worker.scratch, 2 * problem.width)
+        carry = block + problem.width
+        clear(problem, block)
+        clear(problem, carry)
+    for output in range(problem.n_outputs):
+        node.low[output], node.high[output] = INFINITY, -INFINITY
+    while start < node.n:
+        stop = min(start + BLOCK, node.n)
+        add_rows(problem, node, targets, node.rows + start, 1, stop - start, block)
+        if carry != NULL:
+            fold(problem, node.sums, carry, block)
+        for output in range(0 if targets.y == NULL else problem.n_outputs):
+            low, high = node.low[output], node.high[output]
+            for i in range(start, stop):
+                y = targets.y[node.rows[i] * problem.n_outputs + output]
+                low, high = min(low, y), max(high, y)
+            node.low[output], node.high[output] = low, high
+        if targets.weights != NULL:
+            for i in range(start, stop):
+                heaviest = max(heaviest, targets.weights[node.rows[i]])
+        spend(worker, stop - start)
+        start = stop
+    worker.scratch = mark
+    return heaviest
+
+
+cdef inline bint rescale(double* scale, double largest) noexcept nogil:
+    """If `largest` is far from 1 when scaled, so that products might leave the range, mend that."""
+    if largest == 0 or 1e-30 < largest * scale[0] < 1e30:
+        return False
+    scale[0] = ldexp(1, min(1020, max(-1020, -ilogb(largest))))
+    return True
+
+
+cdef bint reframe(const Problem* problem, Node* node, double heaviest) noexcept nogil:
+    """Centre the frame on the mean. Return False if the sums were too imprecise to keep."""
+    cdef bint rescaled = rescale(&node.weight_scale, heaviest)
+    cdef double mean, largest = 0, squared = node.sums[SQUARED]
+    cdef Py_ssize_t output
+    if has_classes(problem):
+        return not rescaled
+    node.pure = True
+    for output in range(problem.n_outputs):
+        largest = max(largest, fabs(node.low[output]), fabs(node.high[output]))
+        node.pure &= node.low[output] == node.high[output]
+    if rescale(&node.scale, largest) or rescaled:
+        for output in range(problem.n_outputs):
+            node.centre[output] = node.low[output] * node.scale
+        return False
+    for output in range(problem.n_outputs):
+        mean = node.centre[output] + node.sums[LINEAR + output] / node.sums[WEIGHT]
+        shift(node.sums, output, mean - node.centre[output])
+        node.centre[output] = mean
+    return squared <= 16 * node.sums[SQUARED]
+
+
+cdef void describe_classes(const Problem* problem, Node* node) noexcept nogil:
+    cdef double* value = value_of(node.record)
+    cdef Py_ssize_t output, k, first, n_classes, n_present = 0
+    cdef double total
+    for output in range(problem.n_outputs):
+        first = problem.class_start[output]
+        n_classes = problem.class_start[output + 1] - first
+        total = 0
+        for k in range(n_classes):
+            total += node.sums[first + k]
+            n_present += node.sums[first + k] > 0
+        for k in range(problem.values_per_output):
+            value[k] = node.sums[first + k] / total if k < n_classes else 0
+        value += problem.values_per_output
+    node.pure = n_present == problem.n_outputs
+    node.loss = 0 if node.pure else cost(problem, node, node.sums)
+
+
+cdef int describe_numbers(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
+    cdef double* value = value_of(node.record)
+    cdef Py_ssize_t output
+    if node.pure:
+        node.loss = 0
+    elif problem.family == MEDIAN:
+        node.loss = centre_on_medians(worker, problem, node)
+    elif problem.family == POISSON:
+        node.loss = deviance_from_centre(problem, node) + cost(problem, node, node.sums)
+    else:
+        node.loss = node.sums[SQUARED] + squares_cost(node.sums, problem.n_outputs)
+    node.loss = max(node.loss, 0.0)
+    for output in range(problem.n_outputs):
+        value[output] = min(max(node.centre[output] / node.scale, node.low[output]), node.high[output])
+    return 0
+
+
+cdef double deviance_from_centre(const Problem* problem, const Node* node) noexcept nogil:
+    cdef double r, total = 0, carry = 0
+    cdef Py_ssize_t i, row, output
+    for output in range(problem.n_outputs):
+        for i in range(node.n if node.centre[output] > 0 else 0):
+            row = node.rows[i]
+            r = node.targets.y[row * problem.n_outputs + output] * node.scale - node.centre[output]
+            add_exactly(
+                &total, &carry, weight_of(node, node.targets, row) * deviance(r, node.centre[output])
+            )
+    return total
+
+
+cdef double as_impurity(const Problem* problem, double scale, double loss, double weight) noexcept nogil:
+    """A loss per unit of weight and per output, in the caller's units."""
+    cdef double impurity = loss / (weight * problem.n_outputs)
+    if scale == 1:
+        return impurity
+    return impurity / scale / scale if problem.family == SQUARES else impurity / scale
+
+
+cdef double in_root_units(const Problem* problem, const Node* node, double loss) noexcept nogil:
+    """A loss in the node's frame, as it would be in the root's."""
+    if node.scale == problem.root_scale and node.weight_scale == problem.root_weight_scale:
+        return loss
+    return ldexp(
+        loss,
+        ilogb(problem.root_weight_scale) - ilogb(node.weight_scale)
+        + (ilogb(problem.root_scale) - ilogb(node.scale)) * (2 if problem.family == SQUARES else 1),
+    )

@@ -1,0 +1,136 @@
+"""Both sides of every cut of a run, for criteria whose sums are floats.
+
+The right side's sums as the total less the left's would lose a light side beside a heavy one.
+So one sweep grows the left side from the front, and another the right side from the back.
+"""
+
+from libc.math cimport INFINITY
+
+from cartcore._arena cimport Arena, take, take_doubles
+from cartcore._criteria cimport SWEPT_MEAN, SWEPT_MEDIAN
+from cartcore._median cimport sweep_medians
+from cartcore._nodes cimport Entry, Node, Problem, Targets
+from cartcore._summary cimport BLOCK, add_rows
+from cartcore._sums cimport (
+    CLASSES,
+    LINEAR,
+    WEIGHT,
+    Side,
+    add_exactly,
+    add_row,
+    assign,
+    clear,
+    fold,
+    side_of,
+    weight_of,
+)
+from cartcore._workers cimport spend
+
+
+# Rows that join one side in turn; sides[i * step] describes it once entries[i * step] has.
+cdef struct Sweep:
+    const Entry* entries
+    Side* sides
+    Py_ssize_t step
+    Py_ssize_t first  # no description is needed before this row
+    Py_ssize_t n
+    const double* outside  # the sums that the side starts with, or NULL
+
+
+cdef int sweep(const Search* search, const Run* run, Swept* swept) except -1 nogil:
+    """Fill in `swept` for the run's cuts, in scratch memory."""
+    cdef Py_ssize_t n_cuts = run.n - 1
+    cdef Side* left = <Side*>take(&search.worker.scratch, 2 * n_cuts * sizeof(Side))
+    cdef Side* right = left + n_cuts
+    swept[0] = Swept(left, right, search.cost)
+    grow_side(search, Sweep(run.entries, left, 1, run.first, run.stop, run.before))
+    grow_side(
+        search,
+        Sweep(
+            run.entries + n_cuts, right + n_cuts - 1, -1, n_cuts - run.stop, n_cuts - run.first,
+            run.after,
+        ),
+    )
+    return 0
+
+
+cdef inline int grow_side(const Search* search, Sweep sweep) except -1 nogil:
+    if search.form == SWEPT_MEAN:
+        sweep_means(search, sweep)
+    elif search.form == SWEPT_MEDIAN:
+        sweep_medians(
+            search.worker, search.problem, search.node, search.rankings, sweep.entries, sweep.step,
+            sweep.n, sweep.sides,
+        )
+    else:
+        sweep_sums(search, sweep)
+    return 0
+
+
+cdef inline void sweep_means(const Search* search, Sweep sweep) noexcept nogil:
+    """One target, or Gini for two classes, which is twice the squared error of the label."""
+    cdef Node node = search.node[0]
+    cdef Targets targets = search.targets[0]
+    cdef double[2] by_label
+    cdef double w, r, weight, total, block_weight, block_total, offset
+    cdef double past_weight = 0, past_total = 0, weight_carry = 0, total_carry = 0
+    cdef double factor = -1, centre = node.centre[0], mean = search.mean
+    cdef Py_ssize_t i, row, start = 0
+    if sweep.outside != NULL:
+        past_weight = sweep.outside[WEIGHT]
+        past_total = sweep.outside[LINEAR] - mean * past_weight
+    if targets.labels != NULL:
+        factor, by_label[0], by_label[1] = -2, -mean, node.sums[CLASSES] / node.sums[WEIGHT]
+        if sweep.outside != NULL:
+            past_total = sweep.outside[CLASSES] * by_label[0] + sweep.outside[CLASSES + 1] * by_label[1]
+    while start < sweep.n:
+        block_weight = block_total = 0
+        for i in range(start, min(start + BLOCK, sweep.n)):
+            row = sweep.entries[i * sweep.step].row
+            w = weight_of(&node, &targets, row)
+            if targets.labels != NULL:
+                r = by_label[targets.labels[row]]
+            else:
+                r = targets.y[row] * node.scale - centre - mean
+            block_weight += w
+            block_total += w * r
+            weight, total = past_weight + block_weight, past_total + block_total
+            offset = total / weight
+            sweep.sides[i * sweep.step] = Side(factor * total * offset, weight, mean + offset)
+        add_exactly(&past_weight, &weight_carry, block_weight)
+        add_exactly(&past_total, &total_carry, block_total)
+        start += BLOCK
+
+
+cdef int sweep_sums(const Search* search, Sweep sweep) except -1 nogil:
+    """Any criterion with additive sums."""
+    cdef const Problem* problem = search.problem
+    cdef Arena mark = search.worker.scratch
+    cdef double* running = take_doubles(&search.worker.scratch, 4 * problem.width)
+    cdef double* past = running + problem.width
+    cdef double* carry = past + problem.width
+    cdef double* block = carry + problem.width
+    cdef const Entry* entry = sweep.entries
+    cdef Py_ssize_t i
+    assign(problem, running, sweep.outside)
+    if sweep.n > BLOCK:
+        assign(problem, past, sweep.outside)
+        clear(problem, carry)
+        clear(problem, block)
+    for i in range(sweep.n):
+        if i and i % BLOCK == 0:  # shed the running sums' drift
+            add_rows(
+                problem, search.node, search.targets, &entry[-BLOCK * sweep.step].row,
+                2 * sweep.step, BLOCK, block,
+            )
+            fold(problem, past, carry, block)
+            assign(problem, running, past)
+            spend(search.worker, BLOCK * problem.width)
+        add_row(problem, search.node, search.targets, entry.row, running)
+        if i >= sweep.first and entry.rank != entry[sweep.step].rank:
+            sweep.sides[i * sweep.step] = side_of(problem, search.node, running)
+        else:
+            sweep.sides[i * sweep.step].cost = INFINITY
+        entry += sweep.step
+    search.worker.scratch = mark
+    return 0

@@ -1,0 +1,339 @@
+"""A node's sums per bucket, for every feature: the one pass over its rows that the screen needs.
+
+Unweighted classes are counted in integers, class by class. Everything else is a vector of sums per
+bucket, in the node's frame.
+"""
+
+from libc.math cimport copysign, fabs, sqrt
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memset
+
+from cartcore._arena cimport Arena, borrow, prefetch, take
+from cartcore._nodes cimport Buckets, is_bucketed
+from cartcore._sums cimport (
+    CLASSES,
+    LINEAR,
+    ROWS,
+    SQUARED,
+    WEIGHT,
+    add_row,
+    assign,
+    has_classes,
+    shift,
+)
+from cartcore._workers cimport share_out, spend
+
+
+cdef enum:
+    STAGE = 1024  # rows made ready at once, then added to four features at a time
+    GROUP = 64  # features per pass over the rows: one cache line of codes
+    PACKED_ROWS = 1 << 14  # rows between flushes of integer cells
+    FLOAT_ROWS = 1 << 11  # and of floats, which drift
+    SQUARE_BITS = 48
+
+cdef struct Count:
+    Py_ssize_t offset  # of the row's class in the table
+
+# One target without weights, in fixed point: half the bytes of four doubles, and no drift.
+cdef struct Packed:
+    uint64_t linear
+    uint64_t rows_and_squared
+
+cdef struct Four:
+    double[4] sums
+
+ctypedef fused Term:
+    Count
+    Packed
+    Four
+
+cdef struct Task:
+    const Problem* problem
+    const Node* node
+    const int32_t* features
+    double unit  # fixed-point steps per 1 of r
+
+# The features of one pass: where their codes start, and where their cells do.
+cdef struct Group:
+    Py_ssize_t n
+    const int32_t* features
+    const uint8_t* codes[GROUP]
+    char* cells[GROUP]
+
+
+cdef inline bint is_counted(const Problem* problem) noexcept nogil:
+    return has_classes(problem) and problem.targets.weights == NULL
+
+
+cdef inline bint is_packed(const Problem* problem) noexcept nogil:
+    return not has_classes(problem) and problem.targets.weights == NULL and problem.width == 4
+
+
+cdef inline Py_ssize_t class_stride(const Problem* problem) noexcept nogil:
+    return problem.buckets.start[problem.n_features] + 15 & ~15 | 16  # an odd number of cache lines
+
+
+cdef inline Py_ssize_t count_buckets(const Buckets* buckets, Py_ssize_t feature) noexcept nogil:
+    return buckets.start[feature + 1] - buckets.start[feature]
+
+
+cdef size_t table_size(const Problem* problem) noexcept nogil:
+    if is_counted(problem):
+        return sizeof(Table) + class_stride(problem) * (problem.width - CLASSES) * sizeof(int32_t)
+    return sizeof(Table) + problem.buckets.start[problem.n_features] * problem.width * sizeof(double)
+
+
+cdef int fill_table(
+    Worker* worker, const Problem* problem, Node* node, const int32_t* features, Py_ssize_t n_features
+) except -1 nogil:
+    """Give the node a table in which these features are summed."""
+    cdef Task task = Task(problem, node, features, 0)
+    cdef double reach, squares
+    node.table = <Table*>borrow(&worker.tables, &worker.kept)
+    memset(node.table, 0, table_size(problem))
+    node.table.magnitude = node.loss
+    if is_packed(problem) and not node.pure:
+        reach = max(node.high[0] * node.scale - node.centre[0], node.centre[0] - node.low[0] * node.scale)
+        squares = min(node.sums[SQUARED], PACKED_ROWS * reach * reach)  # between two flushes
+        task.unit = 4611686018427387904.0 / sqrt(min(node.n, PACKED_ROWS) * squares)  # 2**62
+        node.table.quantum = squares / (1LL << SQUARE_BITS - 1)
+    return share_out(worker, fill_some, &task, n_features, node.n * n_features, 1)
+
+
+cdef int fill_some(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
+    cdef const Task* task = <Task*>context
+    cdef Group group
+    cdef Py_ssize_t j
+    while first < stop:
+        group.n, group.features = min(GROUP, stop - first), task.features + first
+        for j in range(group.n):
+            group.codes[j] = task.problem.buckets.codes + group.features[j]
+        if is_counted(task.problem):
+            count_classes(worker, task, &group)
+        else:
+            sum_in_blocks(worker, task, &group)
+        first += group.n
+    return 0
+
+
+cdef inline void add(char* cells, Py_ssize_t code, Term term) noexcept nogil:
+    cdef Term* cell = <Term*>cells + code
+    cdef int k
+    if Term is Count:
+        (<int32_t*>cells)[term.offset + code] += 1
+    elif Term is Packed:
+        cell[0] = Packed(cell.linear + term.linear, cell.rows_and_squared + term.rows_and_squared)
+    else:
+        for k in range(4):
+            cell.sums[k] += term.sums[k]
+
+
+cdef void add_terms(
+    const Group* group, const Py_ssize_t* offsets, const Term* terms, Py_ssize_t n
+) noexcept nogil:
+    """The hot loop. Four features at a time overlap their updates, and their cells stay in L1."""
+    cdef const uint8_t* codes[4]
+    cdef char* cells[4]
+    cdef Py_ssize_t i, k, at, j = 0
+    cdef Term term
+    while j + 4 <= group.n:
+        for k in range(4):
+            codes[k], cells[k] = group.codes[j + k], group.cells[j + k]
+        for i in range(n):
+            at, term = offsets[i], terms[i]
+            for k in range(4):
+                add(cells[k], codes[k][at], term)
+        j += 4
+    while j < group.n:
+        codes[0], cells[0] = group.codes[j], group.cells[j]
+        for i in range(n):
+            add(cells[0], codes[0][offsets[i]], terms[i])
+        j += 1
+
+
+cdef inline void locate_rows(
+    const Task* task, const Group* group, const int32_t* rows, Py_ssize_t n, Py_ssize_t* offsets
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        offsets[i] = rows[i] * task.problem.buckets.row_stride
+        prefetch(group.codes[0] + offsets[i])
+        prefetch(group.codes[group.n - 1] + offsets[i])
+
+
+cdef int count_classes(Worker* worker, const Task* task, Group* group) except -1 nogil:
+    cdef const Problem* problem = task.problem
+    cdef const int32_t* rows = task.node.rows
+    cdef const int32_t* labels = problem.targets.labels
+    cdef Py_ssize_t[STAGE] offsets
+    cdef Count[STAGE] terms
+    cdef Py_ssize_t i, j, n, output, first, left = task.node.n, stride = class_stride(problem)
+    for j in range(group.n):
+        group.cells[j] = <char*>(<int32_t*>(task.node.table + 1) + problem.buckets.start[group.features[j]])
+    while left:
+        n = min(STAGE, left)
+        locate_rows(task, group, rows, n, offsets)
+        for output in range(problem.n_outputs):
+            first = problem.class_start[output] - CLASSES
+            for i in range(n):
+                terms[i].offset = (first + labels[rows[i] * problem.n_outputs + output]) * stride
+            add_terms(group, offsets, <Count*>terms, n)
+        spend(worker, n * group.n)
+        rows += n
+        left -= n
+    return 0
+
+
+cdef int sum_in_blocks(Worker* worker, const Task* task, Group* group) except -1 nogil:
+    """Sum blocks of rows in cells of their own, and flush each block into the table."""
+    cdef const Problem* problem = task.problem
+    cdef Arena mark = worker.scratch
+    cdef bint packed = is_packed(problem)
+    cdef size_t cell_size = sizeof(Packed) if packed else problem.width * sizeof(double)
+    cdef Py_ssize_t block = PACKED_ROWS if packed else FLOAT_ROWS * min(8, problem.width // 4 or 1)
+    cdef Py_ssize_t j, n, size = 0, start = 0, stop
+    for j in range(group.n):
+        size += count_buckets(problem.buckets, group.features[j]) * cell_size
+    group.cells[0] = <char*>take(&worker.scratch, size)
+    for j in range(1, group.n):
+        group.cells[j] = group.cells[j - 1] + count_buckets(problem.buckets, group.features[j - 1]) * cell_size
+    while start < task.node.n:
+        memset(group.cells[0], 0, size)
+        stop = min(start + block, task.node.n)
+        while start < stop:
+            n = min(STAGE, stop - start)
+            if packed:
+                add_packed(task, group, task.node.rows + start, n)
+            else:
+                add_floats(task, group, task.node.rows + start, n)
+            spend(worker, n * group.n)
+            start += n
+        for j in range(group.n):
+            flush(task, group.features[j], group.cells[j])
+    worker.scratch = mark
+    return 0
+
+
+cdef void add_packed(const Task* task, const Group* group, const int32_t* rows, Py_ssize_t n) noexcept nogil:
+    cdef const Node* node = task.node
+    cdef const double* y = task.problem.targets.y
+    cdef Py_ssize_t[STAGE] offsets
+    cdef Packed[STAGE] terms
+    cdef double r, steps_per_square = 0 if node.pure else 1 / node.table.quantum
+    cdef Py_ssize_t i
+    locate_rows(task, group, rows, n, offsets)
+    for i in range(n):
+        r = y[rows[i]] * node.scale - node.centre[0]
+        terms[i].linear = <int64_t>(r * task.unit + copysign(0.5, r))
+        terms[i].rows_and_squared = (1LL << SQUARE_BITS) + <int64_t>(r * r * steps_per_square) + 1
+    add_terms(group, offsets, <Packed*>terms, n)
+
+
+cdef void add_floats(const Task* task, const Group* group, const int32_t* rows, Py_ssize_t n) noexcept nogil:
+    cdef const Problem* problem = task.problem
+    cdef Py_ssize_t[STAGE] offsets
+    cdef Four[STAGE] terms
+    cdef Py_ssize_t i, j
+    locate_rows(task, group, rows, n, offsets)
+    if problem.width == 4:
+        memset(terms, 0, n * sizeof(Four))
+        for i in range(n):
+            add_row(problem, task.node, &problem.targets, rows[i], terms[i].sums)
+        add_terms(group, offsets, <Four*>terms, n)
+        return
+    for j in range(group.n):
+        for i in range(n):
+            add_row(
+                problem, task.node, &problem.targets, rows[i],
+                <double*>group.cells[j] + group.codes[j][offsets[i]] * problem.width,
+            )
+
+
+cdef void flush(const Task* task, Py_ssize_t feature, const char* cells) noexcept nogil:
+    cdef const Problem* problem = task.problem
+    cdef double* sums = <double*>(task.node.table + 1) + problem.buckets.start[feature] * problem.width
+    cdef Py_ssize_t i, n = count_buckets(problem.buckets, feature)
+    cdef double rows, quantum = task.node.table.quantum, step = 1 / task.unit if task.unit else 0
+    cdef Packed cell
+    if not is_packed(problem):
+        for i in range(n * problem.width):
+            sums[i] += (<const double*>cells)[i]
+        return
+    for i in range(n):
+        cell = (<const Packed*>cells)[i]
+        rows = <int64_t>(cell.rows_and_squared >> SQUARE_BITS)
+        sums[ROWS] += rows
+        sums[WEIGHT] += rows
+        sums[SQUARED] += <int64_t>(cell.rows_and_squared & (1LL << SQUARE_BITS) - 1) * quantum
+        sums[LINEAR] += <int64_t>cell.linear * step
+        sums += 4
+
+
+cdef bint can_subtract(
+    const Problem* problem, const Node* parent, const Node* small, const Node* large
+) noexcept nogil:
+    """Whether the parent's table less the small child's would be precise for the large child."""
+    if problem.targets.weights != NULL or problem.max_features < problem.n_features:
+        return False
+    return is_counted(problem) or (
+        parent.scale == small.scale == large.scale and parent.table.magnitude <= 16 * large.loss
+    )
+
+
+cdef void subtract_table(
+    const Problem* problem, Node* parent, const Node* small, Node* large
+) noexcept nogil:
+    """Turn the parent's table into the large child's."""
+    cdef int32_t* counts = <int32_t*>(parent.table + 1)
+    cdef double* sums = <double*>(parent.table + 1)
+    cdef const double* taken = <double*>(small.table + 1)
+    cdef Py_ssize_t i, _bucket, output, width = problem.width
+    cdef double to_parent, to_large, linear, rounding = small.table.quantum
+    large.table, parent.table = parent.table, NULL
+    if is_counted(problem):
+        for i in range(class_stride(problem) * (width - CLASSES)):
+            counts[i] -= (<const int32_t*>taken)[i]
+        return
+    for output in range(problem.n_outputs):
+        sums, taken = <double*>(large.table + 1), <double*>(small.table + 1)
+        to_parent = parent.centre[output] - small.centre[output]
+        to_large = large.centre[output] - parent.centre[output]
+        for _bucket in range(problem.buckets.start[problem.n_features]):
+            if output == 0:  # the squares must stay rounded up
+                sums[ROWS] = sums[WEIGHT] = sums[ROWS] - taken[ROWS]
+                sums[SQUARED] -= taken[SQUARED] - rounding * taken[ROWS]
+            linear = taken[LINEAR + output] - to_parent * taken[WEIGHT]
+            sums[SQUARED] += to_parent * (taken[LINEAR + output] + linear)
+            sums[LINEAR + output] -= linear
+            shift(sums, output, to_large)
+            sums += width
+            taken += width
+
+
+cdef Py_ssize_t load_buckets(
+    const Problem* problem, const Table* table, Py_ssize_t feature, double* sums, int32_t* buckets
+) noexcept nogil:
+    """List the feature's buckets that hold rows, with their sums. Both need room for one more."""
+    cdef Py_ssize_t bucket, k, n = 0, width = problem.width, stride = class_stride(problem)
+    cdef Py_ssize_t first = problem.buckets.start[feature]
+    cdef const int32_t* counts = <const int32_t*>(table + 1) + first
+    cdef const double* cells = <const double*>(table + 1) + first * width
+    cdef bint counted = is_counted(problem)
+    cdef int32_t count, total
+    for bucket in range(count_buckets(problem.buckets, feature)):
+        if not counted:
+            assign(problem, sums, cells + bucket * width)
+            total = cells[bucket * width + ROWS] > 0
+        elif width == 4 and problem.n_outputs == 1:
+            total = counts[bucket] + counts[stride + bucket]
+            sums[0], sums[1], sums[2], sums[3] = total, total, counts[bucket], counts[stride + bucket]
+        else:
+            total = 0
+            for k in range(width - CLASSES):
+                sums[CLASSES + k] = count = counts[k * stride + bucket]
+                total += count if CLASSES + k < problem.class_start[1] else 0
+            sums[ROWS] = sums[WEIGHT] = total
+        buckets[n] = bucket
+        n += total > 0
+        sums += width * (total > 0)
+    return n

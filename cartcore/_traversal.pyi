@@ -1,0 +1,11 @@
+from typing import Any
+
+import numpy as np
+
+from cartcore.problem import Features
+
+class Router:
+    def __init__(self, tree: Any) -> None: ...
+    def route(self, X: Features, leaves: np.ndarray, start: int, stop: int) -> None: ...
+
+def node_depths(children_right: np.ndarray, depths: np.ndarray) -> None: ...

@@ -1,0 +1,11 @@
+from collections.abc import Callable
+
+from cartcore.threads import Team
+
+class Crew:
+    def __init__(
+        self,
+        team: Team | None = None,
+        on_pulse: Callable[[int], None] | None = None,
+        min_shared_effort: int = 0,
+    ) -> None: ...

@@ -1,0 +1,33 @@
+project('cartcore', 'c', 'cython',
+        meson_version: '>=1.3',
+        default_options: ['buildtype=release', 'c_std=gnu11'])
+
+py = import('python').find_installation(pure: false)
+checked = get_option('checked')
+
+# No fused multiply-add: a tree must not depend on the instruction set.
+c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-strict-aliasing',
+          '-DCARTCORE_CHECKED=@0@'.format(checked.to_int())]
+link_args = []
+if checked
+  link_args += ['-fsanitize=address,undefined', '-fno-sanitize-recover=all']
+  c_args += link_args + ['-O1', '-g', '-UNDEBUG']
+endif
+bounds = checked ? 'True' : 'False'
+cython_args = ['-X', 'boundscheck=@0@,initializedcheck=@0@'.format(bounds),
+               '-X', 'wraparound=False,cdivision=True,auto_pickle=False']
+
+kernels = [
+  '_arena', '_bounds', '_buckets', '_categories', '_columns', '_criteria', '_draws', '_engine',
+  '_flatten', '_growth', '_levels', '_lists', '_median', '_pruning', '_screen', '_sorting',
+  '_splitter', '_summary', '_sweeps', '_tables', '_traversal', '_workers',
+]
+foreach kernel : kernels
+  py.extension_module(kernel, 'cartcore' / kernel + '.pyx',
+                      c_args: c_args, link_args: link_args, cython_args: cython_args,
+                      subdir: 'cartcore', install: true)
+endforeach
+
+install_subdir('cartcore', install_dir: py.get_install_dir(), install_tag: 'python-runtime',
+               exclude_directories: ['__pycache__', 'cli/__pycache__', 'estimators/__pycache__',
+                                     'export/__pycache__', 'inputs/__pycache__'])
