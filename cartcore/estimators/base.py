@@ -125,7 +125,8 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         random_cuts = self.splitter == "random"
         is_random = random_cuts or n_tried < n_features
         rules = Rules(
-            self.criterion,
+            # scikit-learn's older name: Friedman's score ranks the splits alike.
+            "squared_error" if self.criterion == "friedman_mse" else self.criterion,
             self.max_depth and int(self.max_depth),
             parameters.resolve_rows(self.min_samples_split, data, 2),
             parameters.resolve_rows(self.min_samples_leaf, data, 1),

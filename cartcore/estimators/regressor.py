@@ -63,7 +63,7 @@ class DecisionTreeRegressor(BaseRegressor):
     splitter: str = "best"
     monotonic_cst: Any = None
 
-    _requirements = REQUIREMENTS | {"criterion": one_of(*REGRESSION_CRITERIA)}
+    _requirements = REQUIREMENTS | {"criterion": one_of(*REGRESSION_CRITERIA, "friedman_mse")}
 
 
 def _r_squared(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:

@@ -72,6 +72,10 @@ def test_fractions_resolve_to_counts(kind, name, given, resolved):
     assert getattr(rules_of(kind(**{name: given})), name) == resolved
 
 
+def test_friedman_mse_is_squared_error():
+    assert rules_of(DecisionTreeRegressor(criterion="friedman_mse")).criterion == "squared_error"
+
+
 def test_fractions_leave_out_rows_of_weight_zero(kind):
     assert rules_of(kind(min_samples_leaf=0.2), np.arange(50) < 10).min_samples_leaf == 2
 
