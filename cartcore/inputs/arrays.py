@@ -15,7 +15,8 @@ def as_array(values: Any, what: str) -> np.ndarray:
     if type(values) is np.ndarray:
         return values
     if isinstance(values, np.ndarray) and np.any(mask := getattr(values, "mask", False)):
-        return np.where(mask, np.nan if values.dtype.kind == "f" else np.array(None), values)
+        gap = np.array(None, values.dtype if values.dtype.kind in "fMm" else object)
+        return np.where(mask, gap, values)
     try:
         array = np.asarray(values)
     except ValueError as error:

@@ -93,9 +93,7 @@ def read_series(column: Any, what: str) -> Vector:
 
     import narwhals.stable.v2 as nw
 
-    if _is_from("pyarrow", "Array", column):
-        column = sys.modules["pyarrow"].chunked_array([column])
-    series = nw.from_native(column, series_only=True, pass_through=True)
+    series = nw.from_native(_as_series(column), series_only=True, pass_through=True)
     if not isinstance(series, nw.Series):
         return read_array(np.asarray(column), what)
     dtype = series.dtype
@@ -125,6 +123,18 @@ def _is_plain(column: Any) -> bool:
     if _is_from("pyarrow", "ChunkedArray", column):
         return sys.modules["pyarrow"].types.is_floating(column.type)
     return False
+
+
+def _as_series(column: Any) -> Any:
+    """A bare pandas or Arrow array in the form that narwhals can filter."""
+    if _is_from("pandas", "Categorical", column) or _is_from("pandas", "Index", column):
+        return sys.modules["pandas"].Series(column)
+    if _is_from("pyarrow", "Array", column):
+        column = sys.modules["pyarrow"].chunked_array([column])
+    if _is_from("pyarrow", "ChunkedArray", column):
+        plain = {"string_view": "large_string", "binary_view": "large_binary"}.get(str(column.type))
+        return column.cast(plain) if plain else column
+    return column
 
 
 def _dictionary_of(column: Any) -> tuple[np.ndarray, list[Any], bool]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cartcore.inputs.arrays import as_kernel_type, factorize, fits_float64
+from cartcore.inputs.arrays import EXACT_INTEGERS, as_kernel_type, factorize, fits_float64
 from cartcore.schema import Kind, to_microseconds
 
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas is not imported
@@ -93,8 +93,8 @@ def _is_whole_microseconds(values: np.ndarray, numbers: np.ndarray) -> bool:
     """Whether these are times that float64 holds exactly, which saves sorting them to find out."""
     if values.dtype.kind not in "Mm":
         return False
-    whole = values.astype(f"{values.dtype.kind}8[us]")
-    return not ((whole < values).any() or (abs(numbers) >= 2.0**53).any())
+    rounded = values.astype(f"{values.dtype.kind}8[us]").astype(values.dtype)
+    return not ((rounded < values).any() or (abs(numbers) >= EXACT_INTEGERS).any())
 
 
 def read_array(values: np.ndarray, what: str, missing: np.ndarray | None = None) -> Vector:
@@ -105,7 +105,7 @@ def read_array(values: np.ndarray, what: str, missing: np.ndarray | None = None)
     if values.dtype.kind in "OT":
         return _read_objects(values.astype(object, copy=False), what, missing)
     if values.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: split {what} into its real parts.")
+        raise ValueError(f"Complex data not supported: {what} must be real. Use .real or abs().")
     raise unusable(what, values.dtype)
 
 
@@ -135,8 +135,7 @@ def _read_objects(values: np.ndarray, what: str, missing: np.ndarray | None) -> 
     if kinds in ({"datetime"}, {"duration"}):
         distinct, codes = factorize(values)
         zoned = any(getattr(value, "tzinfo", None) for value in distinct)
-        times = np.array([as_numpy_time(value) for value in distinct])
-        return Vector(what, kinds.pop(), times[codes], missing, zoned=zoned)
+        return Vector(what, kinds.pop(), _unbox_times(distinct)[codes], missing, zoned=zoned)
     return Vector(what, "category", values, missing)
 
 
@@ -171,6 +170,14 @@ def _unbox(numbers: np.ndarray, types: Iterable[type]) -> np.ndarray:
     except OverflowError:
         return numbers
     return unboxed if whole or (unboxed == numbers).all() else numbers
+
+
+def _unbox_times(values: np.ndarray) -> np.ndarray:
+    """In the finest unit among them, unless a far date would overflow that: then microseconds."""
+    times = [as_numpy_time(value) for value in values]
+    finest = np.array(times)
+    coarse = np.array(times, f"{finest.dtype.kind}8[us]")
+    return finest if (finest.astype(coarse.dtype) == coarse).all() else coarse
 
 
 def as_numpy_time(value: Any) -> np.datetime64 | np.timedelta64:

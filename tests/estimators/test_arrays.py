@@ -61,6 +61,7 @@ def test_every_container_of_numbers_gives_one_tree(X):
         [["a"], [np.nan], ["b"], [None]],
         np.ma.masked_array(column([1, 1, 2, 2]), column([0, 1, 0, 1])),
         np.ma.masked_array(column([1.0, 1, 2, 2]), column([0, 1, 0, 1])),
+        np.ma.masked_array(column([1, 1, 2, 2], "M8[ns]"), column([0, 1, 0, 1])),
         column(["2020", "NaT", "2021", "NaT"], "M8[D]"),
         column(["a", None, "b", None], np.dtypes.StringDType(na_object=None)),
     ],
@@ -129,6 +130,11 @@ def test_a_date_is_the_same_number_in_every_unit(unit):
     numbers = to_microseconds(dates)
     assert_array_equal(numbers, [-2177452800e6, 0, 1704067200e6, np.nan])
     assert from_microseconds(numbers[0] + 0.5, "datetime") == dates[0]
+
+
+def test_a_far_date_among_nanoseconds_does_not_overflow():
+    X = [[datetime.date(9999, 1, 1)], [np.datetime64(1000, "ns")]]
+    assert learn_features(X, "from_dtype")[0][0].tolist() == [253370764800e6, 1]
 
 
 @pytest.mark.parametrize(

@@ -26,10 +26,21 @@ NOON = datetime.datetime(1970, 1, 2, 12)
         lambda table: table.to_pandas().astype(object),
         pl.from_arrow,
         lambda table: table,
+        lambda table: pa.table(pl.from_arrow(table)),
         lambda table: pa.concat_tables([table[:1], table[1:]]),
         lambda table: table.to_batches()[0],
     ],
-    ids=["pandas", "arrow-backed", "nullable", "object", "polars", "arrow", "chunks", "batch"],
+    ids=[
+        "pandas",
+        "arrow-backed",
+        "nullable",
+        "object",
+        "polars",
+        "arrow",
+        "views",
+        "chunks",
+        "batch",
+    ],
 )
 def frame(request):
     return lambda **columns: request.param(pa.table(columns))

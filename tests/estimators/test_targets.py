@@ -23,6 +23,7 @@ FLAT = np.zeros((4, 1))
         np.array([-1.0, 1.0, 3.0, 1.0], np.float32),
         np.array(["2021", "2020", "2020", "2022"], "M8[ns]"),
         pd.Series([7, 5, 7, 5], dtype=pd.CategoricalDtype([9, 7, 5])),
+        pd.cut(np.array([1, 9, 2, 8]), 2),
     ],
 )
 def test_labels_come_back_as_given(y):
