@@ -5,6 +5,7 @@ from cartcore.estimators.cross_validation import PrunedTreeCV
 from cartcore.estimators.protocol import NotFittedError
 from cartcore.estimators.regressor import DecisionTreeRegressor
 from cartcore.export.charts import plot_fit, plot_pruning
+from cartcore.export.files import load, save
 from cartcore.export.reading import explain, export_text, rules
 from cartcore.export.scikit_learn import to_sklearn
 from cartcore.export.sql import export_sql
@@ -21,10 +22,12 @@ __all__ = [
     "explain",
     "export_sql",
     "export_text",
+    "load",
     "plot_fit",
     "plot_pruning",
     "plot_tree",
     "rules",
+    "save",
     "split_profile",
     "to_sklearn",
 ]
