@@ -52,8 +52,9 @@ class DecisionTreeClassifier(BaseTree):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several outputs, a row is right only if all of them are."""
-        predicted = self._at_leaves(X, lambda leaves, _: _winners(self.tree_).T.take(leaves, 0))
-        n_rows = len(predicted)
+        leaves = self.apply(X)
+        n_rows = len(leaves)
+        predicted = np.column_stack([codes.take(leaves) for codes in _winners(self.tree_)])
         right = (predicted == encode_labels(y, n_rows, self._classes)).all(axis=1)
         return float(np.average(right, weights=relative(read_weights(sample_weight, n_rows))))
 
@@ -90,17 +91,18 @@ class DecisionTreeClassifier(BaseTree):
             same_kind = len({labels.dtype.kind for labels in classes}) == 1
             columns = [labels[codes[nodes]] for labels, codes in zip(classes, winners, strict=True)]
             return np.stack(columns, axis=1, dtype=None if same_kind else object)
-        if len(nodes) > winners.size:  # label the nodes first, and the rows take one gather
-            return classes.take(winners).take(nodes)
-        return classes[winners.take(nodes)]
+        (codes,) = winners
+        if len(nodes) > len(codes):  # label the nodes first, and the rows take one gather
+            return classes.take(codes).take(nodes)
+        return classes[codes[nodes]]
 
 
-_WINNERS: WeakKeyDictionary[Tree, np.ndarray] = WeakKeyDictionary()
+_WINNERS: WeakKeyDictionary[Tree, list[np.ndarray]] = WeakKeyDictionary()
 
 
-def _winners(tree: Tree) -> np.ndarray:
-    """(outputs, nodes): the code of the heaviest class, the first on a tie. Found once per tree."""
+def _winners(tree: Tree) -> list[np.ndarray]:
+    """Per output, the code of each node's heaviest class, the first on a tie. Found once a tree."""
     winners = _WINNERS.get(tree)
     if winners is None:
-        winners = _WINNERS[tree] = np.ascontiguousarray(tree.value.argmax(axis=2).T)
+        winners = _WINNERS[tree] = list(np.ascontiguousarray(tree.value.argmax(axis=2).T))
     return winners

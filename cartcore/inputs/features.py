@@ -85,7 +85,7 @@ def encode_features(X: Any, schema: Schema, owner: str) -> Features:
 
 def _open(X: Any) -> np.ndarray | Frame:
     table: np.ndarray | Frame
-    if type(X) is np.ndarray:
+    if type(X) in (np.ndarray, np.memmap):  # the builder spares memory for a mapped file
         table = X
     elif is_frame(X):
         table = Frame(X, "X")

@@ -146,15 +146,15 @@ def resolve_monotonic(signs: Any, n_features: int, data: Data) -> tuple[int, ...
     """One sign per feature, or none at all if nothing is constrained."""
     if signs is None:
         return ()
-    if len(signs) != n_features:
-        raise ValueError(
-            f"monotonic_cst has shape {len(signs)} but the input data X has {n_features} features. "
-            "Give one entry per column."
-        )
     if data.y.shape[1] > 1 or max(data.n_classes, default=0) > 2:
         problem = "multiple outputs" if data.y.shape[1] > 1 else "multiclass classification"
         raise ValueError(
             f"Monotonicity constraints are not supported with {problem}. Leave monotonic_cst out."
+        )
+    if len(signs) != n_features:
+        raise ValueError(
+            f"monotonic_cst has shape {len(signs)} but the input data X has {n_features} features. "
+            "Give one entry per column."
         )
     return tuple(map(int, signs)) if any(signs) else ()
 

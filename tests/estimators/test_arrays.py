@@ -33,6 +33,12 @@ def test_numbers_are_read_in_place(dtype, view):
     assert encode_features(X, schema, "model") is X
 
 
+def test_a_memory_map_reaches_the_engine_as_one(tmp_path):
+    np.save(tmp_path / "X.npy", GRID)
+    X = np.load(tmp_path / "X.npy", mmap_mode="r")
+    assert learn_features(X, "from_dtype")[0] is X
+
+
 @pytest.mark.parametrize(
     "X",
     [

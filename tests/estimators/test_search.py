@@ -43,6 +43,19 @@ def test_a_categorical_split_lists_the_levels_that_go_left(y):
     assert split.n_left == X["town"].isin(split.left_levels).sum()
 
 
+@pytest.mark.parametrize(
+    ("weights", "thresholds"), [([1, 1, 1, 0], [1.5, 2.5]), ([1, 0, 1, 0], [2]), ([0, 0, 0, 1], [])]
+)
+def test_every_cut_of_a_pure_target_loses_nothing(weights, thresholds):
+    cuts, losses = split_profile(x, list("aaab"), criterion="gini", sample_weight=weights)
+    assert (cuts.tolist(), losses.tolist()) == (thresholds, [0] * len(thresholds))
+
+
+def test_a_profile_puts_missing_rows_on_their_better_side():
+    cuts, losses = split_profile([1, 2, 3, np.nan], [0, 0, 6, 0], criterion="squared_error")
+    assert_allclose([cuts, losses], [[1.5, 2.5, np.inf], [18, 0, 24]], atol=1e-12)
+
+
 def test_a_profile_takes_one_ordered_column():
     for column in x[:, None], pd.Series(x), pd.DataFrame({"x": x}), list(x):
         assert split_profile(column, x, criterion="squared_error")[0].tolist() == [1.5, 2.5, 3.5]
