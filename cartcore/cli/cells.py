@@ -16,10 +16,10 @@ from cartcore.notation import count_text
 from cartcore.schema import Column, Level
 
 # What a person would take for a number or a date, whether or not it can be read as one:
-# 1,5  1 234  $12  (3.50)  40%  and  2024-01-31  31/01/24  31 Jan 2024  Jan 31, 2024.
+# 1,5  1 234  $12  (3.50)  40%  7 kg  and  2024-01-31  31/01/24  31 Jan 2024  Jan 31, 2024.
 LIKE_A_NUMBER = (
     rf"{NUMBER}|^[-+\x{{2212}}(]?\p{{Sc}}?\pZ?[.,]?\p{{Nd}}[\p{{Nd}}.,'\x{{2019}}\pZ]*"
-    r"(e[-+]?\d+)?[%\p{Sc})]?$"
+    r"(e[-+]?\d+)?([-%\p{Sc})]|\pZ[\pL°/²³]{1,4})?$"
 )
 LIKE_A_DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
@@ -99,7 +99,8 @@ def _known_levels(table: Table, name: str, known: tuple[Level, ...]) -> pa.Chunk
 
 
 def _numbers(table: Table, name: str, other_cure: str = "") -> pa.ChunkedArray:
-    text = plain = trimmed(table, name)
+    text = trimmed(table, name)
+    plain = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
     if table.dialect.thousands:
         plain = pc.replace_substring(plain, table.dialect.thousands, "")
     if table.dialect.decimal == ",":
@@ -110,7 +111,7 @@ def _numbers(table: Table, name: str, other_cure: str = "") -> pa.ChunkedArray:
         return plain.cast(pa.float64())
     except pa.ArrowInvalid:
         readable = pc.match_substring_regex(plain, NUMBER)
-        cure = "--decimal , or --thousands for other notations" + other_cure
+        cure = ", --decimal or --thousands for other notations" + other_cure
         _refuse_strays(table, name, text, readable, "a number", cure)
         raise
 
@@ -118,7 +119,7 @@ def _numbers(table: Table, name: str, other_cure: str = "") -> pa.ChunkedArray:
 def _dates(table: Table, name: str, other_cure: str = "") -> pa.ChunkedArray:
     text, pattern = trimmed(table, name), table.dialect.date_format
     dates = _map_distinct(text, lambda cell: _parse_date(cell, pattern), pa.timestamp("us"))
-    cure = "--date-format such as %d/%m/%Y" + other_cure
+    cure = ", --date-format such as %d/%m/%Y" + other_cure
     _refuse_strays(table, name, text, dates.is_valid(), f"a {pattern or 'YYYY-MM-DD'} date", cure)
     return dates
 
@@ -138,7 +139,7 @@ def _has_date_format(sample: pa.ChunkedArray, pattern: str | None) -> bool:
 def _booleans(table: Table, name: str) -> pa.ChunkedArray:
     text = trimmed(table, name)
     truths = _map_distinct(text, lambda cell: TRUTH.get(cell.lower()), pa.bool_())
-    _refuse_strays(table, name, text, truths.is_valid(), "true or false", "mend it")
+    _refuse_strays(table, name, text, truths.is_valid(), "true or false", "")
     return truths
 
 
@@ -150,9 +151,10 @@ def _refuse_strays(
         row = pc.index(strays, True).as_py()
         cell = text[row].as_py()
         others = f" (nor {count_text(total - 1, 'other')})" if total > 1 else ""
+        title = ", --skip N if it is the header under N lines of title" if row == 0 else ""
         raise CommandError(
-            f"{_cell(table, name, row)}: {cell!r} is not {kind}{others}; pass --na {cell!r} if it "
-            f"means missing, --skip N if it is in the header, or {cure}"
+            f"{_cell(table, name, row)}: {cell!r} is not {kind}{others}; mend it, or pass "
+            f"--na {cell!r} if it means missing{title}{cure}"
         )
 
 
@@ -165,8 +167,8 @@ def trimmed(table: Table, name: str, not_missing: frozenset[str] = frozenset()) 
             f"{table.path}: a tree cannot split {name!r}, of type {table[name].type}; "
             f"pass --ignore {name!r}"
         ) from error
-    markers = pa.array(["", *(table.dialect.missing - not_missing)])
-    return pc.if_else(pc.is_in(text, markers), None, text)
+    missing = pc.is_in(text, pa.array(["", *(table.dialect.missing - not_missing)]))
+    return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 
 
 def _map_distinct(

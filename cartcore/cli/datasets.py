@@ -8,12 +8,14 @@ import pyarrow.compute as pc
 
 from cartcore.cli import cells
 from cartcore.cli.messages import CommandError, listing, note
-from cartcore.cli.tables import Table
+from cartcore.cli.tables import Table, loosely
+from cartcore.conditions import feature_name
 from cartcore.notation import count_text
 from cartcore.schema import Column, Schema
 
 MAX_INFERRED_CLASSES = 10  # a target with more distinct whole numbers is a quantity
 MIN_ROWS_OF_IDENTIFIER = 20
+WORDS_FOR_TOTAL = ("total", "totals", "grandtotal", "sum")
 
 
 class Training(NamedTuple):
@@ -70,6 +72,7 @@ def keep_labelled_rows(table: Table, target: str) -> None:
         table.keep(pc.invert(unlabelled))
     if not len(table):
         raise CommandError(f"{table.path} has no rows with a value of {target!r}")
+    _refuse_totals(table)
 
 
 def read_held_out(
@@ -82,14 +85,16 @@ def read_held_out(
     return conform_columns(table, found), cells.conform(table, target, trained)
 
 
-def load_columns(table: Table, schema: Schema, *also_as_text: str) -> dict[str, Column]:
+def load_columns(table: Table, schema: Schema, target: str | None = None) -> dict[str, Column]:
     """Load the table, and say which of its columns is which of the model's."""
-    width = len(schema.columns)
-    by_position = len(table.names) == width and not (table.has_header and schema.names)
-    wanted = schema.names or [f"x{at}" for at in range(width)]
-    names = table.names if by_position else map(table.find, wanted)
+    targets = [] if target is None else [target]
+    names = [name for name in table.names if name != target]
+    if (table.has_header and schema.names) or len(names) != len(schema.columns):
+        names = [table.find(feature_name(schema, at)) for at in range(len(schema.columns))]
+    if len(set(names)) < len(names):
+        raise CommandError(f"{table.path} must spell its columns as the model does")
     found = dict(zip(names, schema.columns, strict=True))
-    table.load(as_text=[*also_as_text, *(name for name, c in found.items() if c.levels)])
+    table.load(as_text=targets + [name for name, column in found.items() if column.levels])
     return found
 
 
@@ -97,6 +102,17 @@ def conform_columns(table: Table, found: dict[str, Column]) -> pa.Table:
     """The model's columns, in its order and under its names."""
     columns = [cells.conform(table, name, column) for name, column in found.items()]
     return pa.table(columns, [column.name or f"x{at}" for at, column in enumerate(found.values())])
+
+
+def _refuse_totals(table: Table) -> None:
+    """A spreadsheet's last line of sums would pass for one enormous observation."""
+    for column in (table[name] for name in table.names if table[name].type == pa.string()):
+        last = column[-1].as_py() or ""
+        if loosely(last) in WORDS_FOR_TOTAL and pc.index(column, last).as_py() == len(table) - 1:
+            raise CommandError(
+                f"{table.locate(len(table) - 1)} reads {last!r}, like a row of totals; delete it, "
+                "or move it up if it is data"
+            )
 
 
 def _read_target(
@@ -107,18 +123,24 @@ def _read_target(
     y = cells.levels(table, name) if as_labels else cells.infer(table, name)
     if cells.is_dated(y) or pa.types.is_duration(y.type):
         raise CommandError(f"the target {name!r} holds times; choose another with --target")
-    n_values = pc.count_distinct(y).as_py()
-    is_numeric = cells.is_numeric(y)
     if task is None:
-        few = n_values <= min(MAX_INFERRED_CLASSES, len(y) // 2)
-        task = "regression" if is_numeric and not (few and _is_whole(y)) else "classification"
-        found = count_text(n_values, "distinct number" if is_numeric else "label")
-        note(f"{task} of {name!r}, which has {found}; --target and --task change this")
-    if task == "classification" and is_numeric:
+        task, reason = _infer_task(y)
+        note(f"{task} of {name!r}, which has {reason}; --target and --task change this")
+    if task == "classification" and cells.is_numeric(y):
         padded = pc.match_substring_regex(cells.trimmed(table, name).unique(), r"^0\d")
         keeps_spelling = pc.any(padded).as_py() or not _is_whole(y)  # 007, or 1.10
         y = cells.levels(table, name) if keeps_spelling else y.cast(pa.int64())
     return y, task
+
+
+def _infer_task(y: pa.ChunkedArray) -> tuple[str, str]:
+    if not cells.is_numeric(y):
+        return "classification", count_text(pc.count_distinct(y).as_py(), "label")
+    if not _is_whole(y):
+        return "regression", "continuous values"
+    n_values = pc.count_distinct(y).as_py()
+    few = n_values <= min(MAX_INFERRED_CLASSES, len(y) // 2)
+    return "classification" if few else "regression", count_text(n_values, "distinct number")
 
 
 def _is_whole(numbers: pa.ChunkedArray) -> bool:

@@ -44,36 +44,13 @@ class DelimitedFile:
 
     def read(self, as_text: Collection[int]) -> list[pa.ChunkedArray]:
         """Every column. Arrow types one only if all its cells agree; the others stay text."""
-        keys = [str(at) for at in range(len(self.names))]
-        block_size = max(MIN_BLOCK_BYTES, BYTES_PER_COLUMN * len(keys))
         if next(self._records(self._lines_above_body), None) is None:
-            return [pa.chunked_array([], pa.string()) for _ in keys]
+            return [pa.chunked_array([], pa.string()) for _ in self.names]
         try:
-            columns = pyarrow.csv.read_csv(
-                pa.input_stream(self._source),
-                pyarrow.csv.ReadOptions(
-                    column_names=keys,
-                    skip_rows=self._lines_above_body,
-                    encoding=self._encoding,
-                    block_size=block_size,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self._separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=len(keys) > 1,
-                    invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types={keys[at]: pa.string() for at in as_text},
-                    null_values=["", *self.dialect.missing],
-                    true_values=["true", "True", "TRUE"],
-                    false_values=["false", "False", "FALSE"],
-                    decimal_point=self.dialect.decimal,
-                ),
-            ).columns
-        except (pa.ArrowInvalid, UnicodeError) as error:
-            self._check_every_record()
-            raise CommandError(f"{self.path}: {error}") from error
+            columns = self._parse(as_text, skip_blanks=False)
+        except (pa.ArrowInvalid, UnicodeError):
+            self._check_every_record()  # if it passes, the ragged rows are lines of spaces
+            columns = self._parse(as_text, skip_blanks=True)
         # Arrow is silent on two faults: bad bytes make a column binary, and a quote that is never
         # closed makes one cell of the lines below it.
         if any(column.type == pa.binary() or _spans_lines(column) for column in columns):
@@ -83,6 +60,30 @@ class DelimitedFile:
     def locate(self, row: int) -> str:
         line, _, _ = next(islice(self._body(), row, None))
         return f"line {line}"
+
+    def _parse(self, as_text: Collection[int], skip_blanks: bool) -> list[pa.ChunkedArray]:
+        keys = [str(at) for at in range(len(self.names))]
+        reading = pyarrow.csv.ReadOptions(
+            column_names=keys,
+            skip_rows=self._lines_above_body,
+            encoding=self._encoding,
+            block_size=max(MIN_BLOCK_BYTES, BYTES_PER_COLUMN * len(keys)),
+        )
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self._separator,
+            newlines_in_values=True,
+            ignore_empty_lines=len(keys) > 1,
+            invalid_row_handler=_skip_if_blank if skip_blanks else None,
+        )
+        converting = pyarrow.csv.ConvertOptions(
+            column_types={keys[at]: pa.string() for at in as_text},
+            null_values=["", *self.dialect.missing],
+            true_values=["true", "True", "TRUE"],
+            false_values=["false", "False", "FALSE"],
+            decimal_point=self.dialect.decimal,
+        )
+        stream = pa.input_stream(self._source)
+        return pyarrow.csv.read_csv(stream, reading, parsing, converting).columns
 
     def _find_separator(self) -> str:
         lines = islice(filter(str.strip, self._lines(self.dialect.skip)), SAMPLE_LINES)
@@ -122,8 +123,8 @@ class DelimitedFile:
         for line, _, cells in self._body(strict=True):
             if cells and len(cells) != len(self.names):
                 raise CommandError(
-                    f"{self.path}, line {line} has {count_text(len(cells), 'cell')} but the first row "
-                    f"has {len(self.names)}; mend the line, or pass --skip N for N lines above "
+                    f"{self.path}, line {line} has {count_text(len(cells), 'cell')} but the first "
+                    f"row has {len(self.names)}; mend the line, or pass --skip N for N lines above "
                     f"the header, or --sep if the separator is not {self._separator!r}"
                 )
 
@@ -156,6 +157,10 @@ class DelimitedFile:
                 f"{self.path} is not {self._encoding} text; save it as CSV in UTF-8, or pass "
                 "--encoding (cp1252 and utf-16 are common on Windows)"
             ) from error
+
+
+def _skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+    return "error" if row.text.strip() else "skip"
 
 
 def _spans_lines(column: pa.ChunkedArray) -> bool:

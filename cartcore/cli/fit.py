@@ -20,6 +20,8 @@ from cartcore.notation import count_text, number_text
 from cartcore.problem import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from cartcore.schema import Column
 
+ERROR_DIGITS = 4
+
 # Per task: the estimator's name, and the criteria that it takes.
 ESTIMATORS = {
     "classification": ("DecisionTreeClassifier", CLASSIFICATION_CRITERIA),
@@ -98,7 +100,7 @@ def _error(model: Any, X: pa.Table, y: pa.ChunkedArray) -> str:
     if hasattr(model, "classes_"):
         return f"{1 - model.score(X, y):.1%} misclassified of {rows}"
     rmse = np.hypot.reduce(model.predict(X) - y.to_numpy(), initial=0) / math.sqrt(len(y))
-    return f"RMSE {number_text(float(rmse))} over {rows}"
+    return f"RMSE {number_text(float(rmse), ERROR_DIGITS)} over {rows}"
 
 
 def _cross_validated_error(model: Any) -> str:
@@ -109,8 +111,8 @@ def _cross_validated_error(model: Any) -> str:
     if model.risk == "error":
         figure = f"{risk:.1%} misclassified (standard error {error:.1%})"
     elif criterion == "squared_error":
-        figure = f"RMSE {number_text(math.sqrt(risk))}"
+        figure = f"RMSE {number_text(math.sqrt(risk), ERROR_DIGITS)}"
     else:
         loss = "half Poisson deviance" if criterion == "poisson" else "absolute error"
-        figure = f"mean {loss} {number_text(risk)}"
+        figure = f"mean {loss} {number_text(risk, ERROR_DIGITS)}"
     return f"Held-out error, {model.cv}-fold cross-validation: {figure}"

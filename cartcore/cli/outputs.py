@@ -40,8 +40,8 @@ class Picture:
         pyplot().switch_backend("agg")
         self._drawing = io.BytesIO()
 
-    def draw(self, model: Any, **depth: int) -> None:
-        figure: Any = cartcore.plot_tree(model, **depth).figure
+    def draw(self, model: Any, **options: Any) -> None:
+        figure: Any = cartcore.plot_tree(model, **options).figure
         figure.savefig(self._drawing, format=self._format, dpi=150)
         pyplot().close(figure)
 

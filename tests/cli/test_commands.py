@@ -1,0 +1,194 @@
+"""The three verbs, from the flags to the output and the exit status."""
+
+import csv
+import io
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cartcore
+from cartcore.cli.main import main
+
+DATA = Path(__file__).parents[2] / "examples" / "data"
+PENGUINS, LOANS, RAINFALL = (DATA / f"{name}.csv" for name in ("penguins", "loan", "rainfall"))
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def run(capsys):
+    def run_command(*arguments, status=0):
+        try:
+            returned = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            returned = stop.code
+        captured = capsys.readouterr()
+        assert returned == status, captured.err
+        return captured
+
+    return run_command
+
+
+def rows_of(text):
+    return list(csv.reader(io.StringIO(text)))
+
+
+def write_bent_line(name, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=200)
+    y = 3 + 10 * np.maximum(x - 0.3, 0) + rng.normal(scale=0.3, size=200)
+    np.savetxt(name, np.column_stack([x, y]), delimiter="\t")
+    return x[:, None], y
+
+
+def in_a_new_process(*arguments, prelude="", **options):
+    code = f"import sys\n{prelude}\nfrom cartcore.cli.main import main\nsys.exit(main())"
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def test_fit_prints_the_tree_and_its_held_out_error(run):
+    result = run("fit", PENGUINS, "--target", "Species", "-o", "model")
+    model = cartcore.load("model")
+    risk = model.cv_table_["cv_risk"][model.cv_table_["n_leaves"] == model.get_n_leaves()].item()
+    assert 0 < risk < 0.08
+    assert result.out.startswith(cartcore.export_text(model))
+    assert f"10-fold cross-validation: {risk:.1%} misclassified" in result.out
+    assert "classification of 'species'" in result.err
+    assert "\r" not in result.err
+
+
+def test_progress_is_shown_on_a_terminal(run, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "Cross-validating" in run("fit", LOANS).err
+
+
+@pytest.mark.parametrize(("depth", "rain"), [(1, "675.5"), (10, "690")])
+def test_rainfall_forecast(run, depth, rain):
+    run("fit", RAINFALL, "--prune", "none", "--max-depth", depth, "-o", "model")
+    Path("new.csv").write_text("Year\n2019\n")
+    assert run("predict", "model", "new.csv").out == f"prediction\n{rain}\n"
+
+
+@pytest.mark.parametrize(("task", "name"), [("regression", "DecisionTreeRegressor")])
+def test_grow_prune_and_forecast_from_three_files(run, task, name):
+    growing, pruning, (X, y) = map(write_bent_line, ("grow", "prune", "test"), range(3))
+    flags = ("--prune", "prune", "--test", "test", "--min-samples-leaf", 5, "-o", "model")
+    printed = run("fit", "grow", "--task", task, *flags).out
+    expected = getattr(cartcore, name)(min_samples_leaf=5).fit(*growing)
+    forecast = expected.prune_reduced_error(*pruning).predict(X)
+    rmse = np.sqrt(np.mean((forecast - y) ** 2))
+    assert f"Test error on test: RMSE {rmse:.4g} over 200 rows" in printed
+    np.savetxt("features", X)
+    for file in ("test", "features"):
+        answers = np.array(rows_of(run("predict", "model", file).out)[1:], float)
+        assert answers.ravel().tolist() == forecast.tolist()
+
+
+def test_a_test_file_counts_unseen_classes_as_errors(run):
+    Path("train.csv").write_text("x,y\n1,0\n2,0\n3,1\n4,1\n")
+    Path("test.csv").write_text("Y,X\n0.0,1\n1,4\n1,3\n2,4\n,1\n")
+    result = run("fit", "train.csv", "--prune", "none", "--test", "test.csv")
+    assert "Test error on test.csv: 25.0% misclassified of 4 rows" in result.out
+
+
+def test_probabilities(run):
+    run("fit", LOANS, "--prune", "none", "--max-depth", 1, "-o", "model")
+    run("predict", "model", LOANS, "--proba", "-o", "answers.csv")
+    header, *rows = rows_of(Path("answers.csv").read_text())
+    assert (header, len(rows)) == (["prediction", "p_no", "p_yes"], 15)
+    assert (rows[0][0], float(rows[0][1])) == ("no", 6 / 9)
+    assert rows[3] == ["yes", "0", "1"]
+
+
+@pytest.mark.parametrize("content", ["x,z\n1,1\n,\n\nNA,NA\n9,1\n", "x\n1\n\nNA\n9\n"])
+def test_rows_of_unknowns_keep_their_place(run, content):
+    Path("train.csv").write_text("x,y\n1,low\n9,high\n,unknown\n")
+    Path("new.csv").write_text(content)
+    run("fit", "train.csv", "--prune", "none", "-o", "model")
+    result = run("predict", "model", "new.csv")
+    assert result.out.split()[1:] == ["low", "unknown", "unknown", "high"]
+    assert "line 3: 2 rows with no values" in result.err
+    assert run("predict", "model", "new.csv", "--skip-empty-rows").out.split()[1:] == [
+        "low",
+        "high",
+    ]
+
+
+def test_labels_stay_text_in_a_spreadsheet(run):
+    labels = ["=1+1", "@SUM(A1)", "+A1", "-A1", "\t=2", "-1.5", "-", 'a,"b"', "a;=1", "two\nlines"]
+    X = np.arange(len(labels))[:, None]
+    cartcore.save(cartcore.DecisionTreeClassifier().fit(X, labels), "model")
+    np.savetxt("new.txt", X)
+    header, *rows = rows_of(run("predict", "model", "new.txt", "--proba").out)
+    assert [row[0] for row in rows] == ["'" + label for label in labels[:5]] + labels[5:]
+    assert header[1:] == [f"p_{label}" for label in sorted(labels)]
+
+
+def test_a_model_of_several_outputs(run):
+    cartcore.save(cartcore.DecisionTreeRegressor().fit([[0], [1]], [[1, 2], [3, 4]]), "model")
+    Path("new.csv").write_text("any name\n1\n")
+    assert run("predict", "model", "new.csv").out == "prediction_0,prediction_1\n3,4\n"
+
+
+def test_show(run):
+    fitted = run("fit", LOANS, "--prune", "none", "-o", "model", "--plot", "tree.png").out
+    assert Path("tree.png").read_bytes().startswith(b"\x89PNG")
+    assert fitted.startswith(run("show", "model", "--plot", "tree.SVG").out)
+    assert "<svg" in Path("tree.SVG").read_text()
+    assert len(run("show", "model", "--format", "rules").out.splitlines()) == 3
+    sql = run("show", "model", "--format", "sql").out
+    query = f"SELECT {sql} FROM (SELECT 'no' AS owns_house, 'yes' AS has_job)"
+    assert sqlite3.connect(":memory:").execute(query).fetchone() == ("yes",)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (("fit", "absent.csv"), 1, "absent.csv: No such file"),
+        (("fit", LOANS, "--target", "loan"), 1, "no column 'loan'"),
+        (("fit", LOANS, "--task", "regression"), 1, "line 2, column 'approved': 'no'"),
+        (("fit", LOANS, "--criterion", "poisson"), 1, "--criterion is gini"),
+        (("fit", LOANS, "--max-depth", "-1"), 1, "max_depth"),
+        (("fit", LOANS, "--max-depth", "deep"), 2, "--max-depth"),
+        (("fit", LOANS, "--test", RAINFALL), 1, "no column 'approved'"),
+        (("fit", LOANS, "--plot", "tree.doc"), 1, ".png"),
+        (("fit", LOANS, "--plot", "absent/tree.png"), 1, "no folder absent"),
+        (("fit", "kept"), 1, "would destroy"),
+        (("predict", "kept", LOANS), 1, "would destroy"),
+        (("predict", LOANS, LOANS), 1, "not a cartcore model"),
+        (("predict", "model", LOANS), 1, "no column 'year'"),
+        (("predict", "model", RAINFALL, "--proba"), 1, "needs a classifier"),
+    ],
+)
+def test_an_error_is_one_line_and_spoils_no_file(run, arguments, status, message):
+    run("fit", RAINFALL, "-o", "model")
+    Path("kept").write_text("x,y\n1,2\n")
+    result = run(*arguments, "-o", "kept", status=status)
+    *notes, error = result.err.splitlines()
+    assert error.startswith("cartcore: error: ")
+    assert message in error
+    assert all(line.startswith("cartcore: ") for line in notes)
+    assert result.out == ""
+    assert Path("kept").read_text() == "x,y\n1,2\n"
+    assert sorted(path.name for path in Path().iterdir()) == ["kept", "model"]
+
+
+def test_help_needs_no_extra_and_fit_names_the_one_it_needs():
+    prelude = "sys.modules.update(pyarrow=None, matplotlib=None, narwhals=None, tqdm=None)"
+    assert "--target" in in_a_new_process("fit", "--help", prelude=prelude).stdout
+    result = in_a_new_process("fit", LOANS, prelude=prelude)
+    assert result.returncode == 1
+    assert 'pip install ".[cli]"' in result.stderr
+
+
+def test_a_pipe_is_read_like_a_file(run):
+    piped = in_a_new_process("fit", "/dev/stdin", input=RAINFALL.read_text())
+    assert piped.stdout == run("fit", RAINFALL).out
