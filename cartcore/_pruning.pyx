@@ -186,7 +186,8 @@ def sum_row_losses(
     cdef double total, squares, norm, hit
     cdef const double* predicted
     for node in range(spans.shape[0]):
-        for start in range(spans[node, 0], spans[node, 1], BLOCK):
+        start = spans[node, 0]
+        while start < spans[node, 1]:
             size = min(<Py_ssize_t>BLOCK, spans[node, 1] - start)
             for row in range(size):
                 losses[row] = 0
@@ -213,6 +214,7 @@ def sum_row_losses(
                 squares += weight[start + row] * losses[row] ** 2
             sums[node, 0] += total
             sums[node, 1] += squares
+            start += size
             unchecked_rows += size
             if unchecked_rows > BLOCK * BLOCK:  # a deep chain takes rows * depth steps
                 PyErr_CheckSignals()

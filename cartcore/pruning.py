@@ -94,12 +94,14 @@ class WeakestLinks:
 
 def _training_risk(tree: Tree, risk: Risk) -> tuple[float, np.ndarray, np.ndarray]:
     """A unit of risk; and in that unit, each split's gain and each node's risk as a leaf."""
+    if tree.weighted_n_node_samples[0] == np.inf:
+        raise ValueError("The total weight overflows float64. Rescale sample_weight and fit again.")
     shares = tree.weighted_n_node_samples / tree.weighted_n_node_samples[0]
     if risk == "error":
         gain, loss = np.zeros((2, tree.node_count))
         _pruning.training_errors(tree.children_right, tree.value, shares, gain, loss)
         return 1 / tree.n_outputs, gain, loss
-    unit = float(tree.impurity[0])
+    unit = abs(float(tree.impurity[0]))
     with np.errstate(all="ignore"):
         shares *= tree.impurity
         shares /= unit

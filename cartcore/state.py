@@ -203,7 +203,6 @@ def _check_questions(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
 
 def _check_statistics(tree: Tree, classes: Classes) -> None:
     largest = float(np.finfo(float).max)
-    require(_within(tree.impurity, -np.inf, np.inf), "impurity")
     require(_within(tree.n_node_samples, 1, np.inf), "n_node_samples")
     require(_within(tree.weighted_n_node_samples, 0, np.inf), "weighted_n_node_samples")
     require(tree.weighted_n_node_samples[0] > 0, "weighted_n_node_samples")

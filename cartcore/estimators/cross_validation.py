@@ -51,6 +51,7 @@ class PrunedTreeCV(Estimator):
         self._check_params()
         model = self.estimator._scratch_copy()
         problem = model._pose(X, y, sample_weight)
+        model._check_risk(self.risk)
         folds = make_folds(self.cv, X, y, problem.data, self.random_state)
         links = self._grow_links(model, problem.data, problem.rules)
         path = links.path()
@@ -59,9 +60,11 @@ class PrunedTreeCV(Estimator):
         roots = np.sqrt(path.ccp_alphas)
         alphas = np.append(roots[:-1] * roots[1:], np.inf)
         scale = Scale.of(problem.data, links.tree)
-        cv_risk, cv_se = self._cross_validate(model, problem, self._progress(folds), alphas, scale)
+        scaled = self._cross_validate(model, problem, self._progress(folds), alphas, scale)
+        with np.errstate(over="ignore"):
+            cv_risk, cv_se = scaled / scale.y / scale.y
 
-        self.alpha_ = float(path.ccp_alphas[_choose(cv_risk, cv_se, self.rule)])
+        self.alpha_ = float(path.ccp_alphas[_choose(scaled[0], scaled[1], self.rule)])
         model._adopt(links.tree, problem.schema, problem.classes)
         self.best_estimator_ = model._pruned_at(self.alpha_, links, self.risk)
         self.cv_table_ = {
@@ -81,7 +84,6 @@ class PrunedTreeCV(Estimator):
                 f"but got a {kind.__module__}.{kind.__qualname__}."
             )
         check_parameters(vars(self), _REQUIREMENTS, type(self).__name__)
-        self.estimator._check_risk(self.risk)
 
     def _grow_links(self, model: BaseTree, data: Data, rules: Rules) -> WeakestLinks:
         return WeakestLinks(model._apply_ccp_alpha(model._grow(data, rules)), self.risk)
@@ -101,8 +103,8 @@ class PrunedTreeCV(Estimator):
         folds: Iterable[Fold],
         alphas: np.ndarray,
         scale: Scale,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The mean held-out loss at each alpha, and its standard error."""
+    ) -> np.ndarray:
+        """(2, alphas): the mean held-out loss of the scaled targets, and its standard error."""
         data = problem.data
         totals, weight = np.zeros((len(alphas), 2)), 0.0
         judged = np.zeros(len(data.y), bool)  # a row held out twice is still one observation
@@ -125,36 +127,34 @@ class PrunedTreeCV(Estimator):
         mean, mean_square = totals.T / weight
         with np.errstate(all="ignore"):  # an unclipped equation's loss may be infinite
             error = np.sqrt(np.fmax(mean_square - mean**2, 0) / judged.sum())
-            risk, error = np.array([mean, error]) / data.y.shape[1] / scale.y / scale.y
-        return risk, error
+        return np.array([mean, error]) / data.y.shape[1]
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._best.predict(X)
+        return self._best().predict(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        return self._best.score(X, y, sample_weight)
+        return self._best().score(X, y, sample_weight)
 
     def apply(self, X: Any) -> np.ndarray:
-        return self._best.apply(X)
+        return self._best().apply(X)
 
     def decision_path(self, X: Any) -> Any:
-        return self._best.decision_path(X)
+        return self._best().decision_path(X)
 
     def get_depth(self) -> int:
-        return self._best.get_depth()
+        return self._best().get_depth()
 
     def get_n_leaves(self) -> int:
-        return self._best.get_n_leaves()
+        return self._best().get_n_leaves()
 
-    @property
     def _best(self) -> Any:
         self._check_fitted()
         return self.best_estimator_
 
     def __getattr__(self, name: str) -> Any:
         if name in _FITTED_ATTRIBUTES:
-            return getattr(self._best, name)
-        if name in _CLASSIFIER_METHODS and hasattr(self.estimator, name):
+            return getattr(self._best(), name)
+        if name in _CLASSIFIER_METHODS:
             # Before `fit`, a new estimator's method is there to raise NotFittedError.
             return getattr(vars(self).get("best_estimator_") or type(self.estimator)(), name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
@@ -163,7 +163,7 @@ class PrunedTreeCV(Estimator):
         return self.estimator.__sklearn_tags__()
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        chosen = self._best._repr_mimebundle_() if self.__sklearn_is_fitted__() else {}
+        chosen = self._best()._repr_mimebundle_() if self.__sklearn_is_fitted__() else {}
         return {"text/plain": repr(self)} | chosen
 
 

@@ -13,6 +13,7 @@ class PruningMixin:
     """None of these methods changes the estimator that it is called on."""
 
     ccp_alpha: float
+    monotonic_cst: Any
     n_jobs: int | None
     tree_: Tree
 
@@ -92,6 +93,11 @@ class PruningMixin:
             raise ValueError(
                 "risk='error' counts misclassified rows, so it needs a classifier. "
                 f"Use risk='impurity' for a {type(self).__name__}."
+            )
+        if risk == "error" and self.monotonic_cst is not None and any(self.monotonic_cst):
+            raise ValueError(
+                "risk='error' is not supported with monotonic_cst, which clips the class shares "
+                "that errors are counted from. Use risk='impurity'."
             )
 
     def _pruned_at(self, alpha: float, links: WeakestLinks, risk: Risk) -> Self:
