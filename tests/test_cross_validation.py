@@ -1,0 +1,223 @@
+"""PrunedTreeCV against the slow way: prune each fold's tree at each alpha, and predict."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, PrunedTreeCV
+from cartcore.estimators.folds import make_folds
+from cartcore.problem import Data
+
+ROWS = 90
+FOLDS = [(np.arange(ROWS)[np.arange(ROWS) % 3 != k], np.arange(k, ROWS, 3)) for k in range(3)]
+
+
+def table(seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": rng.random(ROWS), "z": rng.random(ROWS)})
+    X["town"] = rng.choice(list("abcd"), ROWS)
+    y = 3 * X["x"].to_numpy() + (X["town"] == "b").to_numpy() + rng.random(ROWS)
+    X.loc[::9, "z"] = np.nan
+    return X, y, rng.integers(0, 4, ROWS) / 3
+
+
+def row_losses(model, X, y, risk):
+    y = y.reshape(len(y), -1)
+    predicted = model.predict(X).reshape(y.shape)
+    if isinstance(model, DecisionTreeRegressor):
+        return ((predicted - y) ** 2).mean(axis=1)
+    if risk == "error":
+        return (predicted != y).mean(axis=1)
+    outputs = [(model.predict_proba(X), model.classes_)]
+    if y.shape[1] > 1:
+        outputs = zip(*outputs[0], strict=True)
+    briers = [
+        ((shares - (labels[:, None] == classes)) ** 2).sum(axis=1) + ~np.isin(labels, classes)
+        for (shares, classes), labels in zip(outputs, y.T, strict=True)
+    ]
+    return np.mean(briers, axis=0)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("outputs", [1, 2])
+@pytest.mark.parametrize(
+    ("model", "risk"),
+    [
+        (DecisionTreeRegressor(min_samples_leaf=0.05), "impurity"),
+        (DecisionTreeRegressor(criterion="poisson", max_depth=4), "impurity"),
+        (DecisionTreeRegressor(ccp_alpha=0.01), "impurity"),
+        (DecisionTreeClassifier(), "impurity"),
+        (DecisionTreeClassifier(criterion="entropy"), "impurity"),
+        (DecisionTreeClassifier(min_samples_leaf=2), "error"),
+    ],
+    ids=str,
+)
+def test_table_matches_pruning_each_fold(model, risk, outputs, weighted):
+    X, y, weights = table()
+    weights = weights if weighted else np.ones(ROWS)
+    y = y if outputs == 1 else np.column_stack([y, 4 * X["x"] ** 2])
+    y = y.astype(int) if isinstance(model, DecisionTreeClassifier) else y
+    cv = PrunedTreeCV(model, cv=FOLDS, risk=risk).fit(X, y, weights if weighted else None)
+    alphas = cv.cv_table_["alpha"]
+    middles = [*np.sqrt(alphas[:-1] * alphas[1:]), np.inf]
+
+    losses = np.zeros((len(alphas), ROWS))
+    for train, test in FOLDS:
+        train = train[weights[train] > 0]
+        grown = type(model)(**model.get_params()).fit(X.iloc[train], y[train], weights[train])
+        for step, alpha in enumerate(middles):
+            losses[step, test] = row_losses(grown.prune(alpha, risk), X.iloc[test], y[test], risk)
+    mean = np.average(losses, axis=1, weights=weights)
+    variance = np.average((losses - mean[:, None]) ** 2, axis=1, weights=weights)
+    assert cv.cv_table_["cv_risk"] == pytest.approx(mean, rel=1e-9)
+    assert cv.cv_table_["cv_se"] == pytest.approx(
+        np.sqrt(variance / np.count_nonzero(weights)), rel=1e-9
+    )
+    assert not hasattr(model, "tree_")
+
+
+def test_the_rules_choose_their_rows_of_the_table():
+    X, y, _ = table(seed=1)
+    least, simple = (
+        PrunedTreeCV(DecisionTreeRegressor(), rule=r).fit(X, y) for r in ("min", "1se")
+    )
+    rows = pd.DataFrame(least.cv_table_)
+    best = rows.loc[rows["cv_risk"][::-1].idxmin()]
+    chosen = rows[rows["cv_risk"] <= best["cv_risk"] + best["cv_se"]].iloc[-1]
+    assert chosen["n_leaves"] < best["n_leaves"]
+    for cv, row in (least, best), (simple, chosen):
+        assert (cv.alpha_, cv.get_n_leaves()) == (row["alpha"], row["n_leaves"])
+        assert ((cv.predict(X) - y) ** 2).mean() == pytest.approx(row["train_risk"])
+
+
+def test_class_weights_count_in_the_held_out_risk():
+    X, y, _ = table()
+    y = y > 3.5
+    by_class = PrunedTreeCV(DecisionTreeClassifier(class_weight={False: 1, True: 5})).fit(X, y)
+    by_row = PrunedTreeCV(DecisionTreeClassifier()).fit(X, y, 1 + 4 * y)
+    assert by_class.cv_table_["cv_risk"] == pytest.approx(by_row.cv_table_["cv_risk"])
+
+
+@pytest.mark.parametrize(
+    "params", [{"monotonic_cst": [1, 0]}, {"criterion": "absolute_error"}], ids=str
+)
+def test_the_result_is_the_full_tree_pruned(params):
+    X, y, _ = table()
+    X = X[["x", "z"]]
+    cv = PrunedTreeCV(DecisionTreeRegressor(**params)).fit(X, y)
+    full = DecisionTreeRegressor(**params).fit(X, y)
+    assert 1 < cv.get_n_leaves() < full.get_n_leaves()
+    assert np.array_equal(cv.predict(X), full.prune(cv.alpha_).predict(X))
+
+
+def test_units_and_weightless_rows_change_nothing():
+    X, y, weights = table()
+    plain = PrunedTreeCV(DecisionTreeRegressor()).fit(X, y, weights)
+    kept = weights > 0
+    other = PrunedTreeCV(DecisionTreeRegressor())
+    other.fit(X[kept], y[kept] * 2.0**400, weights[kept] * 2.0**900)
+    for name in "alpha", "train_risk", "cv_risk", "cv_se":
+        assert other.cv_table_[name] / 2.0**800 == pytest.approx(plain.cv_table_[name], rel=1e-9)
+
+
+@pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
+def test_the_choice_is_right_where_squared_errors_leave_float64(scale):
+    X, y, _ = table()
+    cv = PrunedTreeCV(DecisionTreeRegressor(criterion="absolute_error"))
+    expected = cv.fit(X[["x"]], y).get_n_leaves()
+    assert cv.fit(X[["x"]], y * scale).get_n_leaves() == expected > 1
+
+
+def test_small_risks_survive_beside_a_huge_one():
+    X, y, _ = table()
+    X["high"] = np.arange(ROWS) % 2
+    cv = PrunedTreeCV(DecisionTreeRegressor(), rule="min").fit(X, y + 1e10 * X["high"])
+    assert cv.cv_table_["cv_risk"][-1] > 1e19
+    assert (cv.cv_table_["cv_risk"][:-1] > 0.01).all()
+    assert (cv.cv_table_["cv_risk"][:-1] < 2).all()
+    assert (cv.cv_table_["cv_se"] > 1e-3).all()
+
+
+def test_counted_folds_are_shuffled_stratified_and_seeded():
+    y = np.repeat([0, 1, 2], [50, 20, 2]).astype(np.int32)[:, None]
+
+    def held_out(seed):
+        folds = list(make_folds(5, None, None, Data(y, y, n_classes=(3,)), seed))
+        assert all(sorted([*train, *test]) == list(range(72)) for train, test in folds)
+        return [test.tolist() for _, test in folds]
+
+    assert sorted(row for test in held_out(0) for row in test) == list(range(72))
+    assert all(np.bincount(y[test, 0])[:2].tolist() == [10, 4] for test in held_out(0))
+    assert held_out(0) == held_out(0) != held_out(1)
+
+
+def test_a_class_with_one_row():
+    X, y, _ = table()
+    labels = np.where(y > 2, "high", "low")
+    labels[0] = "odd"
+    cv = PrunedTreeCV(DecisionTreeClassifier()).fit(X, labels)
+    assert list(cv.classes_) == ["high", "low", "odd"]
+    assert list(cv.feature_names_in_) == list(X)
+    assert cv.predict_proba(X).shape == (ROWS, 3)
+    assert cv.score(X, labels) > 0.8
+
+
+def test_splitters_masks_and_repeated_folds():
+    model_selection = pytest.importorskip("sklearn.model_selection")
+    X, y, _ = table()
+    splitter = model_selection.PredefinedSplit(np.arange(ROWS) % 3)
+    masks = [[np.isin(np.arange(ROWS), part) for part in fold] for fold in FOLDS]
+    expected = PrunedTreeCV(DecisionTreeRegressor(), cv=FOLDS).fit(X, y).cv_table_
+    for cv in splitter, masks, iter(FOLDS), FOLDS * 2:
+        found = PrunedTreeCV(DecisionTreeRegressor(), cv=cv).fit(X, y).cv_table_
+        assert all(found[name] == pytest.approx(expected[name]) for name in expected)
+
+
+def test_progress_goes_to_standard_error(capsys):
+    PrunedTreeCV(DecisionTreeRegressor(), cv=4, verbose=1).fit(*table())
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert "4/4" in err
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"cv": 91}, "n_samples=90 in 2 classes"),
+        ({"cv": 1}, "at least 2"),
+        ({"cv": 2.5}, "cv must be"),
+        ({"cv": "ten"}, "cv must be"),
+        ({"cv": []}, "holds out no row"),
+        ({"cv": [([], [1])]}, "no training row"),
+        ({"cv": [([0, 1], [90])]}, "row numbers below 90"),
+        ({"cv": [([0.5], [1])]}, "row numbers below 90"),
+        ({"cv": [0, 1, 2]}, "pair"),
+        ({"rule": "best"}, "'rule' parameter"),
+        ({"risk": "gini"}, "risk must be"),
+        ({"random_state": "seed"}, "'random_state' parameter"),
+        ({"estimator": "tree"}, "estimator must be"),
+        ({"estimator__max_depth": -1}, "max_depth"),
+    ],
+    ids=str,
+)
+def test_a_refused_fit_leaves_the_model_as_it_was(params, message):
+    X, y, _ = table()
+    cv = PrunedTreeCV(DecisionTreeClassifier()).fit(X, y > 2)
+    before = cv.predict_proba(X)
+    with pytest.raises((ValueError, TypeError), match=message):
+        cv.set_params(**params).fit(X, y > 3)
+    assert np.array_equal(cv.predict_proba(X), before)
+
+
+def test_only_a_classifier_offers_probabilities():
+    assert hasattr(PrunedTreeCV(DecisionTreeClassifier()), "predict_proba")
+    assert not hasattr(PrunedTreeCV(DecisionTreeRegressor()), "predict_proba")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
+def test_scikit_learn_conformance(kind):
+    checks = pytest.importorskip("sklearn.utils.estimator_checks")
+    results = checks.check_estimator(PrunedTreeCV(kind()), on_fail=None)
+    assert len(results) > 40
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

@@ -1,0 +1,301 @@
+"""Model files and pickles: exact round trips, old files, and damaged ones."""
+
+import copy
+import datetime
+import io
+import json
+import os
+import pickle
+import zipfile
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cartcore
+from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, PrunedTreeCV, load, save
+from cartcore.pruning import WeakestLinks
+
+VERSION_1 = Path(__file__).parent / "models" / "v1"
+
+
+def shop():
+    """A column of every kind. The files in models/v1 were fitted on these rows."""
+    row = np.arange(60)
+    X = pd.DataFrame(
+        {
+            "price": np.where(row % 11 == 0, np.nan, row * 7 % 13 / 4),
+            "town": np.array(["Ayr", "Bath", "Cork", "Derby"])[row % 4],
+            "size": pd.Categorical.from_codes(row % 3, ["S", "M", "L"], ordered=True),
+            "member": row % 5 < 2,
+            "day": pd.to_datetime(row * 17 % 60, unit="D", utc=True),
+            "wait": pd.to_timedelta(row % 7, unit="min"),
+        }
+    )
+    return X, 4.0 * (row % 2) + 2 * (row % 3 > 0) + (row * 17 % 60 > 25) + row * 7 % 13 / 8
+
+
+def fit_each_kind():
+    X, y = shop()
+    labels = np.array(["low", "mid", "high"])[(y // 3).astype(int)]
+    return {
+        "classifier": DecisionTreeClassifier(class_weight={"low": 2}).fit(X, labels),
+        "regressor": DecisionTreeRegressor(max_depth=4).fit(X, y),
+        "two_outputs": DecisionTreeClassifier().fit(X, np.column_stack([y > 4, y // 2])),
+        "cross_validated": PrunedTreeCV(DecisionTreeRegressor(max_depth=4), cv=3).fit(X, y),
+    }
+
+
+@pytest.fixture(scope="module")
+def models():
+    return fit_each_kind()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.cart"
+
+
+def through_file(model, path):
+    save(model, path)
+    return load(path)
+
+
+def test_round_trips_are_exact(models, path):
+    X, _ = shop()
+    for model in models.values():
+        for twin in through_file(model, path), pickle.loads(pickle.dumps(model)):
+            assert repr(twin) == repr(model)
+            assert twin.schema_ == model.schema_
+            assert twin.predict(X).dtype == model.predict(X).dtype
+            assert np.array_equal(twin.predict(X), model.predict(X))
+            assert not twin.tree_.value.flags.writeable
+            save(twin, path.with_name("again"))
+            assert path.with_name("again").read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize("file", sorted(VERSION_1.glob("*.cart")), ids=lambda file: file.stem)
+def test_version_1_files_still_predict_the_same(file):
+    expected = json.loads((VERSION_1 / "predictions.json").read_text())[file.stem]
+    assert load(file).predict(shop()[0]).tolist() == expected
+
+
+def test_every_kind_has_a_version_1_file():
+    kinds = {type(load(file)).__name__ for file in VERSION_1.glob("*.cart")}
+    assert kinds == {name for name in cartcore.__all__ if hasattr(getattr(cartcore, name), "fit")}
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array([False, True]),
+        np.array([2**60, 2**60 + 1]),
+        np.array(["né", "$array"]),
+        np.array(["a", "b\0"], object),
+        np.array([b"a", b"\xff"], object),
+        np.array([2**70, 2**71], object),
+        np.array(["2020-01-01", "2021-01-01"], "M8[ns]"),
+        np.array([datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)]),
+        np.array([Decimal(1), Decimal(2)]),
+    ],
+    ids=str,
+)
+def test_labels_come_back_unchanged(labels, path):
+    model = DecisionTreeClassifier().fit([[0], [1]], labels)
+    found = through_file(model, path).classes_
+    assert (found.dtype, repr(found)) == (model.classes_.dtype, repr(model.classes_))
+
+
+def test_parameters_come_back_and_code_becomes_text(path):
+    X, y = shop()
+    inner = DecisionTreeClassifier(
+        class_weight={np.True_: 2, np.False_: 1},
+        categorical_features=("town",),
+        max_depth=np.int64(2),
+        random_state=np.random.RandomState(0),
+    )
+    folds = [(np.arange(40), np.arange(40, 60))]
+    twin = through_file(PrunedTreeCV(inner, cv=folds).fit(X, y > 4), path)
+    assert repr(twin.cv) == repr(folds)
+    for name in "class_weight", "categorical_features", "max_depth":
+        assert getattr(twin.estimator, name) == getattr(inner, name)
+    with pytest.raises((ValueError, TypeError), match=r"random_state.*RandomState\(MT19937\)"):
+        twin.fit(X, y > 4)
+
+
+def test_a_failed_save_leaves_the_old_file(models, path, monkeypatch):
+    path.write_bytes(b"old")
+    fractions = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
+    fractions.classes_ = np.array([Fraction(1), Fraction(2)])
+    with pytest.raises(TypeError, match="holds no Fraction"):
+        save(fractions, path)
+    with pytest.raises(TypeError, match="cartcore's own estimators"):
+        save(path, models["regressor"].tree_)
+    with pytest.raises(ValueError, match="not fitted"):
+        save(DecisionTreeRegressor(), path)
+
+    def full_disk(_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        save(models["regressor"], path)
+    assert [(file, file.read_bytes()) for file in path.parent.iterdir()] == [(path, b"old")]
+
+
+def test_saving_keeps_links_and_permissions(models, path):
+    path.touch(mode=0o600)
+    link = path.with_name("latest")
+    link.symlink_to(path)
+    save(models["regressor"], str(link))
+    assert link.is_symlink()
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert load(path).get_depth() == 4
+
+
+def test_a_missing_folder_is_named(models, path):
+    with pytest.raises(FileNotFoundError, match=r"model\.cart"):
+        save(models["regressor"], path.parent / "absent" / path.name)
+
+
+def test_a_later_version_is_refused_by_name(models, path):
+    save(models["regressor"], path)
+    members = read_members(path)
+    members["model.json"] = members["model.json"].replace(b'"version": 1', b'"version": 2')
+    write_members(path, members)
+    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+        load(path)
+    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+        DecisionTreeRegressor().__setstate__(models["regressor"].__getstate__() | {"version": 2})
+
+
+def read_members(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def write_members(path, members, compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+def npy_bytes(array):
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+def test_other_files_are_refused(models, path):
+    save(models["regressor"], path)
+    members = read_members(path)
+    vast = io.BytesIO()
+    header = {"descr": "<f8", "fortran_order": False, "shape": (10**15,)}
+    np.lib.format.write_array_header_1_0(vast, header)
+    for write in (
+        lambda: path.write_bytes(b""),
+        lambda: path.write_bytes(pickle.dumps(models["regressor"])),
+        lambda: write_members(path, members, zipfile.ZIP_DEFLATED),
+        lambda: write_members(path, members | {"model.json": b"[" * 100_000}),
+        lambda: write_members(path, members | {"tree/value.npy": vast.getvalue()}),
+        lambda: write_members(path, members | {"tree/value.npy": npy_bytes(np.array([{}]))}),
+    ):
+        write()
+        with pytest.raises(ValueError, match="not a cartcore model file"):
+            load(path)
+
+
+def test_cut_or_flipped_bytes_never_change_a_prediction(models, path):
+    X, _ = shop()
+    model, rng = models["classifier"], np.random.default_rng(0)
+    save(model, path)
+    whole = path.read_bytes()
+    for at in rng.integers(len(whole), size=150):
+        path.write_bytes(whole[:at])
+        assert try_load(path) is None
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
+        if twin := try_load(path):  # the flip hit a part of the zip format that nothing reads
+            assert np.array_equal(twin.predict_proba(X), model.predict_proba(X))
+
+
+def try_load(path):
+    try:
+        return load(path)
+    except ValueError as error:
+        message = str(error)
+    assert message.startswith(f"Cannot load {path}")
+    return None
+
+
+def alter_array(content, rng):
+    array = np.load(io.BytesIO(content))
+    if array.size and array.dtype.kind in "iuf" and rng.random() < 0.7:
+        extremes = [np.nan, np.inf, -np.inf] if array.dtype.kind == "f" else [2**31 - 1, -(2**31)]
+        value = rng.choice([-2, -1, 0, 1, rng.integers(40), rng.choice(array.ravel()), *extremes])
+        array.flat[rng.integers(array.size)] = value.astype(array.dtype)
+        return npy_bytes(array)
+    shapes = [array[:-1], array[:0], array[::-1], array[None], array[..., :1], array.astype("U3")]
+    return npy_bytes(shapes[rng.integers(len(shapes))])
+
+
+def alter_document(content, rng):
+    document = json.loads(content)
+    slots, pending = [], [document]
+    while pending:
+        holder = pending.pop()
+        for key in holder if isinstance(holder, dict) else range(len(holder)):
+            slots.append((holder, key))
+            if isinstance(holder[key], dict | list):
+                pending.append(holder[key])
+    (holder, key), (source, source_key) = (slots[i] for i in rng.integers(len(slots), size=2))
+    values = [None, -1, 10**30, "", "category", [], {}, copy.deepcopy(source[source_key])]
+    if rng.random() < 0.2:
+        del holder[key]
+    else:
+        holder[key] = values[rng.integers(len(values))]
+    return json.dumps(document)
+
+
+@pytest.mark.parametrize("file", sorted(VERSION_1.glob("*.cart")), ids=lambda file: file.stem)
+def test_an_altered_model_is_refused_or_safe_to_use(file, path):
+    """The checksums are valid here, so only the checks of the state stand before the kernels."""
+    members, rng, refused = read_members(file), np.random.default_rng(0), 0
+    rows = rng.choice([np.nan, -1, 0, 1, 2, 3], (50, 6))
+    for _ in range(200):
+        name = "model.json" if rng.random() < 0.3 else rng.choice(list(members)[1:])
+        alter = alter_document if name == "model.json" else alter_array
+        write_members(path, members | {name: alter(members[name], rng)})
+        model = try_load(path)
+        if model is None:
+            refused += 1
+            continue
+        tree = model.tree_
+        assert (tree.children_left[tree.apply(rows[:, : tree.n_features])] == -1).all()
+        assert tree.max_depth < tree.n_leaves
+        assert WeakestLinks(tree).prune(np.inf).node_count == 1
+    assert refused > 100
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("children_right", [4, 3, -1, -1, 0, -1, -1]),  # a cycle
+        ("children_right", [4, 3, -1, -1, 7, -1, -1]),  # past the end
+        ("children_right", [6, 3, -1, -1, 6, -1, -1]),  # two parents
+        ("children_right", [3, 4, -1, -1, 6, -1, -1]),  # a tree, but not in preorder
+        ("children_left", [1, 1, -1, -1, 5, -1, -1]),
+        ("feature", [0, 1, -2, -2, 0, -2, -2]),
+        ("threshold", [np.nan, 0.5, -2, -2, 2.5, -2, -2]),
+        ("level_offsets", [0, 9, 0, 0, 0, 0, 0, 0]),
+    ],
+)
+def test_pickles_are_checked_too(name, values):
+    state = DecisionTreeRegressor().fit([[0], [1], [2], [3]], [0, 1, 5, 6]).__getstate__()
+    arrays = state["fitted"]["tree"]
+    assert arrays["children_right"].tolist() == [4, 3, -1, -1, 6, -1, -1]
+    arrays[name] = np.array(values, arrays[name].dtype)
+    with pytest.raises(ValueError, match="damaged"):
+        DecisionTreeRegressor().__setstate__(state)
