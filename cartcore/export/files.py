@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-import cartcore
 from cartcore import state
 from cartcore.estimators.base import BaseTree
+from cartcore.estimators.classifier import DecisionTreeClassifier
 from cartcore.estimators.cross_validation import PrunedTreeCV
+from cartcore.estimators.regressor import DecisionTreeRegressor
 from cartcore.export.archive import encodable, read_archive, write_archive
 from cartcore.export.atomic import replacing
 from cartcore.state import State, require, take_array
 
 _FORMAT = "cartcore model"
-_TREE_KINDS = ("DecisionTreeClassifier", "DecisionTreeRegressor", "ModelTreeRegressor")
+_TREE_KINDS = {kind.__name__: kind for kind in (DecisionTreeClassifier, DecisionTreeRegressor)}
 _CV_COLUMNS = {
     "alpha": np.float64,
     "n_leaves": np.int64,
@@ -69,7 +70,7 @@ def _describe(model: Any) -> State:
 
 def _describe_params(model: Any) -> State:
     kind = type(model).__name__
-    if kind not in (*_TREE_KINDS, "PrunedTreeCV") or type(model) is not getattr(cartcore, kind):
+    if type(model) not in (*_TREE_KINDS.values(), PrunedTreeCV):
         raise TypeError(
             f"save takes one of cartcore's own estimators, but got a {type(model).__module__}."
             f"{kind}. Use pickle for pipelines and subclasses."
@@ -88,7 +89,7 @@ def _plain(param: Any) -> Any:
 
 def _construct(saved: State) -> BaseTree:
     require(saved["kind"] in _TREE_KINDS, "kind of estimator")
-    return getattr(cartcore, saved["kind"])(**saved["params"])
+    return _TREE_KINDS[saved["kind"]](**saved["params"])
 
 
 def _restore(saved: State) -> BaseTree:
