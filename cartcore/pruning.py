@@ -5,7 +5,16 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from cartcore import _pruning
+from cartcore._pruning import (
+    average_children,
+    cap_by_ancestors,
+    find_links,
+    keep_better_subtrees,
+    keep_unmerged_leaves,
+    number_steps,
+    sum_over_leaves,
+    training_errors,
+)
 from cartcore.problem import TIE_TOLERANCE, Data
 from cartcore.pruning_losses import HeldOut, Scale
 from cartcore.tree import NO_CHILD, UNDEFINED, Tree
@@ -44,18 +53,16 @@ class WeakestLinks:
         right, n_splits = tree.children_right, tree.n_leaves - 1
 
         heads, (strength, slack) = np.empty(n_splits, np.int32), np.empty((2, n_splits))
-        n_links = _pruning.find_links(
-            right, self._gain, self._loss, TIE_TOLERANCE, heads, strength, slack
-        )
+        n_links = find_links(right, self._gain, self._loss, TIE_TOLERANCE, heads, strength, slack)
         order = np.argsort(strength[:n_links])
         strength, link_steps = strength[order], np.empty(n_links, np.int32)
-        _pruning.number_steps(strength, slack[order], link_steps)
+        number_steps(strength, slack[order], link_steps)
         self._alphas = np.append(0.0, strength[np.diff(link_steps, prepend=0) > 0])
 
         # A split that heads no link collapses with the nearest one above it that does.
         self.steps = (right != NO_CHILD) * np.int32(n_links)
         self.steps[heads[order]] = link_steps
-        _pruning.cap_by_ancestors(right, self.steps)
+        cap_by_ancestors(right, self.steps)
 
     def path(self) -> PruningPath:
         """Every subtree's alpha, training risk and size."""
@@ -88,7 +95,7 @@ class WeakestLinks:
     def total_over_leaves(self, sums: np.ndarray, alphas: np.ndarray) -> np.ndarray:
         """For each alpha, the total of (nodes, 2) `sums` over the leaves that it leaves."""
         table = np.zeros((2 * len(self._alphas), 2))
-        _pruning.sum_over_leaves(self.tree.children_right, self.steps, sums, table)
+        sum_over_leaves(self.tree.children_right, self.steps, sums, table)
         return table.take(len(self._alphas) + self.step_at(alphas), axis=0)
 
 
@@ -99,7 +106,7 @@ def _training_risk(tree: Tree, risk: Risk) -> tuple[float, np.ndarray, np.ndarra
     shares = tree.weighted_n_node_samples / tree.weighted_n_node_samples[0]
     if risk == "error":
         gain, loss = np.zeros((2, tree.node_count))
-        _pruning.training_errors(tree.children_right, tree.value, shares, gain, loss)
+        training_errors(tree.children_right, tree.value, shares, gain, loss)
         return 1 / tree.n_outputs, gain, loss
     unit = abs(float(tree.impurity[0]))
     with np.errstate(all="ignore"):
@@ -113,8 +120,8 @@ def prune_reduced_error(tree: Tree, data: Data, n_jobs: int | None = 1) -> Tree:
     """From the bottom up, make a subtree a leaf whenever that is no worse on these rows."""
     sums = HeldOut(tree, data, n_jobs).losses(tree, Scale.of(data, tree), count_misses=True)
     kept = np.zeros(tree.node_count, np.int32)
-    _pruning.keep_better_subtrees(tree.children_right, sums[:, 0], TIE_TOLERANCE, kept)
-    _pruning.cap_by_ancestors(tree.children_right, kept)
+    keep_better_subtrees(tree.children_right, sums[:, 0], TIE_TOLERANCE, kept)
+    cap_by_ancestors(tree.children_right, kept)
     return subtree(tree, kept > 0)
 
 
@@ -122,11 +129,11 @@ def merge_leaves(tree: Tree, data: Data, n_jobs: int | None = 1) -> Tree:
     """Merge sibling leaves into their plain average where that is better, or no row arrives."""
     # Whatever merges, a node that ends as a leaf holds the average of its children's averages.
     averages = tree.value.copy()
-    _pruning.average_children(tree.children_right, averages[:, :, 0])
+    average_children(tree.children_right, averages[:, :, 0])
     rows = HeldOut(tree, data, n_jobs)
     sums = rows.losses(replace(tree, value=averages), Scale.of(data, tree))
     kept = np.zeros(tree.node_count, np.int32)
-    _pruning.keep_unmerged_leaves(tree.children_right, sums[:, 0], rows.spans, TIE_TOLERANCE, kept)
+    keep_unmerged_leaves(tree.children_right, sums[:, 0], rows.spans, TIE_TOLERANCE, kept)
     splits = kept > 0
     return subtree(
         replace(tree, value=np.where(splits[:, None, None], tree.value, averages)), splits

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cartcore import _pruning
+from cartcore._pruning import group_rows, sum_row_losses
 from cartcore.problem import Data, Features
 from cartcore.tree import NO_CHILD, Tree
 
@@ -39,7 +39,7 @@ class HeldOut:
         self._leaves = tree.apply(data.X, n_jobs)
         self._order = np.empty(len(data.y), np.int32)
         self.spans = np.zeros((tree.node_count, 2), np.int32)  # each node's slice of `_order`
-        _pruning.group_rows(tree.children_right, self._leaves, self._order, self.spans)
+        group_rows(tree.children_right, self._leaves, self._order, self.spans)
 
     def losses(self, tree: Tree, scale: Scale, count_misses: bool = False) -> np.ndarray:
         """(nodes, 2): the sums of weight * loss and of weight * loss², under the tree's values.
@@ -52,7 +52,7 @@ class HeldOut:
         sums = np.zeros((tree.node_count, 2))
         if tree.equations is None:
             y = y.take(self._order, axis=0)
-            _pruning.sum_row_losses(self.spans, tree.value, scale.y, y, weights, count_misses, sums)
+            sum_row_losses(self.spans, tree.value, scale.y, y, weights, count_misses, sums)
         else:
             self._add_equation_losses(tree, scale.y, weights, sums)
         return sums
