@@ -7,14 +7,13 @@ docs/search.md proves the bounds.
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, M_SQRT1_2, log2, sqrt
 
-from cartcore._nodes cimport ENTROPY
+from cartcore._nodes cimport ENTROPY, MODEL, POISSON, SQUARES
 from cartcore._sums cimport (
     CLASSES,
     ROWS,
     SQUARED,
     WEIGHT,
     assign,
-    clear,
     combine,
     cost,
     has_classes,
@@ -23,155 +22,112 @@ from cartcore._sums cimport (
 )
 
 
-cdef enum:
-    MAX_LEVELS = 12
-
-# A cut between two groups.
-cdef struct Edge:
-    const double* left
-    const double* right
-    double left_cost
-    double right_cost
-    double legal_gain  # -inf if the cut may not be taken
-    double root_gain  # sqrt(gain)
-    double leverage  # sqrt(1 / left weight + 1 / right weight)
-
-# Level l holds the sums of 2**l neighbouring groups each.
-cdef struct Pyramid:
-    Sieve* sieve
-    Py_ssize_t feature
-    double* levels[MAX_LEVELS]
-    Py_ssize_t[MAX_LEVELS] sizes
-    double* spare  # two vectors of sums per level
-    const unsigned char* uniform
-    double* ceilings
+cdef Sieve open_sieve(const Problem* problem, const Node* node, const Contest* contest) noexcept nogil:
+    cdef double best = contest.top * contest.step if contest.n else -DBL_MAX
+    cdef double slack = (1e-7 if problem.family == MODEL else 1e-9) * node.loss
+    return Sieve(problem, node, 0, cost(problem, node, node.sums), best, max(slack, DBL_MIN))
 
 
-cdef void open_sieve(Sieve* sieve, const Problem* problem, const Node* node) noexcept nogil:
-    sieve[0] = Sieve(
-        problem, node, cost(problem, node, node.sums), -DBL_MAX, max(1e-9 * node.loss, DBL_MIN)
-    )
-
-
-cdef Py_ssize_t room_for_groups(const Problem* problem, Py_ssize_t n) noexcept nogil:
-    """How many doubles `sift` needs at `groups`, for at most n of them."""
-    return (2 * n + 3 * MAX_LEVELS + 4) * problem.width
-
-
-cdef void sift(
-    Sieve* sieve, Py_ssize_t feature, double* groups, Py_ssize_t n, const double* missing,
-    const unsigned char* uniform, double* ceilings,
-) noexcept nogil:
-    """Give each group a ceiling on the legal cuts inside it and at its edges, or -inf.
-
-    `missing` is NULL or the sums of the rows without a value, which may join either side. It may
-    follow the groups. A `uniform` group holds one value, so has no cut inside.
-    """
-    cdef const Problem* problem = sieve.problem
-    cdef Py_ssize_t i, size, top = 0, width = problem.width
-    cdef Pyramid pyramid
-    pyramid.sieve, pyramid.feature = sieve, feature
-    pyramid.uniform, pyramid.ceilings = uniform, ceilings
-    for i in range(n):
-        ceilings[i] = -INFINITY
-
-    cdef double* lower = groups
+cdef const double* stack_groups(Pyramid* pyramid, double* groups, Py_ssize_t n) noexcept nogil:
+    """Build the pyramid over n groups' sums, in the room after them, and return their total."""
+    cdef const Problem* problem = pyramid.sieve.problem
+    cdef Py_ssize_t i, top = 0, width = problem.width
     cdef double* upper = groups + (n + 1) * width
     pyramid.levels[0], pyramid.sizes[0] = groups, n
-    while pyramid.sizes[top] > 1:
-        size = pyramid.sizes[top]
-        for i in range(size // 2):
-            combine(problem, upper + i * width, lower + 2 * i * width, lower + (2 * i + 1) * width)
-        if size & 1:
-            assign(problem, upper + size // 2 * width, lower + (size - 1) * width)
-        top += 1
-        pyramid.levels[top], pyramid.sizes[top] = upper, (size + 1) // 2
-        lower, upper = upper, upper + pyramid.sizes[top] * width
-
-    cdef const double* present = lower
-    cdef double* nothing = upper
-    cdef Edge first, last
-    cdef Edge start = Edge(nothing, sieve.node.sums, 0, sieve.cost, -INFINITY, 0, INFINITY)
-    cdef Edge end = Edge(sieve.node.sums, nothing, sieve.cost, 0, -INFINITY, 0, INFINITY)
-    clear(problem, nothing)
-    pyramid.spare = upper + width
-    if missing == NULL:
-        descend(&pyramid, top, 0, &start, &end, INFINITY)
-        return
-    measure(&pyramid, &last, present, missing, True)
-    descend(&pyramid, top, 0, &start, &last, INFINITY)
-    measure(&pyramid, &first, missing, present, False)  # the same split as `last`, mirrored
-    descend(&pyramid, top, 0, &first, &end, INFINITY)
+    while n > 1:
+        for i in range(n // 2):
+            combine(problem, upper + i * width, groups + 2 * i * width, groups + (2 * i + 1) * width)
+        if n & 1:
+            assign(problem, upper + n // 2 * width, groups + (n - 1) * width)
+        top, n = top + 1, (n + 1) // 2
+        pyramid.levels[top], pyramid.sizes[top] = upper, n
+        groups, upper = upper, upper + n * width
+    pyramid.top, pyramid.spare = top, upper
+    return groups
 
 
-cdef inline void measure(
-    const Pyramid* pyramid, Edge* edge, const double* left, const double* right, bint is_candidate
+cdef inline void measure_edge(
+    Sieve* sieve, Edge* edge, const double* left, const double* right, bint is_candidate
 ) noexcept nogil:
-    cdef Sieve* sieve = pyramid.sieve
+    """Either side may be empty. A legal candidate raises the sieve's best gain."""
     cdef const Problem* problem = sieve.problem
-    cdef Side left_side = side_of(problem, sieve.node, left)
-    cdef Side right_side = side_of(problem, sieve.node, right)
-    cdef double gain = sieve.cost - left_side.cost - right_side.cost
-    edge[0] = Edge(
-        left, right, left_side.cost, right_side.cost, -INFINITY,
-        sqrt(max(gain, 0.0) + 1e-3 * sieve.slack), sqrt(1 / left[WEIGHT] + 1 / right[WEIGHT]),
-    )
-    if is_candidate and min(left[ROWS], right[ROWS]) >= problem.min_leaf and is_allowed(
-        problem, sieve.node, pyramid.feature, &left_side, &right_side
-    ):
-        edge.legal_gain = gain
-        sieve.best = max(sieve.best, gain)
+    edge.left_sums, edge.left = left, side_of(problem, sieve.node, left)
+    edge.right_sums, edge.right = right, side_of(problem, sieve.node, right)
+    cdef double gain = sieve.cost - edge.left.cost - edge.right.cost
+    edge.root_gain = sqrt(max(gain, 0.0) + 1e-3 * sieve.slack)
+    edge.leverage = sqrt(1 / left[WEIGHT] + 1 / right[WEIGHT])
+    edge.legal_gain = -INFINITY
+    if is_candidate and min(left[ROWS], right[ROWS]) >= problem.min_leaf:
+        if is_allowed(problem, sieve.node, sieve.feature, &edge.left, &edge.right):
+            edge.legal_gain = gain
+            sieve.best = max(sieve.best, gain)
 
 
-cdef void descend(
+cdef int sift(const Pyramid* pyramid, const Edge* first, const Edge* last) except -1 nogil:
+    """Visit each group whose ceiling, on the cuts inside it and at its edges, reaches the best."""
+    return descend(pyramid, pyramid.top, 0, first, last, INFINITY)
+
+
+cdef int descend(
     const Pyramid* pyramid, Py_ssize_t level, Py_ssize_t index, const Edge* first, const Edge* last,
     double ceiling,
-) noexcept nogil:
+) except -1 nogil:
     """Sift the stretch between two edges. Its parent's ceiling holds for it too."""
-    cdef const Sieve* sieve = pyramid.sieve
+    cdef Sieve* sieve = pyramid.sieve
     cdef const Problem* problem = sieve.problem
     cdef Py_ssize_t width = problem.width
     while level and 2 * index + 1 == pyramid.sizes[level - 1]:  # an only child
         level, index = level - 1, 2 * index
     cdef const double* inside = pyramid.levels[level] + index * width
-    if min(last.left[ROWS], first.right[ROWS]) < problem.min_leaf:
-        return
+    if min(last.left_sums[ROWS], first.right_sums[ROWS]) < problem.min_leaf:
+        return 0
     if level == 0 and (pyramid.uniform[index] or inside[ROWS] == 1):
         ceiling = min(ceiling, max(first.legal_gain, last.legal_gain))
     else:
         ceiling = min(ceiling, ceiling_between(sieve, first, inside, last))
     if not is_open(sieve, ceiling):
-        return
+        return 0
     if level == 0:
-        pyramid.ceilings[index] = max(pyramid.ceilings[index], ceiling)
-        return
+        return pyramid.visit(pyramid.context, index, ceiling, first, last)
 
     cdef const double* halves = pyramid.levels[level - 1] + 2 * index * width
-    cdef double* left = pyramid.spare + 2 * level * width
+    cdef double* left = pyramid.spare + 2 * (level - 1) * width
     cdef double* right = left + width
     cdef Edge middle
-    combine(problem, left, first.left, halves)
-    combine(problem, right, halves + width, last.right)
-    measure(pyramid, &middle, left, right, True)
+    combine(problem, left, first.left_sums, halves)
+    combine(problem, right, halves + width, last.right_sums)
+    measure_edge(sieve, &middle, left, right, True)
     if first.root_gain >= last.root_gain:  # the likelier half first: it may close the other
         descend(pyramid, level - 1, 2 * index, first, &middle, ceiling)
-        descend(pyramid, level - 1, 2 * index + 1, &middle, last, ceiling)
-    else:
-        descend(pyramid, level - 1, 2 * index + 1, &middle, last, ceiling)
-        descend(pyramid, level - 1, 2 * index, first, &middle, ceiling)
+        return descend(pyramid, level - 1, 2 * index + 1, &middle, last, ceiling)
+    descend(pyramid, level - 1, 2 * index + 1, &middle, last, ceiling)
+    return descend(pyramid, level - 1, 2 * index, first, &middle, ceiling)
+
+
+cdef inline double term_left_out(const Sieve* sieve, const double* sums) noexcept nogil:
+    """At least the part of these rows' loss that cost() leaves out."""
+    cdef double centre = INFINITY
+    cdef Py_ssize_t output
+    if sieve.problem.family == POISSON:  # y log(y / c) - (y - c) <= (y - c)^2 / c
+        for output in range(sieve.problem.n_outputs):
+            centre = min(centre, sieve.node.centre[output] or INFINITY)
+        return sums[SQUARED] / centre
+    return sums[SQUARED] if sieve.problem.family == SQUARES else 0
 
 
 cdef inline double ceiling_between(
     const Sieve* sieve, const Edge* first, const double* inside, const Edge* last
 ) noexcept nogil:
     cdef const Problem* problem = sieve.problem
-    cdef double squared = 0 if has_classes(problem) else inside[SQUARED]
+    cdef double squared = term_left_out(sieve, inside)
     # At best, the rows inside add nothing to the loss of those before and those after.
-    cdef double ceiling = sieve.cost - first.left_cost - last.right_cost + squared
-    if first.left[ROWS] == 0 or last.right[ROWS] == 0:
+    cdef double ceiling = sieve.cost - first.left.cost - last.right.cost + squared
+    if first.left_sums[ROWS] == 0 or last.right_sums[ROWS] == 0 or not is_open(sieve, ceiling):
         return ceiling
     if problem.family == ENTROPY:
-        return min(ceiling, entropy_ceiling(sieve, first.left, inside, last.right))
+        return min(ceiling, entropy_ceiling(sieve, first.left_sums, inside, last.right_sums))
+    if problem.family == MODEL or problem.family == POISSON:
+        return ceiling
 
     # Squared error and Gini: the running sum strays only so far from the line between the edges.
     cdef double loss = max(squared + cost(problem, sieve.node, inside), 0.0) + 1e-3 * sieve.slack

@@ -12,7 +12,8 @@ from libc.string cimport memset
 from cartcore._arena cimport Arena, take, take_doubles
 from cartcore._contest cimport is_heavier, offer, order_of
 from cartcore._levels cimport MISSING_LEVEL, Levels, sum_levels
-from cartcore._nodes cimport Entry
+from cartcore._moments cimport MEANS
+from cartcore._nodes cimport MODEL, Entry
 from cartcore._sorting cimport sort_values
 from cartcore._sums cimport (
     CLASSES,
@@ -64,6 +65,8 @@ cdef int open_subsets(
     cdef Py_ssize_t k, n_present = 0
     if problem.one_vs_rest or s.levels.n <= 3:
         s.plan = SINGLES
+    elif problem.family == MODEL:
+        s.plan = EXHAUSTIVE if s.levels.n <= MAX_EXHAUSTIVE else HEURISTIC
     elif problem.n_outputs == 1 and s.n_axes <= 2:
         s.plan = ORDERED
     else:
@@ -88,7 +91,7 @@ cdef int offer_subsets(
     elif s.plan == EXHAUSTIVE:
         offer_every_subset(&s, contest)
     elif s.plan == HEURISTIC:
-        for way in range(2 + min(s.n_axes, MAX_AXES)):
+        for way in range(2 if s.n_axes == 1 else 2 + min(s.n_axes, MAX_AXES)):
             offer_along(&s, contest, way)
     else:
         offer_along(&s, contest, s.plan == ORDERED)
@@ -152,6 +155,8 @@ cdef int offer_along(const Subsets* s, Contest* contest, Py_ssize_t way) except 
 cdef inline double deviation(const Subsets* s, Py_ssize_t level, Py_ssize_t axis) noexcept nogil:
     """A level's mean, or share of one class, less the node's."""
     cdef const double* sums = sums_of(s, level)
+    if s.problem.family == MODEL:
+        return sums[MEANS]  # of the node's residuals
     axis += s.first_axis
     return sums[axis] / sums[WEIGHT] - s.node.sums[axis] / s.node.sums[WEIGHT]
 
@@ -162,6 +167,8 @@ cdef const Entry* order_levels(const Subsets* s, Py_ssize_t way) except NULL nog
     cdef const double* totals = s.node.sums
     cdef double* keys = take_doubles(&s.worker.scratch, n)
     cdef double spread = totals[WEIGHT] if has_classes(s.problem) else totals[SQUARED]
+    if s.problem.family == MODEL:
+        spread = s.node.loss
     if way == 1 and s.plan == HEURISTIC:
         project_on_principal_component(s, keys)
     else:

@@ -31,9 +31,11 @@ cdef class Columns:
 
     def __init__(self, X, tuple n_levels=()):
         cdef bint is_matrix = isinstance(X, ndarray)
+        if is_matrix and X.ndim != 2:
+            raise ValueError(f"X must have 2 dimensions, not {X.ndim}")
         self.source = X if is_matrix else list(X)
         self.count = X.shape[1] if is_matrix else len(X)
-        self.n_rows = len(X if is_matrix else X[0])
+        self.n_rows = len(X) if is_matrix else len(self.source[0]) if self.count else 0
         self.each = <Column*>PyMem_Malloc(self.count * sizeof(Column))
         if self.each == NULL:
             raise MemoryError

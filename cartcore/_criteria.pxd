@@ -81,8 +81,8 @@ cdef struct Entropy:
 # Weights and the other criteria. Sums of floats must not be subtracted, so each side of every cut
 # was described beforehand by a sweep from its own end (_sweeps.pyx).
 cdef struct Swept:
-    const Side* left
-    const Side* right
+    Side* left
+    Side* right
     double cost
 
 ctypedef fused Criterion:

@@ -62,7 +62,7 @@ cdef void code_deviations(Search* search, const int32_t* rows, Py_ssize_t n) noe
     cdef const Node* node = search.node
     cdef const Targets* targets = search.targets
     cdef double scale = node.scale, centre = node.centre[0], mean = search.mean
-    cdef double unit = INTEGER_RANGE / sqrt(node.n * node.loss)
+    cdef double unit = INTEGER_RANGE / sqrt(node.n * max(node.loss, 1e-250))
     cdef int64_t[2] by_label
     cdef Py_ssize_t i
     search.unit = unit

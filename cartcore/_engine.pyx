@@ -14,15 +14,18 @@ from cartcore._growth cimport (
     divide,
     grow_best_first,
     grow_depth_first,
-    keep_if_splittable,
+    is_splittable,
     new_node,
     node_size,
 )
+from cartcore._linear cimport COEFFICIENTS
 from cartcore._lists cimport ready_lists, search_lists, threshold_in_list
+from cartcore._moments cimport MAX_VARIABLES, moments_width
 from cartcore._nodes cimport (
     ENTROPY,
     GINI,
     MEDIAN,
+    MODEL,
     POISSON,
     SQUARES,
     Buckets,
@@ -70,16 +73,19 @@ cdef class Engine:
     cdef Problem problem
     cdef Buckets buckets
     cdef Record* root_record
+    cdef Node* root_node
     cdef Crew crew
     cdef Columns columns
-    cdef object data
+    cdef tuple inputs  # the problem points into their arrays
     cdef readonly Leaf root  # None if the root is all there is
 
     def __init__(self, data, rules, Crew crew):
-        self.data, self.crew = data, crew
+        self.inputs, self.crew = (data, rules), crew
         self.columns = Columns(data.X, data.n_levels)
         self.describe_data(data, rules.criterion)
         self.describe_rules(rules)
+        if rules.terms is not None:
+            self.describe_terms(rules.terms)
         cdef Py_ssize_t member
         for member in range(crew.size):
             crew.workers[member].nodes.item_size = node_size(&self.problem)
@@ -143,6 +149,17 @@ cdef class Engine:
                 signs[j] = rules.monotonic[j]
         return 0
 
+    cdef int describe_terms(self, terms) except -1:
+        cdef Problem* p = &self.problem
+        p.family, p.n_terms = MODEL, len(terms.features)
+        if p.n_terms + 2 > MAX_VARIABLES:
+            raise ValueError("too many terms")
+        p.terms = <const int32_t*>address_of(terms.features)
+        p.fill = <const double*>address_of(terms.fill)
+        p.penalties = <const double*>address_of(terms.penalties)
+        p.width, p.values_per_output = moments_width(p.n_terms + 1), COEFFICIENTS + p.n_terms
+        return 0
+
     cdef int plant(self, seed) except -1:
         cdef Problem* p = &self.problem
         cdef Worker* worker = &self.crew.workers[0]
@@ -161,7 +178,8 @@ cdef class Engine:
         p.root_loss, p.root_weight = root.loss, root.sums[WEIGHT]
         p.root_scale, p.root_weight_scale = root.scale, root.weight_scale
         p.planned_depth = min(p.max_depth, <Py_ssize_t>log2(n) + 1)
-        if keep_if_splittable(worker, p, root):
+        self.root_node = root
+        if is_splittable(p, root):
             self.root = leaf_of(root)
         return 0
 
@@ -173,8 +191,8 @@ cdef class Engine:
     def prepare_screen(self, bint always, Py_ssize_t max_sorted_rows):
         """Bucket the values, if the criterion has bounds and the root would gain by them."""
         cdef Problem* p = &self.problem
-        cdef Node* root = self.root.node
-        if p.family in (MEDIAN, POISSON) or p.random_cuts:
+        cdef Node* root = self.root_node
+        if p.family in (MEDIAN, MODEL) or p.random_cuts:
             return
         if root.n < MIN_SCREENED_ROWS and not always:
             return
@@ -225,7 +243,7 @@ cdef class Engine:
     def grow_best_first(self, Py_ssize_t max_leaves):
         cdef Worker* worker = self.leader()
         with nogil:
-            grow_best_first(worker, &self.problem, self.root.node, max_leaves)
+            grow_best_first(worker, &self.problem, self.root_node, max_leaves)
 
     def arrays(self):
         """The tree so far, in the order of Tree's fields."""
@@ -239,7 +257,7 @@ cdef class Engine:
         """The threshold and loss of every cut of the root along feature 0."""
         cdef Problem* p = &self.problem
         cdef Worker* worker = self.leader()
-        cdef Node* root = self.root.node
+        cdef Node* root = self.root_node
         cdef Contest contest
         gains, thresholds = np.full(root.n, -np.inf), np.empty(root.n)
         cdef double* threshold = <double*>address_of(thresholds)

@@ -4,7 +4,7 @@ from cartcore._workers cimport Worker
 
 cdef size_t node_size(const Problem* problem) noexcept nogil
 cdef Node* new_node(Worker* worker, const Problem* problem, Record* record) except NULL nogil
-cdef bint keep_if_splittable(Worker* worker, const Problem* problem, Node* node) noexcept nogil
+cdef bint is_splittable(const Problem* problem, Node* node) noexcept nogil
 cdef bint choose_split(Worker* worker, const Problem* problem, Node* node) except -1 nogil
 cdef Py_ssize_t divide(Worker* worker, const Problem* problem, Node* node, Node** children) except -1 nogil
 cdef int grow_depth_first(Worker* worker, const Problem* problem, Node* top) except -1 nogil

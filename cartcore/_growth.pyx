@@ -20,6 +20,7 @@ from cartcore._contest cimport (
 )
 from cartcore._draws cimport draw_features
 from cartcore._frontier cimport Frontier, add_leaf, is_empty, open_frontier, take_best_leaf
+from cartcore._linear cimport prepare_design
 from cartcore._lists cimport (
     partition_listed_rows,
     partition_lists,
@@ -27,7 +28,7 @@ from cartcore._lists cimport (
     search_lists,
     threshold_in_list,
 )
-from cartcore._nodes cimport MISSING_RANK, list_of, mix, record_size, right_child, value_of
+from cartcore._nodes cimport MISSING_RANK, MODEL, list_of, mix, record_size, right_child, value_of
 from cartcore._screen cimport has_missing, is_worth_screening, screen
 from cartcore._summary cimport as_impurity, in_root_units, summarize
 from cartcore._sums cimport WEIGHT, has_classes
@@ -41,7 +42,7 @@ cdef size_t node_size(const Problem* problem) noexcept nogil:
 
 cdef Node* new_node(Worker* worker, const Problem* problem, Record* record) except NULL nogil:
     cdef Node* node = <Node*>borrow(&worker.nodes, &worker.kept)
-    node.record, node.lists, node.table = record, NULL, NULL
+    node.record, node.lists, node.table, node.min_weight = record, NULL, NULL, 0
     node.centre = <double*>(node + 1)
     node.low = node.centre + problem.n_outputs
     node.high = node.low + problem.n_outputs
@@ -67,7 +68,6 @@ cdef inline void retire(Worker* worker, const Problem* problem, Node* node) noex
 cdef inline bint is_splittable(const Problem* problem, Node* node) noexcept nogil:
     if node.pure or node.depth >= problem.max_depth or node.n < problem.min_split:
         return False
-    node.min_weight = 0
     if problem.min_weight_fraction:
         node.min_weight = problem.min_weight_fraction * (1 - tolerance()) * problem.root_weight * (
             node.weight_scale / problem.root_weight_scale
@@ -75,7 +75,7 @@ cdef inline bint is_splittable(const Problem* problem, Node* node) noexcept nogi
     return node.sums[WEIGHT] >= 2 * node.min_weight
 
 
-cdef bint keep_if_splittable(Worker* worker, const Problem* problem, Node* node) noexcept nogil:
+cdef inline bint keep_if_splittable(Worker* worker, const Problem* problem, Node* node) noexcept nogil:
     if is_splittable(problem, node):
         return True
     retire(worker, problem, node)
@@ -98,6 +98,8 @@ cdef bint choose_split(Worker* worker, const Problem* problem, Node* node) excep
         drop_table(worker, node)
         ready_lists(worker, problem, node)
         mark = worker.scratch
+        if problem.family == MODEL:
+            prepare_design(worker, problem, node)
         features = draw_features(worker, problem, node, &n_features)
         open_contest(&contest, &worker.scratch, node.loss, True)
         search_lists(worker, &contest, problem, node, features, n_features)

@@ -4,8 +4,7 @@ from cartcore._arena cimport take, take_doubles
 from cartcore._columns cimport is_missing, read_values
 from cartcore._nodes cimport Entry, feature_at, is_bucketed, list_of
 from cartcore._sorting cimport sort_values
-from cartcore._summary cimport BLOCK, add_rows
-from cartcore._sums cimport clear, fold
+from cartcore._summary cimport sum_entries
 from cartcore._tables cimport load_buckets
 
 
@@ -45,8 +44,7 @@ cdef inline void sum_runs(
 ) noexcept nogil:
     """One level per run of equal ranks, with one of its rows in place of its code."""
     cdef double* sums = levels.sums
-    cdef double* carry = spare + problem.width
-    cdef Py_ssize_t start = 0, stop, n
+    cdef Py_ssize_t start = 0, stop
     levels.n = 0
     while start < node.n:
         stop = start + 1
@@ -54,16 +52,6 @@ cdef inline void sum_runs(
             stop += 1
         levels.codes[levels.n] = entries[start].row
         levels.n += 1
-        clear(problem, sums)
-        if stop - start <= BLOCK:
-            add_rows(problem, node, node.targets, &entries[start].row, 2, stop - start, sums)
-        else:
-            clear(problem, spare)
-            clear(problem, carry)
-            while start < stop:
-                n = min(BLOCK, stop - start)
-                add_rows(problem, node, node.targets, &entries[start].row, 2, n, spare)
-                fold(problem, sums, carry, spare)
-                start += n
+        sum_entries(problem, node, node.targets, entries + start, stop - start, sums, spare)
         start = stop
         sums += problem.width

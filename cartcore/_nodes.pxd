@@ -16,6 +16,7 @@ cdef enum Family:
     SQUARES
     POISSON
     MEDIAN
+    MODEL  # squared error about a linear equation
     GINI
     ENTROPY
 
@@ -62,6 +63,10 @@ cdef struct Problem:
     Py_ssize_t values_per_output
     const double* xlogx  # c log2(c) for small counts
     Py_ssize_t n_xlogx
+    Py_ssize_t n_terms  # of a model tree's equations
+    const int32_t* terms
+    const double* fill
+    const double* penalties
 
     Py_ssize_t max_depth
     Py_ssize_t min_split
@@ -122,6 +127,9 @@ cdef struct Node:
     double loss
     bint pure
     double min_weight  # of a child
+
+    double* design  # while a model tree's node is searched: its rows' variables (_linear.pyx)
+    double* noise  # the rounding error of each variable
 
     double lower  # monotonic constraints keep the node's value in this range
     double upper

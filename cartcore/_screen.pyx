@@ -5,7 +5,17 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from cartcore._arena cimport Arena, prefetch, take, take_doubles
-from cartcore._bounds cimport Sieve, is_open, open_sieve, room_for_groups, sift
+from cartcore._bounds cimport (
+    Edge,
+    Pyramid,
+    Sieve,
+    is_open,
+    measure_edge,
+    open_sieve,
+    room_for_groups,
+    sift,
+    stack_groups,
+)
 from cartcore._categories cimport offer_subsets
 from cartcore._columns cimport read_values
 from cartcore._contest cimport (
@@ -81,14 +91,11 @@ cdef int screen(
     """Offer every cut that could win and return 1; or return 0 if sorting the node is cheaper."""
     if node.table == NULL:
         fill_table(worker, problem, node, features, n_features)
-    cdef Sieve sieve
     cdef Py_ssize_t i, n_open, n_to_sort = 0
-    open_sieve(&sieve, problem, node)
     for i in range(n_features):
         if problem.columns[features[i]].n_levels:
             offer_subsets(worker, contest, problem, node, features[i])
-    if contest.n:
-        sieve.best = contest.top * contest.step
+    cdef Sieve sieve = open_sieve(problem, node, contest)
     cdef OpenBucket* buckets = find_open_buckets(worker, &sieve, features, n_features, &n_open)
 
     for i in range(n_open):
@@ -127,6 +134,33 @@ cdef bint has_missing(Worker* worker, const Problem* problem, const Node* node, 
     return loaded.missing != NULL
 
 
+cdef int note_ceiling(
+    void* ceilings, Py_ssize_t index, double ceiling, const Edge* _first, const Edge* _last
+) except -1 nogil:
+    (<double*>ceilings)[index] = max((<double*>ceilings)[index], ceiling)
+    return 0
+
+
+cdef int sift_buckets(Sieve* sieve, Loaded* loaded, const double* nothing, double* ceilings) except -1 nogil:
+    """Give each bucket its ceiling, or -inf if closed, whichever side the missing rows join."""
+    cdef Pyramid pyramid
+    cdef Edge first, last
+    cdef Py_ssize_t i
+    for i in range(loaded.n):
+        ceilings[i] = -INFINITY
+    pyramid.sieve, pyramid.uniform = sieve, loaded.uniform
+    pyramid.visit, pyramid.context = note_ceiling, ceilings
+    cdef const double* present = stack_groups(&pyramid, loaded.sums, loaded.n)
+    measure_edge(sieve, &first, nothing, sieve.node.sums, False)
+    measure_edge(sieve, &last, present, nothing if loaded.missing == NULL else loaded.missing, True)
+    sift(&pyramid, &first, &last)
+    if loaded.missing != NULL:
+        measure_edge(sieve, &first, loaded.missing, present, False)  # `last` above, mirrored
+        measure_edge(sieve, &last, sieve.node.sums, nothing, False)
+        sift(&pyramid, &first, &last)
+    return 0
+
+
 cdef OpenBucket* find_open_buckets(
     Worker* worker, Sieve* sieve, const int32_t* features, Py_ssize_t n_features, Py_ssize_t* n_open
 ) except NULL nogil:
@@ -143,6 +177,8 @@ cdef OpenBucket* find_open_buckets(
     cdef Py_ssize_t i, j, feature, n_rows, n = 0
     cdef double best
     loaded.sums = take_doubles(arena, room_for_groups(problem, SLOTS))
+    cdef double* nothing = take_doubles(arena, problem.width)
+    clear(problem, nothing)
     if n_features == problem.n_features:
         order = worker.screening_order
     for j in range(n_features):
@@ -152,7 +188,8 @@ cdef OpenBucket* find_open_buckets(
         load(problem, sieve.node, feature, &loaded)
         if loaded.n == 0:
             continue
-        sift(sieve, feature, loaded.sums, loaded.n, loaded.missing, loaded.uniform, ceilings)
+        sieve.feature = feature
+        sift_buckets(sieve, &loaded, nothing, ceilings)
         for i in range(loaded.n):
             if is_open(sieve, ceilings[i]):
                 n_rows = 0 if loaded.uniform[i] else <Py_ssize_t>loaded.sums[i * problem.width + ROWS]
@@ -267,7 +304,7 @@ cdef int settle(
     cdef double gain, high, node_cost = cost(problem, node, node.sums)
     cdef const double* bucket_value = problem.buckets.low + problem.buckets.start[feature]
     cdef const OpenBucket* bucket
-    cdef const Entry* own
+    cdef Entry* own
     cdef Py_ssize_t missing_left, n_missing, n_before, at
     cdef Run run
     for missing_left in range(1 + (loaded.missing != NULL)):

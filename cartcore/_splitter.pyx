@@ -28,8 +28,9 @@ from cartcore._criteria cimport (
 )
 from cartcore._draws cimport draw_cut
 from cartcore._nodes cimport Entry, Node, Problem, count_present, list_of
-from cartcore._sums cimport ROWS
-from cartcore._sweeps cimport sweep
+from cartcore._stretches cimport is_worth_sifting, sweep_open_stretches
+from cartcore._sums cimport ROWS, Side
+from cartcore._sweeps cimport sweep_into
 from cartcore._workers cimport spend
 
 
@@ -125,7 +126,13 @@ cdef inline int scan_run(const Search* search, Run* run) except -1 nogil:
         start(&entropy, search, run, counts)
         scan(&entropy, search, run)
     else:
-        sweep(search, run, &swept)
+        swept.cost = search.cost
+        swept.left = <Side*>take(&search.worker.scratch, 2 * run.n * sizeof(Side))
+        swept.right = swept.left + run.n
+        if is_worth_sifting(search, run):
+            sweep_open_stretches(search, run, &swept)
+        else:
+            sweep_into(search, run, swept.left, swept.right)
         scan(&swept, search, run)
     search.worker.scratch = mark
     return 0

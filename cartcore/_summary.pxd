@@ -1,7 +1,8 @@
 from libc.stdint cimport int32_t
 
-from cartcore._nodes cimport Node, Problem, Targets
-from cartcore._sums cimport LINEAR, ROWS, SQUARED, WEIGHT, add_row, weight_of
+from cartcore._moments cimport add_moments
+from cartcore._nodes cimport MODEL, Entry, Node, Problem, Targets
+from cartcore._sums cimport LINEAR, ROWS, SQUARED, WEIGHT, add_row, clear, fold, weight_of
 from cartcore._workers cimport Worker
 
 
@@ -21,6 +22,9 @@ cdef inline void add_rows(
     """Add rows[0], rows[step], ... to the sums. The common cases keep them in registers."""
     cdef Py_ssize_t i, ones = 0
     cdef double r, w, weight = 0, linear = 0, squared = 0
+    if problem.family == MODEL:
+        add_moments(problem.n_terms + 1, node, rows, step, n, sums)
+        return
     if problem.width != 4 or problem.n_outputs != 1:
         for i in range(n):
             add_row(problem, node, targets, rows[i * step], sums)
@@ -47,3 +51,21 @@ cdef inline void add_rows(
     sums[WEIGHT] += weight
     sums[SQUARED] += squared
     sums[LINEAR] += linear
+
+
+cdef inline void sum_entries(
+    const Problem* problem, const Node* node, const Targets* targets, const Entry* entries,
+    Py_ssize_t n, double* sums, double* spare,
+) noexcept nogil:
+    """The sums of any number of listed rows, without drift. `spare` is room for two more vectors."""
+    cdef Py_ssize_t start = 0
+    clear(problem, sums)
+    if n <= BLOCK or problem.family == MODEL:
+        add_rows(problem, node, targets, &entries.row, 2, n, sums)
+        return
+    clear(problem, spare)
+    clear(problem, spare + problem.width)
+    while start < n:
+        add_rows(problem, node, targets, &entries[start].row, 2, min(BLOCK, n - start), spare)
+        fold(problem, sums, spare + problem.width, spare)
+        start += BLOCK

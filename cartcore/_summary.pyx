@@ -3,6 +3,7 @@
 from libc.math cimport INFINITY, fabs, ilogb, ldexp
 
 from cartcore._arena cimport Arena, take_doubles
+from cartcore._linear cimport fit_equation
 from cartcore._median cimport centre_on_medians
 from cartcore._nodes cimport MEDIAN, POISSON, SQUARES, value_of
 from cartcore._sums cimport clear, cost, deviance, fold, has_classes, add_exactly, shift, squares_cost
@@ -15,6 +16,14 @@ cdef enum:
 
 cdef int summarize(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
     """Fill in the node and its record, starting from the scales that it inherited."""
+    cdef Problem plain
+    if problem.family == MODEL:  # the frame and the mean are those of plain squared error
+        plain = problem[0]
+        plain.family, plain.width = SQUARES, LINEAR + 1
+        summarize(worker, &plain, node)
+        fit_equation(worker, problem, node)
+        node.record.impurity = as_impurity(problem, node.scale, node.loss, node.sums[WEIGHT])
+        return 0
     cdef Py_ssize_t output, _attempt
     for output in range(problem.n_outputs):
         node.centre[output] = 0 if has_classes(problem) else (
@@ -147,12 +156,16 @@ cdef double deviance_from_centre(const Problem* problem, const Node* node) noexc
     return total
 
 
+cdef inline bint is_quadratic(const Problem* problem) noexcept nogil:
+    return problem.family == SQUARES or problem.family == MODEL
+
+
 cdef double as_impurity(const Problem* problem, double scale, double loss, double weight) noexcept nogil:
     """A loss per unit of weight and per output, in the caller's units."""
     cdef double impurity = loss / (weight * problem.n_outputs)
     if scale == 1:
         return impurity
-    return impurity / scale / scale if problem.family == SQUARES else impurity / scale
+    return impurity / scale / scale if is_quadratic(problem) else impurity / scale
 
 
 cdef double in_root_units(const Problem* problem, const Node* node, double loss) noexcept nogil:
@@ -162,5 +175,5 @@ cdef double in_root_units(const Problem* problem, const Node* node, double loss)
     return ldexp(
         loss,
         ilogb(problem.root_weight_scale) - ilogb(node.weight_scale)
-        + (ilogb(problem.root_scale) - ilogb(node.scale)) * (2 if problem.family == SQUARES else 1),
+        + (ilogb(problem.root_scale) - ilogb(node.scale)) * (1 + is_quadratic(problem)),
     )

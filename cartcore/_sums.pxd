@@ -3,6 +3,7 @@
 #   classes      [rows, weight, the weight of each class...]
 #   regression   [rows, weight, sum of w r^2, sum of w r per output...]   r: y in the node's frame
 #   Poisson      the same, then the sum of w y per output, which is 0 exactly when it should be
+#   model trees  see _moments.pyx
 #
 # cost() is the loss less a term that is itself a sum over rows, and so cancels in every gain:
 # gain = cost(node) - cost(left) - cost(right). No formula here subtracts two large numbers.
@@ -12,9 +13,11 @@ from libc.math cimport INFINITY, M_LOG2E, fabs, log1p, log2, sqrt
 from libc.string cimport memcpy, memset
 
 from cartcore._contest cimport tolerance
+from cartcore._moments cimport merge_moments, residual_error
 from cartcore._nodes cimport (
     ENTROPY,
     GINI,
+    MODEL,
     POISSON,
     SQUARES,
     Node,
@@ -33,7 +36,7 @@ cdef enum:
 # One side of a cut.
 cdef struct Side:
     double cost
-    double weight
+    double weight  # negative if it may not be a child
     double value  # the mean or median in the node's frame, or the share of class 1
 
 
@@ -66,6 +69,8 @@ cdef inline void combine(
     cdef Py_ssize_t k
     if problem.width == 4:
         sums[0], sums[1], sums[2], sums[3] = a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]
+    elif problem.family == MODEL:
+        merge_moments(problem.n_terms + 1, sums, a, b)
     else:
         for k in range(problem.width):
             sums[k] = a[k] + b[k]
@@ -173,20 +178,19 @@ cdef inline double deviance(double r, double centre) noexcept nogil:
 
 
 cdef inline double cost(const Problem* problem, const Node* node, const double* sums) noexcept nogil:
-    """Of a set of rows that is not empty; infinite if it may not be a child."""
+    """Of a set of rows that is not empty."""
     cdef double total = 0
     cdef Py_ssize_t output, first, n, n_outputs = problem.n_outputs
     if problem.family == SQUARES:
         return squares_cost(sums, n_outputs)
+    if problem.family == MODEL:
+        return residual_error(problem.n_terms + 1, node.noise, sums)
     for output in range(n_outputs):
         if problem.family == POISSON:
-            if node.high[output] == 0:
-                continue
-            if sums[LINEAR + n_outputs + output] == 0:  # a mean of 0 has no finite deviance
-                return INFINITY
-            total -= sums[WEIGHT] * deviance(
-                sums[LINEAR + output] / sums[WEIGHT], node.centre[output]
-            )
+            if node.centre[output] > 0:
+                total -= sums[WEIGHT] * deviance(
+                    sums[LINEAR + output] / sums[WEIGHT], node.centre[output]
+                )
             continue
         first = problem.class_start[output]
         n = problem.class_start[output + 1] - first
@@ -199,10 +203,14 @@ cdef inline double cost(const Problem* problem, const Node* node, const double* 
 
 cdef inline Side side_of(const Problem* problem, const Node* node, const double* sums) noexcept nogil:
     cdef Side side = Side(0, sums[WEIGHT], 0)
+    cdef Py_ssize_t output
     if sums[ROWS]:
         side.cost = cost(problem, node, sums)
         if problem.monotonic != NULL:
             side.value = sums[3] / sums[WEIGHT]  # class 1, or the one output's sum
+        for output in range(problem.n_outputs if problem.family == POISSON else 0):
+            if sums[LINEAR + problem.n_outputs + output] == 0 < node.high[output]:
+                side.weight = -1  # a mean of 0 would make any other count impossible
     return side
 
 

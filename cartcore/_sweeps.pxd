@@ -1,4 +1,5 @@
-from cartcore._criteria cimport Run, Search, Swept
+from cartcore._criteria cimport Run, Search
+from cartcore._sums cimport Side
 
 
-cdef int sweep(const Search* search, const Run* run, Swept* swept) except -1 nogil
+cdef int sweep_into(const Search* search, const Run* run, Side* left, Side* right) except -1 nogil

@@ -6,7 +6,7 @@ So one sweep grows the left side from the front, and another the right side from
 
 from libc.math cimport INFINITY
 
-from cartcore._arena cimport Arena, take, take_doubles
+from cartcore._arena cimport Arena, take_doubles
 from cartcore._criteria cimport SWEPT_MEAN, SWEPT_MEDIAN
 from cartcore._median cimport sweep_medians
 from cartcore._nodes cimport Entry, Node, Problem, Targets
@@ -15,9 +15,7 @@ from cartcore._sums cimport (
     CLASSES,
     LINEAR,
     WEIGHT,
-    Side,
     add_exactly,
-    add_row,
     assign,
     clear,
     fold,
@@ -37,12 +35,9 @@ cdef struct Sweep:
     const double* outside  # the sums that the side starts with, or NULL
 
 
-cdef int sweep(const Search* search, const Run* run, Swept* swept) except -1 nogil:
-    """Fill in `swept` for the run's cuts, in scratch memory."""
+cdef int sweep_into(const Search* search, const Run* run, Side* left, Side* right) except -1 nogil:
+    """Describe the two sides of each of the run's cuts."""
     cdef Py_ssize_t n_cuts = run.n - 1
-    cdef Side* left = <Side*>take(&search.worker.scratch, 2 * n_cuts * sizeof(Side))
-    cdef Side* right = left + n_cuts
-    swept[0] = Swept(left, right, search.cost)
     grow_side(search, Sweep(run.entries, left, 1, run.first, run.stop, run.before))
     grow_side(
         search,
@@ -126,7 +121,7 @@ cdef int sweep_sums(const Search* search, Sweep sweep) except -1 nogil:
             fold(problem, past, carry, block)
             assign(problem, running, past)
             spend(search.worker, BLOCK * problem.width)
-        add_row(problem, search.node, search.targets, entry.row, running)
+        add_rows(problem, search.node, search.targets, &entry.row, 0, 1, running)
         if i >= sweep.first and entry.rank != entry[sweep.step].rank:
             sweep.sides[i * sweep.step] = side_of(problem, search.node, running)
         else:

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from cartcore._arena cimport Arena, borrow, prefetch, take
-from cartcore._nodes cimport Buckets, is_bucketed
+from cartcore._nodes cimport POISSON, Buckets
 from cartcore._sums cimport (
     CLASSES,
     LINEAR,
@@ -274,6 +274,8 @@ cdef bint can_subtract(
 ) noexcept nogil:
     """Whether the parent's table less the small child's would be precise for the large child."""
     if problem.targets.weights != NULL or problem.max_features < problem.n_features:
+        return False
+    if problem.family == POISSON:  # a difference would not be exactly 0 where every y is
         return False
     return is_counted(problem) or (
         parent.scale == small.scale == large.scale and parent.table.magnitude <= 16 * large.loss

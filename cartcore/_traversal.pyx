@@ -2,8 +2,8 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from cartcore._arena cimport address_of, prefetch
-from cartcore._columns cimport Column, Columns, is_listed, is_missing, read_values
+from cartcore._arena cimport address_of
+from cartcore._columns cimport Column, Columns, is_listed, is_missing, read_values, value_at
 
 import numpy as np
 
@@ -172,3 +172,25 @@ def node_depths(const int32_t[::1] children_right, int32_t[::1] depths):
     for node in range(len(depths)):
         if children_right[node] >= 0:
             depths[node + 1] = depths[children_right[node]] = depths[node] + 1
+
+
+def evaluate_rows(equations, X, const Py_ssize_t[::1] nodes, double[::1] predictions):
+    """Write into `predictions` the value of row i under the equation of nodes[i]."""
+    cdef Columns columns = Columns(X)
+    cdef const int32_t[::1] features = equations.features
+    cdef const double[::1] fill = equations.fill, intercept = equations.intercept
+    cdef const double[::1] low = equations.low, high = equations.high
+    cdef const double[:, ::1] coef = equations.coef
+    cdef Py_ssize_t row, term, node
+    cdef double x, total
+    if columns.n_rows != len(nodes):
+        raise ValueError("X and nodes differ in length")
+    with nogil:
+        for row in range(len(nodes)):
+            node = nodes[row]
+            total = intercept[node]
+            for term in range(len(features)):
+                if coef[node, term] != 0:  # 0 * inf would be NaN
+                    x = value_at(&columns.each[features[term]], row)
+                    total += coef[node, term] * (fill[term] if is_missing(x) else x)
+            predictions[row] = min(max(total, low[node]), high[node])

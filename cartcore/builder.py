@@ -1,11 +1,13 @@
 """Growth policy: which leaves are split by whom, on how many threads, and with what progress."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
 from cartcore._engine import Engine, Leaf
 from cartcore._workers import Crew
+from cartcore.equations import from_records
 from cartcore.problem import MAX_ROWS, Data, Rules
 from cartcore.threads import Team, count_threads
 from cartcore.tree import Tree
@@ -18,11 +20,12 @@ ALWAYS_SCREEN = False  # tests set this, to screen nodes of any size
 def grow(data: Data, rules: Rules, n_jobs: int | None = 1, verbose: bool = False) -> Tree:
     """Grow the tree that exhaustive search gives for these rows under these rules."""
     n_features = data.X.shape[1] if isinstance(data.X, np.ndarray) else len(data.X)
-    is_small = len(data.y) * n_features < MIN_THREADED_VALUES
+    cost_per_value = 1 if rules.terms is None else 16
+    is_small = len(data.y) * n_features * cost_per_value < MIN_THREADED_VALUES
     if is_small and not verbose:
         engine = Engine(data, rules, Crew())
         _grow(engine, data, rules, None)
-        return Tree(n_features, *engine.arrays())
+        return _assemble(engine, n_features, rules)
 
     with ExitStack() as stack:
         team = stack.enter_context(Team(1 if is_small else count_threads(n_jobs)))
@@ -41,7 +44,15 @@ def grow(data: Data, rules: Rules, n_jobs: int | None = 1, verbose: bool = False
             bar = stack.enter_context(tqdm(total=engine.planned_progress, bar_format=layout))
         _grow(engine, data, rules, team)
         on_pulse(engine.planned_progress)
-    return Tree(n_features, *engine.arrays())
+    return _assemble(engine, n_features, rules)
+
+
+def _assemble(engine: Engine, n_features: int, rules: Rules) -> Tree:
+    tree = Tree(n_features, *engine.arrays())
+    if rules.terms is None:
+        return tree
+    equations = from_records(rules.terms, tree.value[:, 0])
+    return replace(tree, value=tree.value[:, :, :1].copy(), equations=equations)
 
 
 def _grow(engine: Engine, data: Data, rules: Rules, team: Team | None) -> None:

@@ -27,6 +27,15 @@ class Data(NamedTuple):
     n_levels: tuple[int, ...] = ()  # per feature, 0 for a numeric one; empty if all are numeric
 
 
+class Terms(NamedTuple):
+    """What makes a squared-error tree with one output a model tree."""
+
+    features: np.ndarray  # int32: the numeric columns in the equations, none with an infinity
+    fill: np.ndarray  # per term, the value that stands in for NaN
+    penalties: np.ndarray  # per term; see equations.describe_terms
+    clip: bool  # keep each node's predictions within the range of its y
+
+
 class Rules(NamedTuple):
     """The criterion and the limits of growth, with fractions of the rows resolved to counts."""
 
@@ -43,3 +52,4 @@ class Rules(NamedTuple):
     one_vs_rest: bool = False  # categorical_split="one_vs_rest"
     monotonic: tuple[int, ...] = ()  # per feature: the sign of the mean, or of class 1's share
     screen: bool = True  # False is search="sorted"
+    terms: Terms | None = None  # not with random_cuts or monotonic

@@ -10,7 +10,7 @@ from cartcore.estimators.classifier import DecisionTreeClassifier
 from cartcore.estimators.regressor import DecisionTreeRegressor
 from cartcore.inputs.features import as_one_column
 from cartcore.inputs.parameters import REQUIREMENTS, check_parameters, one_of
-from cartcore.problem import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA, Rules
+from cartcore.problem import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from cartcore.schema import Level
 
 _REQUIREMENTS = REQUIREMENTS | {"criterion": one_of(*CLASSIFICATION_CRITERIA, *REGRESSION_CRITERIA)}
@@ -71,15 +71,7 @@ def split_profile(
         raise ValueError(f"x has {len(schema.columns)} columns. Pass one column at a time.")
     if schema.n_levels:
         raise ValueError("x is categorical, so it has no thresholds. Use best_split.")
-    targets = data.y if data.weights is None else data.y[data.weights > 0]
-    if (targets != targets[0]).any():
-        return builder.cut_profile(data, rules)
-    if len(targets) == 1:
-        return np.empty(0), np.empty(0)
-    # The engine does not search a pure node. Any impure target has the same cuts.
-    impure = data._replace(y=np.arange(float(len(data.y)))[:, None], n_classes=())
-    thresholds, _ = builder.cut_profile(impure, Rules("squared_error"))
-    return thresholds, np.zeros(len(thresholds))
+    return builder.cut_profile(data, rules)
 
 
 def _pose(
