@@ -2,6 +2,7 @@
 
 from cartcore.estimators.classifier import DecisionTreeClassifier
 from cartcore.estimators.cross_validation import PrunedTreeCV
+from cartcore.estimators.model_tree import ModelTreeRegressor
 from cartcore.estimators.protocol import NotFittedError
 from cartcore.estimators.regressor import DecisionTreeRegressor
 from cartcore.export.charts import plot_fit, plot_pruning
@@ -15,6 +16,7 @@ from cartcore.search import Split, best_split, split_profile
 __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ModelTreeRegressor",
     "NotFittedError",
     "PrunedTreeCV",
     "Split",

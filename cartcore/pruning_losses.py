@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cartcore._pruning import group_rows, sum_row_losses
+from cartcore.equations import evaluate
 from cartcore.problem import Data, Features
 from cartcore.tree import NO_CHILD, Tree
 
@@ -61,8 +62,6 @@ class HeldOut:
         self, tree: Tree, scale: float, weights: np.ndarray, sums: np.ndarray
     ) -> None:
         """Lift all the rows from their leaves to the root, a level at a time."""
-        from cartcore.equations import evaluate
-
         splits = np.flatnonzero(tree.children_right != NO_CHILD)
         parents = np.zeros(tree.node_count, np.intp)
         parents[splits + 1] = parents[tree.children_right[splits]] = splits

@@ -10,13 +10,17 @@ from cartcore import state
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.classifier import DecisionTreeClassifier
 from cartcore.estimators.cross_validation import PrunedTreeCV
+from cartcore.estimators.model_tree import ModelTreeRegressor
 from cartcore.estimators.regressor import DecisionTreeRegressor
 from cartcore.export.archive import encodable, read_archive, write_archive
 from cartcore.export.atomic import replacing
 from cartcore.state import State, require, take_array
 
 _FORMAT = "cartcore model"
-_TREE_KINDS = {kind.__name__: kind for kind in (DecisionTreeClassifier, DecisionTreeRegressor)}
+_TREE_KINDS = {
+    kind.__name__: kind
+    for kind in (DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor)
+}
 _CV_COLUMNS = {
     "alpha": np.float64,
     "n_leaves": np.int64,

@@ -37,7 +37,9 @@ def learn_features(X: Any, categorical_features: Any) -> tuple[Features, Schema]
         raise ValueError(f"X has {n_rows:,} rows, and a tree takes {MAX_ROWS:,}. Fit on a sample.")
     names = table.labels if isinstance(table, Frame) and table.is_named else None
     by_dtype = isinstance(categorical_features, str)
-    declared = set() if by_dtype else _declared(categorical_features, names, n_features)
+    declared: set[int] = set()
+    if not by_dtype and categorical_features is not None:
+        declared = listed_columns("categorical_features", categorical_features, names, n_features)
 
     if not declared and (matrix := _numeric_matrix(table)) is not None and fits_float64(matrix):
         if names is None and matrix.dtype.kind != "b":
@@ -138,13 +140,15 @@ def _match_by_name(frame: Frame, schema: Schema) -> list[int] | None:
     return [position[name] for name in wanted]
 
 
-def _declared(choice: Any, names: tuple[str, ...] | None, n_features: int) -> set[int]:
-    """The positions of the columns that `categorical_features` lists."""
-    items = [] if choice is None else [i.item() if isinstance(i, np.generic) else i for i in choice]
+def listed_columns(
+    parameter: str, choice: Any, names: tuple[str, ...] | None, n_features: int
+) -> set[int]:
+    """The positions of the columns that a parameter gives as names, indices or a mask."""
+    items = [i.item() if isinstance(i, np.generic) else i for i in choice]
     if items and all(isinstance(item, bool) for item in items):
         if len(items) != n_features:
             raise ValueError(
-                f"categorical_features is a mask of {len(items)} entries, but X has {n_features} "
+                f"{parameter} is a mask of {len(items)} entries, but X has {n_features} "
                 "columns. Give one entry per column."
             )
         return {at for at, chosen in enumerate(items) if chosen}
@@ -152,7 +156,7 @@ def _declared(choice: Any, names: tuple[str, ...] | None, n_features: int) -> se
     for item in items:
         if not (0 <= item < n_features if type(item) is int else str(item) in position):
             raise ValueError(
-                f"categorical_features lists {item!r}, which is not a column of X. "
+                f"{parameter} lists {item!r}, which is not a column of X. "
                 f"Give {'column names or ' if names else ''}indices from 0 to {n_features - 1}."
             )
     return {item if type(item) is int else position[str(item)] for item in items}

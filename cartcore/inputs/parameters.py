@@ -32,7 +32,7 @@ def _is_fraction(value: Any) -> bool:
     return isinstance(value, float | np.floating) and bool(0 < value <= 1)
 
 
-def _is_list(value: Any) -> bool:
+def is_list(value: Any) -> bool:
     return (
         isinstance(value, Collection)
         and not isinstance(value, str | bytes | Mapping)
@@ -85,18 +85,18 @@ REQUIREMENTS = {
         lambda v: (
             _is_word(v, "balanced")
             or isinstance(v, Mapping)
-            or (_is_list(v) and all(isinstance(item, Mapping) for item in v))
+            or (is_list(v) and all(isinstance(item, Mapping) for item in v))
         ),
         "None, 'balanced', a dict from label to weight, or a list of such dicts",
     ),
     "monotonic_cst": Requirement(
         None,
-        lambda v: _is_list(v) and all(is_number(s, -1, 1) and s in (-1, 0, 1) for s in v),
+        lambda v: is_list(v) and all(is_number(s, -1, 1) and s in (-1, 0, 1) for s in v),
         "None or an array-like of -1, 0 or 1",
     ),
     "categorical_features": Requirement(
         "from_dtype",
-        lambda v: v is None or _is_word(v, "from_dtype") or _is_list(v),
+        lambda v: v is None or _is_word(v, "from_dtype") or is_list(v),
         "'from_dtype', None, or a list of column names, indices or booleans",
     ),
     "categorical_split": one_of("subset", "one_vs_rest"),

@@ -1,0 +1,82 @@
+"""Model trees: a linear equation in every leaf."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cartcore.equations import describe_terms, evaluate
+from cartcore.estimators.regressor import BaseRegressor
+from cartcore.inputs.parameters import REQUIREMENTS, Requirement, is_list, is_number
+from cartcore.inputs.terms import choose_terms
+from cartcore.problem import Data, Features, Rules
+from cartcore.schema import Schema
+from cartcore.tree import Equations
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ModelTreeRegressor(BaseRegressor):
+    """A regression tree whose leaves are linear equations, split exactly by least squares.
+
+    ridge: shrinks each equation's slopes, the more the worse it fits. It has no units.
+    clip: keeps a leaf's predictions within the range of its training targets.
+    linear_features: the columns in the equations, as names, indices or a mask. By default, all
+        that are not categories. Any column may be split on.
+
+    `ridge=0.0, clip=False` is the textbook algorithm; neither changes a split. y is one column.
+    The other parameters are those of `DecisionTreeRegressor`. See docs/model-trees.md.
+    """
+
+    max_depth: int | None = 5
+    min_samples_leaf: int | float = 30
+    ridge: float = 0.01
+    clip: bool = True
+    linear_features: Any = None
+
+    _requirements = REQUIREMENTS | {
+        "ridge": Requirement(0.0, lambda v: is_number(v) and v < math.inf, "a finite number >= 0"),
+        "clip": Requirement(True, lambda v: isinstance(v, bool | np.bool_), "True or False"),
+        "linear_features": Requirement(
+            None, is_list, "None, or a list of column names, indices or booleans"
+        ),
+    }
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """(nodes, features): each node's slopes, and 0 for a column outside the equations."""
+        equations = self._equations
+        coef = np.zeros((len(equations.coef), self.n_features_in_))
+        coef[:, equations.features] = equations.coef
+        coef.setflags(write=False)  # writing to this copy would change no prediction
+        return coef
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """(nodes,): each node's constant term."""
+        return self._equations.intercept
+
+    @property
+    def _equations(self) -> Equations:
+        equations = self._fitted_tree().equations
+        assert equations is not None
+        return equations
+
+    def _rules(self, schema: Schema, data: Data) -> Rules:
+        if data.y.shape[1] > 1:
+            raise ValueError(
+                f"{type(self).__name__} does not support several outputs, and y has "
+                f"{data.y.shape[1]} columns. Fit one model per column."
+            )
+        features = choose_terms(self.linear_features, schema, data)
+        terms = describe_terms(data, features, float(self.ridge), bool(self.clip))
+        return super()._rules(schema, data)._replace(terms=terms)
+
+    def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
+        """Without rows to put into the equations, each node's mean."""
+        return super()._predict_nodes(nodes) if X is None else evaluate(self._equations, X, nodes)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        return tags
