@@ -1,0 +1,109 @@
+"""Tables with every kind of column, and trees that fitting would take too long to make."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, PrunedTreeCV
+from cartcore.tree import Equations, Tree
+
+AWKWARD = ["it's", 'say "hi"', "$x^$", "_a, b", "back\\slash", "'); DROP TABLE t; --", "", "é\n"]
+SIZES = ["XS", "S", "M", "L", "XL"]
+
+
+def mixed_table(seed, n=300, unseen=False):
+    """A tenth of each column is missing. With `unseen`, there are levels that training lacks."""
+    rng = np.random.default_rng(seed)
+
+    def draw(levels, *extra):
+        return rng.choice([*levels, *extra] if unseen else levels, n)
+
+    def microseconds(span, step):
+        return pd.to_timedelta(rng.integers(-span, span, n) * step, "us")
+
+    start = pd.Timestamp("2020-03-29")
+    table = pd.DataFrame(
+        {
+            'a "number"': rng.normal(size=n),
+            "single": (rng.integers(0, 30, n) / 10).astype(np.float32),
+            "$word$": draw(AWKWARD, "new"),
+            "code": pd.Categorical(draw([3, 10, 200], 7)),
+            "size": pd.Categorical(draw(SIZES, "XXL"), [*SIZES, "XXL"][: 5 + unseen], ordered=True),
+            "flag": pd.array(draw([False, True]), "boolean"),
+            "day": start + microseconds(20, 86_400_000_000),
+            "instant": start + microseconds(10**6, 1),
+            "zoned": (start.tz_localize("UTC") + microseconds(10**11, 1)).tz_convert("Europe/Rome"),
+            "wait": microseconds(10**6, 500_000),
+        }
+    )
+    return table.mask(rng.random(table.shape) < 0.1)
+
+
+class RandomEquations(DecisionTreeRegressor):
+    """Clipped random equations in the first two columns, evaluated straight from the definition."""
+
+    def _grow(self, data, rules):
+        tree, draw = super()._grow(data, rules), np.random.default_rng(0).normal
+        n = tree.node_count
+        terms = np.int32([0, 1]), draw(size=2), draw(size=(n, 2)), draw(size=n)
+        return replace(tree, equations=Equations(*terms, -np.ones(n), np.ones(n)))
+
+    def _predict_nodes(self, nodes, X=None):
+        equations = self.tree_.equations
+        total = equations.intercept[nodes]
+        for x, fill, coef in zip(X, equations.fill, equations.coef[nodes].T, strict=False):
+            total = total + coef * np.where(np.isnan(x), fill, x.astype(float))
+        return total.clip(equations.low[nodes], equations.high[nodes])
+
+
+def fit_on_noise(kind, X, seed=0):
+    """Targets without signal make a tree use every column, in every way."""
+    rng = np.random.default_rng(seed)
+    numbers, labels = rng.normal(size=(len(X), 2)), rng.choice(AWKWARD[:3], (len(X), 2))
+    model, y = {
+        "classes": (DecisionTreeClassifier(), labels[:, 0]),
+        "one_vs_rest": (DecisionTreeClassifier(categorical_split="one_vs_rest"), numbers[:, 0] > 0),
+        "regression": (DecisionTreeRegressor(), numbers[:, 0]),
+        "several_classes": (DecisionTreeClassifier(), labels),
+        "several_numbers": (DecisionTreeRegressor(), numbers),
+        "equations": (
+            RandomEquations(max_depth=4),
+            numbers[:, 0],
+        ),
+        "pruned": (PrunedTreeCV(DecisionTreeClassifier(), cv=3), X.iloc[:, 0].isna()),
+    }[kind]
+    return model.fit(X, y)
+
+
+KINDS = [
+    *("classes", "one_vs_rest", "regression", "several_classes", "several_numbers"),
+    *("equations", "pruned"),
+]
+
+
+def chain(depth, n_features=1):
+    """Split i cuts feature i % n_features at depth - i - 0.5, and its right child is a leaf."""
+    n_nodes, splits = 2 * depth + 1, np.arange(depth)
+
+    def column(at_splits, at_leaves, dtype):
+        return np.append(np.broadcast_to(at_splits, depth), [at_leaves] * (depth + 1)).astype(dtype)
+
+    rows = column(depth + 1 - splits, 1, np.int32)
+    tree = Tree(
+        n_features,
+        children_left=column(splits + 1, -1, np.int32),
+        children_right=column(n_nodes - 1 - splits, -1, np.int32),
+        feature=column(splits % n_features, -2, np.int32),
+        threshold=column(depth - splits - 0.5, -2, float),
+        missing_go_to_left=column(1, 0, np.uint8),
+        impurity=column(1, 0, float),
+        n_node_samples=rows,
+        weighted_n_node_samples=rows.astype(float),
+        value=np.arange(n_nodes, dtype=float).reshape(-1, 1, 1) - depth,
+        gain_share=column(1 / depth, 0, float),
+        levels=np.zeros(0, np.int32),
+        level_offsets=np.zeros(n_nodes + 1, np.int64),
+        levels_go_left=np.zeros(n_nodes, np.uint8),
+    )
+    return DecisionTreeRegressor().fit(np.zeros((1, n_features)), [0])._with_tree(tree)
