@@ -1,6 +1,8 @@
 """Model trees: a linear equation in every leaf."""
 
 import math
+import sys
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,7 @@ from cartcore.inputs.parameters import REQUIREMENTS, Requirement, is_list, is_nu
 from cartcore.inputs.terms import choose_terms
 from cartcore.problem import Data, Features, Rules
 from cartcore.schema import Schema
+from cartcore.state import Classes
 from cartcore.tree import Equations
 
 
@@ -62,12 +65,26 @@ class ModelTreeRegressor(BaseRegressor):
         assert equations is not None
         return equations
 
-    def _rules(self, schema: Schema, data: Data) -> Rules:
-        if data.y.shape[1] > 1:
+    def _learn_targets(
+        self, y: Any, weights: np.ndarray | None, n_rows: int
+    ) -> tuple[np.ndarray, np.ndarray | None, Classes]:
+        targets, weights, classes = super()._learn_targets(y, weights, n_rows)
+        if targets.shape[1] > 1:
             raise ValueError(
                 f"{type(self).__name__} does not support several outputs, and y has "
-                f"{data.y.shape[1]} columns. Fit one model per column."
+                f"{targets.shape[1]} columns. Fit one model per column."
             )
+        if isinstance(y, np.ndarray) and y.ndim == 2:  # scikit-learn asks for these very words
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
+                getattr(
+                    sys.modules.get("sklearn.exceptions"), "DataConversionWarning", UserWarning
+                ),
+                stacklevel=4,
+            )
+        return targets, weights, classes
+
+    def _rules(self, schema: Schema, data: Data) -> Rules:
         features = choose_terms(self.linear_features, schema, data)
         terms = describe_terms(data, features, float(self.ridge), bool(self.clip))
         return super()._rules(schema, data)._replace(terms=terms)

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from cartcore import DecisionTreeClassifier, DecisionTreeRegressor
+from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor
 
 X, Y = make_classification(300, 5, random_state=0)
 X = X.astype(np.float32)
@@ -22,9 +22,9 @@ WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, 300)
 
 
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit")
-@pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor])
 def test_check_estimator(kind):
-    results = check_estimator(kind(), on_skip=None, on_fail=None)
+    results = check_estimator(kind(min_samples_leaf=1), on_skip=None, on_fail=None)
     assert len(results) > 50
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 
