@@ -80,10 +80,11 @@ def plot(path: Path, ratios: list[Ratio]) -> None:
 
     figure = Figure(figsize=(12, 1.2 + 0.25 * len(ratios)), layout="constrained")
     axes = figure.subplots()
+    axes.use_sticky_edges = False
     places = range(len(ratios))
     colours = ["tab:orange" if ratio.met is False else "tab:blue" for ratio in ratios]
-    bars = axes.barh(places, [ratio.value for ratio in ratios], color=colours, log=True)
-    axes.bar_label(bars, fmt="%.3g", padding=3, fontsize=8)
+    bars = axes.barh(places, [r.value - 1 for r in ratios], left=1, color=colours)
+    axes.bar_label(bars, [f"{ratio.value:.3g}" for ratio in ratios], padding=3, fontsize=8)
     for at_most, marker, label in (False, ">", "target: at least"), (True, "<", "target: at most"):
         marks = [(r.target, i) for i, r in enumerate(ratios) if r.target and r.at_most == at_most]
         if marks:
@@ -91,5 +92,5 @@ def plot(path: Path, ratios: list[Ratio]) -> None:
             axes.legend()
     names = [f"{ratio.case}   {ratio.label}" for ratio in ratios]
     axes.set_yticks(places, names, fontsize=8, parse_math=False)
-    axes.set(xlabel="ratio", ylim=(len(ratios), -1))
+    axes.set(xlabel="ratio", xscale="log", ylim=(len(ratios), -1))
     figure.savefig(path)

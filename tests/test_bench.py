@@ -42,7 +42,7 @@ def test_every_case_gives_a_ratio(tmp_path, table):
 def test_peers_grow_the_same_tree(peer, tmp_path):
     pytest.importorskip(peer)
     name = peer.replace("sklearn", "scikit-learn")
-    options = ["--peers", name, "--rows", "60000", "--classes", "2", "0", "--depths", "2"]
+    options = ["--peers", name, "--rows", "2000000", "--classes", "2", "0", "--depths", "2"]
     timings = results(tmp_path, "sweep/*/fit-*", *options)["timings"]
     assert [timing["name"] for timing in timings] == ["cartcore auto", "cartcore sorted", name] * 2
     for losses in np.reshape([timing["loss"] for timing in timings], (2, 3)):

@@ -83,7 +83,9 @@ def ensembles(bench: Session) -> None:
         table, size = dense(bench.rows(100_000), 2), bench.options.ensemble_size
         ours, *sklearn = bench.measure(
             *(
-                fit_job(name, getattr(ensemble, kind)(tree, size, random_state=0), table)
+                fit_job(
+                    name, getattr(ensemble, kind)(tree, n_estimators=size, random_state=0), table
+                )
                 for name, tree in bench.trees(table, max_depth=depth).items()
             )
         )

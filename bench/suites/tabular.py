@@ -21,7 +21,7 @@ def real(bench: Session) -> None:
     speedups = defaultdict(list)
     for load, depth in bench.each(bench.tables, DEPTHS):
         table = load()
-        large = len(table.y) >= bench.rows(LARGE_TABLE)
+        large = len(table.y) >= min(LARGE_TABLE, bench.rows(LARGE_TABLE))
         *ours, sklearn = bench.measure(
             *(cartcore_fit(table, search, max_depth=depth) for search in MEAN_TARGETS),
             bench.peer("scikit-learn", table, depth),
