@@ -41,30 +41,31 @@ class Timer:
         self.slow: dict[str | None, Timing] = {}  # by key: used up their budget, so not run again
 
     def measure(self, jobs: Sequence[Job]) -> list[Timing]:
-        timings = [replace(self.slow.get(j.key) or first_run(j), name=j.name) for j in jobs]
+        span = min(SHORTEST_SAMPLE, self.budget)
+        timings = [replace(self.slow.get(j.key) or first_run(j, span), name=j.name) for j in jobs]
         for _ in range(self.repeats - 1):
             for job, timing in zip(jobs, timings, strict=True):
                 if sum(timing.samples) < self.budget:
-                    timing.samples.append(sample(job)[0])
+                    timing.samples.append(sample(job, span)[0])
         for job, timing in zip(jobs, timings, strict=True):
             if job.key and sum(timing.samples) >= self.budget:
                 self.slow[job.key] = timing
         return timings
 
 
-def first_run(job: Job) -> Timing:
+def first_run(job: Job, span: float) -> Timing:
     before = reset_peak_memory() if CAN_MEASURE_MEMORY else None
-    seconds, result = sample(job)
+    seconds, result = sample(job, span)
     peak = None if before is None else max(0, peak_memory() - before)
     return Timing(job.name, [seconds], peak, job.loss(result) if job.loss else None)
 
 
-def sample(job: Job) -> tuple[float, Any]:
+def sample(job: Job, span: float) -> tuple[float, Any]:
     calls, start = 0, time.perf_counter()
     while True:
         result = job.run()
         calls += 1
-        if (elapsed := time.perf_counter() - start) >= SHORTEST_SAMPLE:
+        if (elapsed := time.perf_counter() - start) >= span:
             return elapsed / calls, result
         del result  # or two results would count towards the peak
 

@@ -12,7 +12,7 @@ BENCH = Path(__file__).parent.parent / "bench"
 
 
 def bench(*arguments):
-    command = [sys.executable, BENCH, "--scale", "0.001", "--repeats", "1", *arguments]
+    command = [sys.executable, BENCH, "--scale", "0.001", "--budget", "0.0001", *arguments]
     return subprocess.run(command, capture_output=True, text=True)
 
 
@@ -51,7 +51,7 @@ def test_peers_grow_the_same_tree(peer, tmp_path):
 
 def test_a_peer_past_its_budget_is_timed_once_and_shared(tmp_path):
     cases = ["sweep/*/fit-*", "dense/classification/depth-8", "--rows", "1000000"]
-    options = ["--peers", "scikit-learn", "--repeats", "3", "--budget", "0.001"]
+    options = ["--peers", "scikit-learn"]
     timings = results(tmp_path, *cases, *options, "--plot", tmp_path / "ratios.png")["timings"]
     first, second = (timing["samples"] for timing in timings if timing["name"] == "scikit-learn")
     assert len(first) == 1
