@@ -18,7 +18,10 @@ def describe_terms(data: Data, features: np.ndarray, ridge: float, clip: bool) -
     described = [_mean_and_spread(column_of(data.X, j), data.weights) for j in features]
     fill, spread = np.array(described).reshape(-1, 2).T.copy()
     target_spread = _mean_and_spread(data.y[:, 0], data.weights)[1] or 1.0
-    penalties = np.sqrt(ridge) * spread / target_spread
+    with np.errstate(over="ignore"):  # the engine caps each penalty
+        ratios = spread / target_spread
+        _check_in_range(ratios)  # or the slopes, which go as the reciprocals, would vanish
+        penalties = np.sqrt(ridge) * ratios
     return Terms(np.ascontiguousarray(features, np.int32), fill, penalties, clip)
 
 
@@ -37,10 +40,19 @@ def _mean_and_spread(column: np.ndarray, weights: np.ndarray | None) -> tuple[fl
 
 def from_records(terms: Terms, values: np.ndarray) -> Equations:
     """From the engine's values per node: mean, least y, greatest y, intercept, coefficients."""
+    _check_in_range(values)
     low, high, intercept = values[:, 1:4].T.copy()
     if not terms.clip:
         low[:], high[:] = -np.inf, np.inf
     return Equations(terms.features, terms.fill, values[:, 4:].copy(), intercept, low, high)
+
+
+def _check_in_range(numbers: np.ndarray) -> None:
+    if not np.isfinite(numbers).all():
+        raise ValueError(
+            "The equations' coefficients would leave the range of float64. "
+            "Rescale y or the columns of X, so that their units are less far apart."
+        )
 
 
 def column_of(X: Features, feature: int) -> np.ndarray:

@@ -62,6 +62,7 @@ class HeldOut:
         self, tree: Tree, scale: float, weights: np.ndarray, sums: np.ndarray
     ) -> None:
         """Lift all the rows from their leaves to the root, a level at a time."""
+        assert tree.equations is not None
         splits = np.flatnonzero(tree.children_right != NO_CHILD)
         parents = np.zeros(tree.node_count, np.intp)
         parents[splits + 1] = parents[tree.children_right[splits]] = splits

@@ -14,6 +14,7 @@ ARGUMENTS = {"large_fit": ["30000"]}
 PRINTS = {
     "rainfall": r"depth 1: 675\.5 mm\n.*depth 10: 690\.0 mm\n.*line: 699\.2 mm",
     "loans": r"(?s)owns_house.*has_job.*-> yes.*CASE",
+    "model_tree": r"linear leaves: \d+ grown, 2 kept, RMSE 0\.10",
     "large_fit": r"new rows: 0\.8\d+\ncolumns that matter: \[0, 1, 2\]",
 }
 

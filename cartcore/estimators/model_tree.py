@@ -10,34 +10,38 @@ import numpy as np
 
 from cartcore.equations import describe_terms, evaluate
 from cartcore.estimators.regressor import BaseRegressor
-from cartcore.inputs.parameters import REQUIREMENTS, Requirement, is_list, is_number
+from cartcore.inputs.parameters import REQUIREMENTS, Requirement, is_list, is_number, or_none
 from cartcore.inputs.terms import choose_terms
 from cartcore.problem import Data, Features, Rules
 from cartcore.schema import Schema
 from cartcore.state import Classes
 from cartcore.tree import Equations
 
+ROWS_PER_COEFFICIENT = 10
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ModelTreeRegressor(BaseRegressor):
     """A regression tree whose leaves are linear equations, split exactly by least squares.
 
+    min_samples_leaf: None asks for ten rows per coefficient, the intercept included.
     ridge: shrinks each equation's slopes, the more the worse it fits. It has no units.
     clip: keeps a leaf's predictions within the range of its training targets.
     linear_features: the columns in the equations, as names, indices or a mask. By default, all
         that are not categories. Any column may be split on.
 
-    `ridge=0.0, clip=False` is the textbook algorithm; neither changes a split. y is one column.
+    `clip=False` without a ridge is the textbook algorithm; neither changes a split. y is a vector.
     The other parameters are those of `DecisionTreeRegressor`. See docs/model-trees.md.
     """
 
-    max_depth: int | None = 5
-    min_samples_leaf: int | float = 30
-    ridge: float = 0.01
+    max_depth: int | None = 6
+    min_samples_leaf: Any = None
+    ridge: float = 0.0
     clip: bool = True
     linear_features: Any = None
 
     _requirements = REQUIREMENTS | {
+        "min_samples_leaf": or_none(REQUIREMENTS["min_samples_leaf"]),
         "ridge": Requirement(0.0, lambda v: is_number(v) and v < math.inf, "a finite number >= 0"),
         "clip": Requirement(True, lambda v: isinstance(v, bool | np.bool_), "True or False"),
         "linear_features": Requirement(
@@ -87,11 +91,22 @@ class ModelTreeRegressor(BaseRegressor):
     def _rules(self, schema: Schema, data: Data) -> Rules:
         features = choose_terms(self.linear_features, schema, data)
         terms = describe_terms(data, features, float(self.ridge), bool(self.clip))
-        return super()._rules(schema, data)._replace(terms=terms)
+        rules = super()._rules(schema, data)._replace(terms=terms)
+        if self.min_samples_leaf is None:
+            return rules._replace(min_samples_leaf=ROWS_PER_COEFFICIENT * (len(features) + 1))
+        return rules
 
     def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
         """Without rows to put into the equations, each node's mean."""
-        return super()._predict_nodes(nodes) if X is None else evaluate(self._equations, X, nodes)
+        if X is None:
+            return super()._predict_nodes(nodes)
+        predictions = evaluate(self._equations, X, nodes)
+        if np.isnan(predictions).any():
+            raise ValueError(
+                f"Row {np.isnan(predictions).argmax()} of X has no prediction: its equation adds "
+                "infinite terms of opposite signs. Replace the row's infinite or huge values."
+            )
+        return predictions
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

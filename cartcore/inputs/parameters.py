@@ -48,6 +48,10 @@ def one_of(*words: str) -> Requirement:
     return Requirement(words[0], lambda v: _is_word(v, *words), " or ".join(map(repr, words)))
 
 
+def or_none(needed: Requirement) -> Requirement:
+    return Requirement(None, needed.holds, f"None, {needed.wording}")
+
+
 NOT_NEGATIVE = Requirement(0.0, is_number, "a number >= 0")
 
 REQUIREMENTS = {
@@ -121,6 +125,8 @@ def check_parameters(
 
 def resolve_rows(limit: Any, data: Data, least: int) -> int:
     """A count of rows, given as one or as a fraction of the rows that have weight."""
+    if limit is None:
+        return least
     if type(limit) is int or isinstance(limit, np.integer):
         return int(limit)
     n_rows = len(data.y) if data.weights is None else int(np.count_nonzero(data.weights))
