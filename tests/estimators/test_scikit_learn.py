@@ -22,7 +22,9 @@ WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, 300)
 
 
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit")
-@pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor])
+@pytest.mark.parametrize(
+    "kind", [DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor]
+)
 def test_check_estimator(kind):
     results = check_estimator(kind(min_samples_leaf=1), on_skip=None, on_fail=None)
     assert len(results) > 50
