@@ -1,3 +1,3 @@
-from cartcore.cli.main import main
+from cartcore.cli.main import console
 
-raise SystemExit(main())
+raise SystemExit(console())

@@ -13,7 +13,6 @@ from typing import NoReturn
 from cartcore.cli.messages import note
 from cartcore.problem import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 
-EXTRA_OF_PACKAGE = {"pyarrow": "cli", "matplotlib": "plot"}
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 # The estimators' parameters that `fit` passes on: type and help.
@@ -28,9 +27,23 @@ GROWTH_LIMITS = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+class _WithoutPandas:
+    """Arrow imports pandas wherever it is installed, which takes longer than most fits."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the cartcore command does not use pandas", name=name)
+
+
+def console() -> int:
+    """The command in a process of its own, which it is free to set up."""
+    sys.meta_path.insert(0, _WithoutPandas())  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # labels and SQL must survive any locale
+    return main()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
     flags = _parser().parse_args(arguments)
     try:
         # Imported only now, so that --help is quick and `show` needs no extra.
@@ -50,9 +63,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, ImportError) and error.name in EXTRA_OF_PACKAGE:
-        extra = EXTRA_OF_PACKAGE[error.name]
-        return f'{error.name} is missing; in cartcore\'s folder, run: pip install ".[{extra}]"'
+    if isinstance(error, ImportError) and error.name == "pyarrow":
+        return 'reading tables needs pyarrow; in the cartcore folder, run: pip install ".[cli]"'
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return "out of memory" if isinstance(error, MemoryError) else str(error)

@@ -49,7 +49,7 @@ def write_bent_line(name, seed):
 
 
 def in_a_new_process(*arguments, prelude="", **options):
-    code = f"import sys\n{prelude}\nfrom cartcore.cli.main import main\nsys.exit(main())"
+    code = f"import sys\n{prelude}\nfrom cartcore.cli.main import console\nsys.exit(console())"
     command = [sys.executable, "-c", code, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, **options)
 
@@ -192,3 +192,9 @@ def test_help_needs_no_extra_and_fit_names_the_one_it_needs():
 def test_a_pipe_is_read_like_a_file(run):
     piped = in_a_new_process("fit", "/dev/stdin", input=RAINFALL.read_text())
     assert piped.stdout == run("fit", RAINFALL).out
+
+
+def test_pandas_is_not_loaded():
+    prelude = "import atexit; atexit.register(lambda: print('pandas' in sys.modules))"
+    result = in_a_new_process("fit", PENGUINS, prelude=prelude)
+    assert (result.returncode, result.stdout.split()[-1]) == (0, "False")
