@@ -167,7 +167,8 @@ def trimmed(table: Table, name: str, not_missing: frozenset[str] = frozenset()) 
             f"{table.path}: a tree cannot split {name!r}, of type {table[name].type}; "
             f"pass --ignore {name!r}"
         ) from error
-    missing = pc.is_in(text, pa.array(["", *(table.dialect.missing - not_missing)]))
+    markers = {"", *table.dialect.missing} - not_missing
+    missing = pc.is_in(text, pa.array(markers, pa.string()))
     return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 
 

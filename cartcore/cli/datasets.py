@@ -120,6 +120,7 @@ def _read_target(
 ) -> tuple[pa.ChunkedArray, str]:
     if task in ("regression", "linear"):
         return cells.conform(table, name, Column()), task
+    as_labels = as_labels or pa.types.is_dictionary(table[name].type)
     y = cells.levels(table, name) if as_labels else cells.infer(table, name)
     if cells.is_dated(y) or pa.types.is_duration(y.type):
         raise CommandError(f"the target {name!r} holds times; choose another with --target")

@@ -37,7 +37,7 @@ class _WithoutPandas:
 
 def console() -> int:
     """The command in a process of its own, which it is free to set up."""
-    sys.meta_path.insert(0, _WithoutPandas())  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _WithoutPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # labels and SQL must survive any locale
     return main()

@@ -29,11 +29,11 @@ class ParquetFile:
             self._table = pyarrow.parquet.ParquetFile(path).read()
         except pa.ArrowInvalid as error:
             raise CommandError(f"{path}: {error}") from error
-        # pandas stores its row labels as a column.
-        self.names = ["" if n == "__index_level_0__" else n for n in self._table.column_names]
+        # pandas stores its row labels as columns.
+        self.names = [n for n in self._table.column_names if not n.startswith("__index_level_")]
 
     def read(self, as_text: Collection[int]) -> list[pa.ChunkedArray]:
-        return self._table.columns
+        return self._table.select(self.names).columns
 
     def locate(self, row: int) -> str:
         return f"row {row + 1}"

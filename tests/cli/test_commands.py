@@ -77,7 +77,9 @@ def test_rainfall_forecast(run, depth, rain):
     assert run("predict", "model", "new.csv").out == f"prediction\n{rain}\n"
 
 
-@pytest.mark.parametrize(("task", "name"), [("regression", "DecisionTreeRegressor")])
+@pytest.mark.parametrize(
+    ("task", "name"), [("regression", "DecisionTreeRegressor"), ("linear", "ModelTreeRegressor")]
+)
 def test_grow_prune_and_forecast_from_three_files(run, task, name):
     growing, pruning, (X, y) = map(write_bent_line, ("grow", "prune", "test"), range(3))
     flags = ("--prune", "prune", "--test", "test", "--min-samples-leaf", 5, "-o", "model")

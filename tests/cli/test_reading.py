@@ -64,6 +64,8 @@ SAME_TABLE = {
     "separate accents": CLEAN.replace("ö", "o\u0308"),
     "row labels": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
     "parquet": COLUMNS,
+    "parquet with categories": {k: pa.array(v).dictionary_encode() for k, v in COLUMNS.items()},
+    "parquet with row labels": COLUMNS | {"__index_level_0__": [3, 1, 2, 0]},
 }
 
 
