@@ -15,7 +15,6 @@ PRINTS = {
     "rainfall": r"depth 1: 675\.5 mm\n.*depth 10: 690\.0 mm\n.*line: 699\.2 mm",
     "loans": r"(?s)owns_house.*has_job.*-> yes.*CASE",
     "model_tree": r"linear leaves: \d+ grown, 2 kept, RMSE 0\.10",
-    "model_tree": r"constant leaves: 200 grown.*RMSE 0\.1[2-9]\d\nlinear.*RMSE 0\.10\d",
     "large_fit": r"new rows: 0\.8\d+\ncolumns that matter: \[0, 1, 2\]",
 }
 
