@@ -3,13 +3,13 @@
 import os
 from typing import NamedTuple
 
-import cartcore.builder
 import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 
 import cartcore
+import cartcore.builder
 from oracle import CLASS_CRITERIA, Oracle
 
 ADDITIVE_CRITERIA = ["gini", "entropy", "squared_error", "poisson"]
