@@ -8,6 +8,7 @@ from cartcore._workers cimport Worker
 cdef struct Map:
     Py_ssize_t n  # buckets for values; one more follows for NaN
     double* starts  # bucket b holds starts[b] <= x < starts[b + 1]
+    unsigned char* mixed  # per bucket: the sample shows two values in it
     double middle  # of the sample, and 1 / its spread: they turn a value into a cell
     double narrowness
     unsigned char* hints  # per cell, the bucket that its values most likely belong to

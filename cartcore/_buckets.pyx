@@ -48,6 +48,8 @@ cdef int draw_maps(Worker* worker, const Problem* problem, const Node* root, Map
     maps.each = <Map*>take(&worker.scratch, n_features * sizeof(Map))
     for feature in range(n_features):
         maps.each[feature].starts = take_doubles(&worker.scratch, 256)
+        maps.each[feature].mixed = <uint8_t*>take(&worker.scratch, 256)
+        memset(maps.each[feature].mixed, False, 256)
         maps.each[feature].hints = <uint8_t*>take(&worker.scratch, maps.n_cells)
     cdef Task task = Task(problem, maps, buckets, sample, n_sample)
     share_out(worker, draw_some_maps, &task, n_features, 16 * n_sample * n_features, 1)
@@ -190,7 +192,9 @@ cdef void write_hints(Map* map, int n_cells, const double* ordered, Py_ssize_t n
     for i in range(n):
         while bucket + 1 < map.n and map.starts[bucket + 1] <= ordered[i]:
             bucket += 1
-        if bucket != hinted:
+        if bucket == hinted:
+            map.mixed[bucket] |= i > 0 and ordered[i] != ordered[i - 1]
+        else:
             cell = max(done, cell_of(map.middle, map.narrowness, n_cells, ordered[i]))
             if map.starts[bucket] < ordered[i]:
                 cell = min(cell, cell_of(map.middle, map.narrowness, n_cells, ordered[i - 1]) + 1 if i else 0)
@@ -239,8 +243,15 @@ cdef int code_rows(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t s
     cdef const Column* column
     cdef uint8_t* codes
     cdef Py_ssize_t i, n, feature
-    for i in range(n_buckets):
-        seen[i] = Range(INFINITY, -INFINITY)
+    cdef const Map* map
+    for feature in range(n_features):
+        map = &task.maps.each[feature]
+        for i in range(map.n + 1):
+            seen[buckets.start[feature] + i] = Range(INFINITY, -INFINITY)
+            if i < map.n and map.mixed[i]:  # its exact range is of no use
+                seen[buckets.start[feature] + i] = Range(
+                    map.starts[i], nextafter(map.starts[i + 1], -INFINITY) if i + 1 < map.n else INFINITY
+                )
     while first < stop:
         n = min(BLOCK, stop - first)
         for feature in range(n_features):

@@ -114,7 +114,13 @@ cdef inline void enter(Contest* contest, Cut cut) noexcept nogil:
     contest.n = kept + 1
     contest.top = max(contest.top, cut.score)
     if contest.top + contest.lead > 0:
-        contest.bar = (contest.top + contest.lead) * contest.step
+        contest.bar = max(contest.bar, (contest.top + contest.lead) * contest.step)
+
+
+cdef inline void expect(Contest* contest, double gain) noexcept nogil:
+    """Raise the bar for a legal cut of this gain that has yet to be offered."""
+    if gain > (contest.tolerance + 2) * contest.step:
+        contest.bar = max(contest.bar, gain - (contest.tolerance + 2) * contest.step)
 
 
 cdef inline const Cut* winner_of(const Contest* contest) noexcept nogil:

@@ -29,6 +29,8 @@ cdef struct Search:
     const Targets* targets  # of the rows in the runs
     Form form
     double cost  # the node's, as this form counts it
+    Py_ssize_t slot  # in the sums, of the target: y, or the second of two classes present
+    Py_ssize_t other_slot  # of the first of those classes
     double mean  # of the target, in the node's frame
     double unit  # integer steps per 1 of the running statistic
     Py_ssize_t n_classes  # present in the node; targets.coded numbers them from 0
@@ -114,7 +116,7 @@ cdef inline void start(
     if Criterion is Mean:
         c.coded, c.shares, c.total = search.targets.coded, run.shares, 0
         if before != NULL:
-            c.total = <int64_t>((before[LINEAR] - n_before * search.mean) * search.unit)
+            c.total = <int64_t>((before[search.slot] - n_before * search.mean) * search.unit)
     elif Criterion is Gini or Criterion is Entropy:
         c.coded, c.counts, c.loss = search.targets.coded, counts, node.loss
         if Criterion is Gini:

@@ -20,7 +20,7 @@ cdef Form form_of(const Problem* problem, const Node* node) noexcept nogil:
         return SWEPT_MEDIAN
     if problem.n_outputs > 1:
         return SWEPT_SUMS
-    if problem.family == SQUARES or problem.family == GINI and problem.width == 4:
+    if problem.family == SQUARES or problem.family == GINI and node.n_classes == 2:
         return RUNNING_MEAN if plain else SWEPT_MEAN
     if plain and problem.family == GINI:
         return RUNNING_GINI
@@ -39,7 +39,13 @@ cdef int open_search(
     search.worker, search.contest, search.problem = worker, contest, problem
     search.node, search.targets = node, targets
     search.form = form_of(problem, node)
-    search.mean = node.sums[LINEAR] / node.sums[WEIGHT]
+    search.slot, search.other_slot = LINEAR, CLASSES
+    if problem.width > 4 and problem.family == GINI and node.n_classes == 2:
+        for i in range(CLASSES, problem.width):
+            search.slot = i if node.sums[i] > 0 else search.slot
+        for i in range(CLASSES, search.slot):
+            search.other_slot = i if node.sums[i] > 0 else search.other_slot
+    search.mean = node.sums[search.slot] / node.sums[WEIGHT]
     search.n_classes = 0
     search.cost = node.loss
     if search.form == RUNNING_MEAN:
@@ -64,13 +70,13 @@ cdef void code_deviations(Search* search, const int32_t* rows, Py_ssize_t n) noe
     cdef double scale = node.scale, centre = node.centre[0], mean = search.mean
     cdef double unit = INTEGER_RANGE / sqrt(node.n * max(node.loss, 1e-250))
     cdef int64_t[2] by_label
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, second = search.slot - CLASSES
     search.unit = unit
     if targets.labels != NULL:
         by_label[0] = <int64_t>(-mean * unit)
-        by_label[1] = <int64_t>(node.sums[CLASSES] / node.n * unit)
+        by_label[1] = <int64_t>(node.sums[search.other_slot] / node.n * unit)
         for i in range(n):
-            targets.coded[row_at(rows, i)] = by_label[targets.labels[row_at(rows, i)]]
+            targets.coded[row_at(rows, i)] = by_label[targets.labels[row_at(rows, i)] == second]
     else:
         for i in range(n):
             targets.coded[row_at(rows, i)] = <int64_t>((targets.y[row_at(rows, i)] * scale - centre - mean) * unit)

@@ -20,9 +20,9 @@ cdef const int32_t* draw_features(
 ) except NULL nogil:
     """Up to max_features of those that vary in the node, ascending, in scratch memory."""
     cdef Py_ssize_t i, pick, n = problem.n_features, found = 0
-    n_drawn[0] = n
+    n_drawn[0] = node.n_features
     if problem.max_features >= n:
-        return problem.all_features
+        return node.features
     cdef int32_t* deck = <int32_t*>take(&worker.scratch, n * sizeof(int32_t))
     cdef uint8_t* drawn = <uint8_t*>take(&worker.scratch, n)
     cdef uint64_t seed = mix(node.seed, FEATURES)

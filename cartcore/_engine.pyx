@@ -166,6 +166,7 @@ cdef class Engine:
         self.root_record = <Record*>self.keep(record_size(p))
         cdef Node* root = new_node(worker, p, self.root_record)
         root.targets, root.rows = &p.targets, <int32_t*>self.keep(p.targets.n * sizeof(int32_t))
+        root.features, root.n_features = p.all_features, p.n_features
         root.place, root.depth, root.seed = 0, 0, seed
         root.scale, root.weight_scale, root.lower, root.upper = 1, 1, -INFINITY, INFINITY
         cdef Py_ssize_t row, n = 0

@@ -22,6 +22,7 @@ from cartcore._draws cimport draw_features
 from cartcore._frontier cimport Frontier, add_leaf, is_empty, open_frontier, take_best_leaf
 from cartcore._linear cimport prepare_design
 from cartcore._lists cimport (
+    is_plain_pair,
     partition_listed_rows,
     partition_lists,
     ready_lists,
@@ -30,9 +31,9 @@ from cartcore._lists cimport (
 )
 from cartcore._nodes cimport MISSING_RANK, MODEL, list_of, mix, record_size, right_child, value_of
 from cartcore._screen cimport has_missing, is_worth_screening, screen
-from cartcore._summary cimport as_impurity, in_root_units, summarize
+from cartcore._summary cimport as_impurity, in_root_units, summarize, summarize_rest
 from cartcore._sums cimport WEIGHT, has_classes
-from cartcore._tables cimport can_subtract, fill_table, subtract_table
+from cartcore._tables cimport can_subtract, drop_constants_by_table, fill_table, subtract_table
 from cartcore._workers cimport spend
 
 
@@ -85,10 +86,15 @@ cdef inline bint keep_if_splittable(Worker* worker, const Problem* problem, Node
 cdef bint choose_split(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
     """Write the node's best split into its record; or, if it has none worth taking, retire it."""
     cdef Contest contest
-    cdef Arena mark = worker.scratch
     cdef const int32_t* features
     cdef Py_ssize_t n_features
     cdef bint screened = is_worth_screening(problem, node)
+    cdef bint draws = problem.max_features < problem.n_features  # from all, constant or not
+    if screened and not draws:
+        if node.table == NULL:
+            fill_table(worker, problem, node, node.features, node.n_features)
+        drop_constants_by_table(worker, problem, node)
+    cdef Arena mark = worker.scratch
     if screened:
         features = draw_features(worker, problem, node, &n_features)
         open_contest(&contest, &worker.scratch, node.loss, False)
@@ -153,6 +159,10 @@ cdef Py_ssize_t divide(Worker* worker, const Problem* problem, Node* node, Node*
     record.children = <Record*>take(&worker.kept, 2 * record_size(problem))
     cdef Node* left = new_child(worker, problem, node, record.children, 0, n_left)
     cdef Node* right = new_child(worker, problem, node, right_child(problem, record), n_left, node.n - n_left)
+    cdef Node* large = left if left.n >= right.n else right
+    cdef Node* small = right if left.n >= right.n else left
+    summarize(worker, problem, small)
+    summarize_rest(worker, problem, large, node, small)
     if record.levels != NULL:
         worker.n_listed_levels += record.levels[0]
     if not node.saw_missing:
@@ -163,18 +173,20 @@ cdef Py_ssize_t divide(Worker* worker, const Problem* problem, Node* node, Node*
     if problem.monotonic != NULL:
         constrain_children(problem, node, left, right)
 
-    cdef Node* large = left if left.n >= right.n else right
-    cdef Node* small = right if left.n >= right.n else left
     if node.table != NULL and is_splittable(problem, large) and is_worth_screening(problem, large):
         if can_subtract(problem, node, small, large):
-            fill_table(worker, problem, small, problem.all_features, problem.n_features)
+            fill_table(worker, problem, small, node.features, node.n_features)
             subtract_table(problem, node, small, large)
+    cdef bint[2] wants_lists = [
+        is_splittable(problem, left) and not is_plain_pair(problem, left),
+        is_splittable(problem, right) and not is_plain_pair(problem, right),
+    ]
     if keep_if_splittable(worker, problem, large):
         children[n_kept], n_kept = large, n_kept + 1
     if keep_if_splittable(worker, problem, small):
         children[n_kept], n_kept = small, n_kept + 1
-    if n_kept and node.lists != NULL:
-        partition_lists(worker, problem, node)
+    if node.lists != NULL:
+        partition_lists(worker, problem, node, wants_lists[0], wants_lists[1])
     retire(worker, problem, node)
     return n_kept
 
@@ -186,12 +198,12 @@ cdef inline Node* new_child(
     cdef Node* child = new_node(worker, problem, record)
     child.targets, child.rows, child.n = parent.targets, parent.rows + start, n
     child.place, child.depth = parent.place + start, parent.depth + 1
+    child.features, child.n_features = parent.features, parent.n_features
     child.seed = mix(parent.seed, start > 0)
     if parent.lists != NULL:
         child.lists, child.list_stride = parent.lists + start, parent.list_stride
     child.scale, child.weight_scale = parent.scale, parent.weight_scale
     child.lower, child.upper = parent.lower, parent.upper
-    summarize(worker, problem, child)
     return child
 
 

@@ -17,4 +17,11 @@ cdef double threshold_in_list(
     const Problem* problem, const Node* node, Py_ssize_t feature, Py_ssize_t position
 ) noexcept nogil
 cdef Py_ssize_t partition_listed_rows(Worker* worker, const Problem* problem, Node* node) except -1 nogil
-cdef int partition_lists(Worker* worker, const Problem* problem, const Node* node) except -1 nogil
+cdef int partition_lists(
+    Worker* worker, const Problem* problem, const Node* node, bint keep_left, bint keep_right
+) except -1 nogil
+
+
+cdef inline bint is_plain_pair(const Problem* problem, const Node* node) noexcept nogil:
+    """Two rows can be parted in only one way, so the first feature that parts them wins."""
+    return node.n == 2 and problem.max_features >= problem.n_features and problem.monotonic == NULL

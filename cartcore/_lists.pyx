@@ -5,11 +5,12 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
 from cartcore._arena cimport Arena, prefetch, take, take_doubles
-from cartcore._columns cimport read_values
+from cartcore._columns cimport is_missing, read_values
 from cartcore._contest cimport merge_contests, midpoint, open_contest
 from cartcore._criteria cimport Search, open_search, share_table
 from cartcore._draws cimport draw_cut
 from cartcore._nodes cimport (
+    MISSING_RANK,
     Buckets,
     Entry,
     count_present,
@@ -17,9 +18,8 @@ from cartcore._nodes cimport (
     goes_left,
     list_of,
     missing_bucket,
-    origin_of,
 )
-from cartcore._sorting cimport sort_values
+from cartcore._sorting cimport sort_codes, sort_values
 from cartcore._splitter cimport search_features
 from cartcore._workers cimport share_out, spend
 
@@ -32,6 +32,8 @@ cdef enum:
 cdef struct Task:
     const Problem* problem
     const Node* node
+    bint keep_left  # which children will use their lists
+    bint keep_right
 
 cdef struct SearchTask:
     Search search
@@ -78,64 +80,102 @@ cdef const Targets* gather_targets(
 
 
 cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
-    """Sort the node's rows if no ancestor did, and number them afresh when that keeps them in cache.
+    """Bring the node's lists up to date, and leave the constant ones out of its features.
 
     The scratch memory that this takes must last as long as the node's subtree grows.
     """
-    cdef const Targets* old = node.targets
-    if node.lists != NULL and (old.n <= CACHED_ROWS or node.n < 256 or node.n * 16 > old.n):
-        return 0
-    cdef const int32_t* old_rows = node.rows
-    cdef Task task = Task(problem, node)
-    cdef Py_ssize_t i, feature
-    cdef Entry* entries
-    node.targets = gather_targets(worker, problem, old, old_rows, node.n)
-    if node.n < old.n:
-        node.rows = <int32_t*>take(&worker.scratch, node.n * sizeof(int32_t))
-        for i in range(node.n):
-            node.rows[i] = i
+    cdef Task task = Task(problem, node, True, True)
     if node.lists == NULL:
+        renumber_rows(worker, problem, node)
         node.list_stride = node.n + 7 & ~7 | 8  # an odd number of cache lines spreads the lists
         node.lists = <Entry*>take(&worker.scratch, problem.n_features * node.list_stride * sizeof(Entry))
-        return share_out(worker, sort_lists, &task, problem.n_features, 8 * node.n * problem.n_features, 1)
+        share_out(worker, sort_lists, &task, node.n_features, 8 * node.n * node.n_features, 1)
+    elif is_plain_pair(problem, node):
+        list_pair(problem, node)
+        return 0
+    elif node.targets.n > CACHED_ROWS and 256 <= node.n <= node.targets.n // 16:
+        renumber_rows(worker, problem, node)
+    if problem.max_features < problem.n_features:
+        return 0
+
+    cdef int32_t* varying = <int32_t*>take(&worker.scratch, node.n_features * sizeof(int32_t))
+    cdef const Entry* entries
+    cdef Py_ssize_t j, n_varying = 0
+    for j in range(node.n_features):
+        entries = list_of(node, node.features[j])
+        varying[n_varying] = node.features[j]
+        n_varying += entries[0].rank != entries[node.n - 1].rank
+    node.features, node.n_features = varying, n_varying
+    return 0
+
+
+cdef int renumber_rows(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
+    """Number the node's rows from 0, so that their targets lie together in cache."""
+    cdef const Targets* old = node.targets
+    cdef const int32_t* old_rows = node.rows
+    cdef Py_ssize_t i, j
+    cdef Entry* entries
+    node.targets = gather_targets(worker, problem, old, old_rows, node.n)
+    if node.n == old.n:
+        return 0
+    node.rows = <int32_t*>take(&worker.scratch, node.n * sizeof(int32_t))
+    for i in range(node.n):
+        node.rows[i] = i
+    if node.lists == NULL:
+        return 0
     for i in range(node.n):
         old.coded[old_rows[i]] = i
-    for feature in range(problem.n_features):
-        entries = list_of(node, feature)
+    for j in range(node.n_features):
+        entries = list_of(node, node.features[j])
         for i in range(node.n if entries[0].rank != entries[node.n - 1].rank else 0):
             entries[i].row = old.coded[entries[i].row]
     return 0
 
 
+cdef inline void list_pair(const Problem* problem, Node* node) noexcept nogil:
+    """Give a plain pair, whose parent kept no lists for it, the one list that it needs."""
+    cdef double first, second
+    cdef Entry* entries
+    cdef bint swapped
+    while node.n_features:
+        first = feature_at(problem, node.targets, node.features[0], node.rows[0])
+        second = feature_at(problem, node.targets, node.features[0], node.rows[1])
+        if first != second and not (is_missing(first) and is_missing(second)):
+            entries, swapped = list_of(node, node.features[0]), (second < first) | is_missing(first)
+            entries[0] = Entry(node.rows[swapped], 0)
+            entries[1] = Entry(node.rows[not swapped], MISSING_RANK if is_missing(first) | is_missing(second) else 1)
+            node.n_features = 1
+            return
+        node.features += 1
+        node.n_features -= 1
+
+
 cdef int sort_lists(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
     cdef const Problem* problem = (<Task*>context).problem
     cdef const Node* node = (<Task*>context).node
-    cdef Py_ssize_t feature, n, start = 0
-    cdef double* values
+    cdef const Buckets* buckets = problem.buckets
+    cdef Py_ssize_t j, feature, n, start = 0
     while start < node.n:
         n = min(READ_BLOCK, node.n - start)
-        for feature in range(first, stop):
-            values = <double*>list_of(node, feature) + start
-            if problem.buckets != NULL and problem.buckets.lossless[feature]:
-                read_codes(problem.buckets, feature, node.targets, start, n, values)
-            else:
-                read_values(&problem.columns[feature], node.targets.origin, start, n, values)
-            spend(worker, n)
+        for j in range(first, stop):
+            feature = node.features[j]
+            if buckets == NULL or not buckets.lossless[feature]:
+                read_values(
+                    &problem.columns[feature], node.targets.origin, start, n,
+                    <double*>list_of(node, feature) + start,
+                )
+                spend(worker, n)
         start += n
-    for feature in range(first, stop):
-        sort_values(worker, <double*>list_of(node, feature), node.n, list_of(node, feature))
+    for j in range(first, stop):
+        feature = node.features[j]
+        if buckets == NULL or not buckets.lossless[feature]:
+            sort_values(worker, <double*>list_of(node, feature), node.n, list_of(node, feature))
+        else:
+            sort_codes(
+                worker, buckets.codes + feature, buckets.row_stride, missing_bucket(buckets, feature),
+                node.targets.origin, node.n, list_of(node, feature),
+            )
     return 0
-
-
-cdef void read_codes(
-    const Buckets* buckets, Py_ssize_t feature, const Targets* targets, Py_ssize_t start,
-    Py_ssize_t n, double* values,
-) noexcept nogil:
-    """Stand-ins for the values, which differ in one byte and so sort in one pass."""
-    cdef Py_ssize_t i, code, missing = missing_bucket(buckets, feature)
-    for i in range(n):
-        code = buckets.codes[origin_of(targets, start + i) * buckets.row_stride + feature]
-        values[i] = NAN if code == missing else 256.0 + code
 
 
 cdef int search_lists(
@@ -206,27 +246,47 @@ cdef Py_ssize_t partition_listed_rows(Worker* worker, const Problem* problem, No
     return n_left
 
 
-cdef int partition_lists(Worker* worker, const Problem* problem, const Node* node) except -1 nogil:
-    cdef Task task = Task(problem, node)
+cdef int partition_lists(
+    Worker* worker, const Problem* problem, const Node* node, bint keep_left, bint keep_right
+) except -1 nogil:
+    """Give the children that will use them their parts of the lists, by the marked sides."""
+    cdef Task task = Task(problem, node, keep_left, keep_right)
+    if not (keep_left or keep_right):
+        return 0
     return share_out(
-        worker, partition_some, &task, problem.n_features, node.n * problem.n_features, PARTS_PER_THREAD
+        worker, partition_some, &task, node.n_features, node.n * node.n_features, PARTS_PER_THREAD
     )
 
 
 cdef int partition_some(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
     """A constant list is left alone: any part of it looks constant too, so it is never read."""
-    cdef const Node* node = (<Task*>context).node
+    cdef const Task* task = <Task*>context
+    cdef Node node = task.node[0]
+    cdef const uint8_t* goes_right = node.targets.goes_right
+    cdef bint keep_left = task.keep_left, keep_right = task.keep_right
     cdef Arena mark = worker.scratch
-    cdef Py_ssize_t feature, n = node.n
+    cdef Py_ssize_t i, j, kept, n = node.n
     cdef Entry* spare = <Entry*>take(&worker.scratch, n * sizeof(Entry))
     cdef Entry* entries
-    for feature in range(first, stop):
-        entries = list_of(node, feature)
-        if entries[0].rank != entries[n - 1].rank:
-            partition(entries, n, node.targets.goes_right, spare)
-            spend(worker, n)
+    cdef Entry entry
+    for j in range(first, stop):
+        entries = list_of(&node, node.features[j])
+        if entries[0].rank == entries[n - 1].rank:
+            continue
+        if keep_left and keep_right:
+            partition(entries, n, goes_right, spare)
+        elif keep_left:
+            kept = 0
+            for i in range(n):
+                entries[i - kept] = entry = entries[i]
+                kept += goes_right[entry.row]
+        else:
+            kept = n - 1
+            for i in range(n - 1, -1, -1):
+                entries[kept] = entry = entries[i]
+                kept -= goes_right[entry.row]
     worker.scratch = mark
-    return 0
+    return spend(worker, n * (stop - first))
 
 
 ctypedef fused Item:

@@ -114,6 +114,8 @@ cdef struct Node:
     Py_ssize_t depth
     uint64_t seed
 
+    const int32_t* features  # ascending; those left out are known to be constant in the node
+    Py_ssize_t n_features
     Entry* lists  # feature j's list starts at lists + j * list_stride
     Py_ssize_t list_stride
     Table* table
@@ -121,11 +123,13 @@ cdef struct Node:
     double scale  # the frame: r = y * scale - centre, w = weight * weight_scale
     double weight_scale
     double* centre
-    double* low  # per output, the least and greatest y
+    double* low  # per output, no y lies outside this range
     double* high
     double* sums
     double loss
+    double magnitude  # the largest loss that the sums were derived from
     bint pure
+    Py_ssize_t n_classes  # that are present
     double min_weight  # of a child
 
     double* design  # while a model tree's node is searched: its rows' variables (_linear.pyx)

@@ -171,7 +171,7 @@ cdef OpenBucket* find_open_buckets(
     cdef const Problem* problem = sieve.problem
     cdef Arena* arena = &worker.scratch
     cdef OpenBucket* found = <OpenBucket*>take(arena, problem.buckets.start[problem.n_features] * sizeof(OpenBucket))
-    cdef int32_t* order = <int32_t*>features
+    cdef int32_t* order = worker.screening_order
     cdef double[SLOTS] ceilings
     cdef Loaded loaded
     cdef Py_ssize_t i, j, feature, n_rows, n = 0
@@ -179,11 +179,13 @@ cdef OpenBucket* find_open_buckets(
     loaded.sums = take_doubles(arena, room_for_groups(problem, SLOTS))
     cdef double* nothing = take_doubles(arena, problem.width)
     clear(problem, nothing)
-    if n_features == problem.n_features:
-        order = worker.screening_order
+    cdef uint8_t* wanted = <uint8_t*>take(arena, problem.n_features)
+    memset(wanted, False, problem.n_features)
     for j in range(n_features):
+        wanted[features[j]] = problem.columns[features[j]].n_levels == 0
+    for j in range(problem.n_features):
         feature, best = order[j], sieve.best
-        if problem.columns[feature].n_levels:
+        if not wanted[feature]:
             continue
         load(problem, sieve.node, feature, &loaded)
         if loaded.n == 0:
@@ -195,7 +197,7 @@ cdef OpenBucket* find_open_buckets(
                 n_rows = 0 if loaded.uniform[i] else <Py_ssize_t>loaded.sums[i * problem.width + ROWS]
                 found[n] = OpenBucket(ceilings[i], feature, i, loaded.buckets[i], n_rows)
                 n += 1
-        if sieve.best > best and order != features:
+        if sieve.best > best:
             for i in range(j, 0, -1):
                 order[i] = order[i - 1]
             order[0] = feature

@@ -1,6 +1,6 @@
 """Sorting: at most three radix passes over the leading bits of order-preserving integer keys."""
 
-from libc.stdint cimport INT64_MIN, UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MIN, UINT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from cartcore._arena cimport Arena, take
@@ -28,6 +28,53 @@ cdef int sort_values(Worker* worker, const double* values, Py_ssize_t n, Entry* 
     sort_keys(worker, keys, n, entries)
     worker.scratch = mark
     return 0
+
+
+cdef int sort_codes(
+    Worker* worker, const uint8_t* codes, Py_ssize_t stride, Py_ssize_t missing,
+    const int32_t* rows, Py_ssize_t n, Entry* entries,
+) except -1 nogil:
+    """The same for the one-byte codes of these rows, or of the first n; `missing` is the highest."""
+    cdef Arena mark = worker.scratch
+    cdef Entry* unsorted = <Entry*>take(&worker.scratch, n * sizeof(Entry))
+    cdef uint32_t[257] counts
+    cdef Py_ssize_t i, code
+    memset(counts, 0, (missing + 1) * sizeof(uint32_t))
+    for i in range(n):
+        code = codes[(i if rows == NULL else rows[i]) * stride]
+        unsorted[i] = Entry(i, code)
+        counts[code] += 1
+    cdef Py_ssize_t n_present = n - counts[missing]
+    scatter(unsorted, n, 0, 255, counts, missing + 1, entries)
+    for i in range(n_present, n):
+        entries[i].rank = MISSING_RANK
+    worker.scratch = mark
+    return spend(worker, 2 * n)
+
+
+cdef inline void scatter(
+    const Entry* source, Py_ssize_t n, int shift, uint32_t mask, uint32_t* counts,
+    Py_ssize_t n_digits, Entry* target,
+) noexcept nogil:
+    """One stable counting pass on a digit of the ranks, given how often each digit occurs."""
+    cdef uint32_t[4] places
+    cdef uint32_t count, digit, total = 0
+    cdef Py_ssize_t k, i
+    for i in range(n_digits):
+        count = counts[i]
+        counts[i] = total
+        total += count
+    for i in range(0, n - 3, 4):  # finding four places before filling them overlaps the waits
+        for k in range(4):
+            digit = <uint32_t>source[i + k].rank >> shift & mask
+            places[k] = counts[digit]
+            counts[digit] = places[k] + 1
+        for k in range(4):
+            target[places[k]] = source[i + k]
+    for i in range(n & ~3, n):
+        digit = <uint32_t>source[i].rank >> shift & mask
+        target[counts[digit]] = source[i]
+        counts[digit] += 1
 
 
 cdef inline uint64_t key_of(const double* value) noexcept nogil:
@@ -87,10 +134,10 @@ cdef int sort_prefixes(
     Entry* entries,
 ) except -1 nogil:
     """Sort by (key - low) >> shift, which becomes the rank; least significant digit first."""
-    cdef int widest = max(8, min(11, bit_length(n) - 2))
+    cdef int widest = max(6, min(11, bit_length(n)))
     cdef int n_passes = min(3, (n_bits + widest - 1) // widest)
     cdef int digit_bits = (n_bits + n_passes - 1) // n_passes
-    cdef uint32_t mask = (1 << digit_bits) - 1, prefix, total, count
+    cdef uint32_t mask = (1 << digit_bits) - 1, prefix
     cdef Arena mark = worker.scratch
     cdef uint32_t* counts = <uint32_t*>take(&worker.scratch, 3 * sizeof(uint32_t) << digit_bits)
     cdef uint32_t* middle = counts + mask + 1
@@ -98,7 +145,6 @@ cdef int sort_prefixes(
     cdef Entry* spare = <Entry*>take(&worker.scratch, n * sizeof(Entry))
     cdef Entry* source = spare if n_passes & 1 else entries
     cdef Entry* target = entries if n_passes & 1 else spare
-    cdef Entry entry
     cdef Py_ssize_t i
     cdef int step
 
@@ -112,16 +158,7 @@ cdef int sort_prefixes(
         if n_passes > 2:
             top[prefix >> 2 * digit_bits & mask] += 1
     for step in range(n_passes):
-        total = 0
-        for i in range(mask + 1):
-            count = counts[i]
-            counts[i] = total
-            total += count
-        for i in range(n):
-            entry = source[i]
-            prefix = <uint32_t>entry.rank >> step * digit_bits & mask
-            target[counts[prefix]] = entry
-            counts[prefix] += 1
+        scatter(source, n, step * digit_bits, mask, counts, mask + 1, target)
         source, target = target, source
         counts += mask + 1
         spend(worker, 2 * n)

@@ -6,16 +6,18 @@ Each feature's rows are in sorted order, so moving s past one row moves that row
 and the criterion's running statistics give the new gain in constant time.
 """
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from cartcore._arena cimport Arena, take
+from cartcore._arena cimport Arena, take, take_doubles
 from cartcore._categories cimport offer_subsets
-from cartcore._contest cimport offer, order_of
+from cartcore._contest cimport Contest, expect, offer, order_of
 from cartcore._criteria cimport (
     RUNNING_ENTROPY,
     RUNNING_GINI,
     RUNNING_MEAN,
+    SWEPT_MEAN,
     Criterion,
     Entropy,
     Gini,
@@ -27,7 +29,7 @@ from cartcore._criteria cimport (
     start,
 )
 from cartcore._draws cimport draw_cut
-from cartcore._nodes cimport Entry, Node, Problem, count_present, list_of
+from cartcore._nodes cimport MISSING_RANK, Entry, Node, count_present, list_of
 from cartcore._stretches cimport is_worth_sifting, sweep_open_stretches
 from cartcore._sums cimport ROWS, Side
 from cartcore._sweeps cimport sweep_into
@@ -51,24 +53,80 @@ cdef inline void scan(Criterion* criterion, const Search* search, const Run* run
             bar = search.contest.bar
 
 
+cdef inline double greatest_gain(Criterion* criterion, const Run* run) noexcept nogil:
+    """The same walk without a branch to mispredict: how much the best cut gains, but not where."""
+    cdef const Entry* entries = run.entries
+    cdef double greatest = 0
+    cdef Py_ssize_t cut
+    for cut in range(run.first):
+        move_left(criterion, entries[cut].row)
+    for cut in range(run.first, run.stop):
+        move_left(criterion, entries[cut].row)
+        greatest = max(greatest, only_if(entries[cut].rank != entries[cut + 1].rank, gain_at(criterion, cut)))
+    return greatest
+
+
+cdef inline double only_if(bint condition, double value) noexcept nogil:
+    cdef double[2] factors = [0, 1]
+    return value * factors[condition]
+
+
+cdef Py_ssize_t rate_features(
+    Criterion* kind, const Search* search, const double* shares, const int32_t* features,
+    Py_ssize_t n_features, double* ceilings,
+) except -1 nogil:
+    """Note each plain feature's greatest gain, and infinity for the others. Stop at a perfect split."""
+    cdef Node node = search.node[0]
+    cdef Py_ssize_t j, min_leaf = search.problem.min_leaf
+    cdef Run run = Run(NULL, node.n, min_leaf - 1, node.n - min_leaf, NULL, NULL, shares, 0, 0)
+    cdef int64_t* counts = <int64_t*>take(&search.worker.scratch, search.n_classes * 16)
+    cdef double perfect = node.loss - 4 * search.contest.step
+    cdef Criterion criterion
+    for j in range(n_features):
+        run.entries = list_of(&node, features[j])
+        if run.entries[node.n - 1].rank == MISSING_RANK or search.problem.columns[features[j]].n_levels:
+            ceilings[j] = INFINITY
+            continue
+        start(&criterion, search, &run, counts)
+        ceilings[j] = greatest_gain(&criterion, &run)
+        if ceilings[j] >= perfect > 0:
+            return j + 1
+        if node.n > 256:
+            spend(search.worker, node.n)
+    return n_features
+
+
 cdef int search_features(
     const Search* search, const double* shares, const int32_t* features, Py_ssize_t n_features
 ) except -1 nogil:
     """Try every split of a node that has sorted lists, in the order that breaks ties."""
     cdef const Node* node = search.node
-    cdef const Entry* entries
-    cdef Py_ssize_t i, feature
-    for i in range(n_features):
-        feature = features[i]
-        entries = list_of(node, feature)
-        if entries[0].rank == entries[node.n - 1].rank:
+    cdef Contest* contest = search.contest
+    cdef double* ceilings = take_doubles(&search.worker.scratch, n_features)
+    cdef double best = 0
+    cdef Py_ssize_t j
+    if n_features == 1 or search.problem.random_cuts or search.form >= SWEPT_MEAN:
+        for j in range(n_features):
+            ceilings[j] = INFINITY
+    elif search.form == RUNNING_MEAN:
+        n_features = rate_features(<Mean*>NULL, search, shares, features, n_features, ceilings)
+    elif search.form == RUNNING_GINI:
+        n_features = rate_features(<Gini*>NULL, search, shares, features, n_features, ceilings)
+    else:
+        n_features = rate_features(<Entropy*>NULL, search, shares, features, n_features, ceilings)
+    for j in range(n_features):
+        best = max(best, ceilings[j] if ceilings[j] < INFINITY else 0)
+    expect(contest, best)
+
+    for j in range(n_features):
+        if ceilings[j] < contest.bar:
             continue
-        if search.problem.columns[feature].n_levels:
-            offer_subsets(search.worker, search.contest, search.problem, node, feature)
+        if search.problem.columns[features[j]].n_levels:
+            offer_subsets(search.worker, contest, search.problem, node, features[j])
         else:
-            search_thresholds(search, shares, feature, entries)
+            search_thresholds(search, shares, features[j], list_of(node, features[j]))
         spend(search.worker, node.n)
-        if search.contest.bar > node.loss and search.contest.n == 1:
+        if contest.bar > node.loss:
             break  # a perfect split: later features can only tie
     return 0
 

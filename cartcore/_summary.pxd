@@ -2,7 +2,7 @@ from libc.stdint cimport int32_t
 
 from cartcore._moments cimport add_moments
 from cartcore._nodes cimport MODEL, Entry, Node, Problem, Targets
-from cartcore._sums cimport LINEAR, ROWS, SQUARED, WEIGHT, add_row, clear, fold, weight_of
+from cartcore._sums cimport CLASSES, LINEAR, ROWS, SQUARED, WEIGHT, add_row, clear, fold, weight_of
 from cartcore._workers cimport Worker
 
 
@@ -11,6 +11,9 @@ cdef enum:
 
 
 cdef int summarize(Worker* worker, const Problem* problem, Node* node) except -1 nogil
+cdef int summarize_rest(
+    Worker* worker, const Problem* problem, Node* node, const Node* parent, const Node* sibling
+) except -1 nogil
 cdef double in_root_units(const Problem* problem, const Node* node, double loss) noexcept nogil
 cdef double as_impurity(const Problem* problem, double scale, double loss, double weight) noexcept nogil
 
@@ -24,6 +27,14 @@ cdef inline void add_rows(
     cdef double r, w, weight = 0, linear = 0, squared = 0
     if problem.family == MODEL:
         add_moments(problem.n_terms + 1, node, rows, step, n, sums)
+        return
+    if problem.n_outputs == 1 and problem.width > 4 and targets.labels != NULL:
+        for i in range(n):
+            w = weight_of(node, targets, rows[i * step])
+            sums[CLASSES + targets.labels[rows[i * step]]] += w
+            weight += w
+        sums[ROWS] += n
+        sums[WEIGHT] += weight
         return
     if problem.width != 4 or problem.n_outputs != 1:
         for i in range(n):

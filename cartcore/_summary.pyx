@@ -6,7 +6,7 @@ from cartcore._arena cimport Arena, take_doubles
 from cartcore._linear cimport fit_equation
 from cartcore._median cimport centre_on_medians
 from cartcore._nodes cimport MEDIAN, POISSON, SQUARES, value_of
-from cartcore._sums cimport clear, cost, deviance, fold, has_classes, add_exactly, shift, squares_cost
+from cartcore._sums cimport assign, clear, cost, deviance, fold, has_classes, add_exactly, shift, squares_cost
 from cartcore._workers cimport spend
 
 
@@ -25,6 +25,13 @@ cdef int summarize(Worker* worker, const Problem* problem, Node* node) except -1
         node.record.impurity = as_impurity(problem, node.scale, node.loss, node.sums[WEIGHT])
         return 0
     cdef Py_ssize_t output, _attempt
+    if node.n == 1 and problem.values_per_output == 1 and node.targets.y != NULL and node.depth:  # half the nodes of a full regression tree
+        node.pure, node.weight_scale, node.record.n_rows, node.record.impurity = True, 1, 1, 0
+        node.record.weight = 1 if node.targets.weights == NULL else node.targets.weights[node.rows[0]]
+        node.sums[WEIGHT], node.loss = node.record.weight, 0
+        for output in range(problem.n_outputs):
+            value_of(node.record)[output] = node.targets.y[node.rows[0] * problem.n_outputs + output]
+        return 0
     for output in range(problem.n_outputs):
         node.centre[output] = 0 if has_classes(problem) else (
             node.targets.y[node.rows[0] * problem.n_outputs + output] * node.scale
@@ -32,6 +39,39 @@ cdef int summarize(Worker* worker, const Problem* problem, Node* node) except -1
     for _attempt in range(MAX_REFRAMINGS):
         if reframe(problem, node, tally(worker, problem, node)):
             break
+    describe(worker, problem, node)
+    node.magnitude = node.loss
+    return 0
+
+
+cdef int summarize_rest(
+    Worker* worker, const Problem* problem, Node* node, const Node* parent, const Node* sibling
+) except -1 nogil:
+    """Summarize the larger child: where that is precise, as its parent less its sibling."""
+    cdef double[4] taken
+    cdef Py_ssize_t k
+    if node.n < 64 or problem.targets.weights != NULL:
+        return summarize(worker, problem, node)
+    if has_classes(problem):
+        for k in range(problem.width):
+            node.sums[k] = parent.sums[k] - sibling.sums[k]
+        node.centre[0] = 0
+        return describe(worker, problem, node)
+    if problem.family != SQUARES or problem.n_outputs > 1 or sibling.n == 1 or sibling.scale != node.scale:
+        return summarize(worker, problem, node)
+    assign(problem, taken, sibling.sums)
+    shift(taken, 0, parent.centre[0] - sibling.centre[0])
+    for k in range(4):
+        node.sums[k] = parent.sums[k] - taken[k]
+    node.centre[0], node.low[0], node.high[0] = parent.centre[0], parent.low[0], parent.high[0]
+    reframe(problem, node, 1)
+    node.magnitude = parent.magnitude
+    if node.magnitude > 8 * (node.sums[SQUARED] + squares_cost(node.sums, 1)):
+        return summarize(worker, problem, node)
+    return describe(worker, problem, node)
+
+
+cdef inline int describe(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
     if has_classes(problem):
         describe_classes(problem, node)
     else:
@@ -51,7 +91,8 @@ cdef double tally(Worker* worker, const Problem* problem, Node* node) except -1 
     cdef double y, low, high, heaviest = targets.weights == NULL
     cdef Py_ssize_t i, output, start = 0, stop
     clear(problem, node.sums)
-    if node.n > BLOCK:
+    cdef bint is_exact = targets.labels != NULL and targets.weights == NULL
+    if node.n > BLOCK and not is_exact:
         block = take_doubles(&worker.scratch, 2 * problem.width)
         carry = block + problem.width
         clear(problem, block)
@@ -115,13 +156,17 @@ cdef void describe_classes(const Problem* problem, Node* node) noexcept nogil:
     for output in range(problem.n_outputs):
         first = problem.class_start[output]
         n_classes = problem.class_start[output + 1] - first
-        total = 0
-        for k in range(n_classes):
+        total = node.n if node.targets.weights == NULL else 0
+        for k in range(0 if total else n_classes):
             total += node.sums[first + k]
+        for k in range(n_classes):
             n_present += node.sums[first + k] > 0
-        for k in range(problem.values_per_output):
-            value[k] = node.sums[first + k] / total if k < n_classes else 0
+        for k in range(n_classes):
+            value[k] = node.sums[first + k] / total
+        for k in range(n_classes, problem.values_per_output):
+            value[k] = 0
         value += problem.values_per_output
+    node.n_classes = n_present
     node.pure = n_present == problem.n_outputs
     node.loss = 0 if node.pure else cost(problem, node, node.sums)
 

@@ -138,14 +138,21 @@ cdef inline double squares_cost(const double* sums, Py_ssize_t n_outputs) noexce
 
 cdef inline double gini_loss(const double* classes, Py_ssize_t n) noexcept nogil:
     """weight (1 - sum of p^2) = 2 (the sum over pairs of classes of their product) / weight."""
-    cdef double pairs = 0, weight = 0
-    cdef Py_ssize_t k
+    cdef double[4] pairs = [0, 0, 0, 0], weight = [0, 0, 0, 0]  # four chains of additions at once
+    cdef Py_ssize_t k, lane
     if n == 2:
         return 2 * classes[0] * (classes[1] / (classes[0] + classes[1]))
-    for k in range(n):
-        pairs += classes[k] * weight
-        weight += classes[k]
-    return 2 * pairs / weight
+    for k in range(0, n - 3, 4):
+        for lane in range(4):
+            pairs[lane] += classes[k + lane] * weight[lane]
+            weight[lane] += classes[k + lane]
+    for k in range(n & ~3, n):
+        pairs[0] += classes[k] * weight[0]
+        weight[0] += classes[k]
+    return 2 * (
+        (pairs[0] + pairs[1] + weight[0] * weight[1]) + (pairs[2] + pairs[3] + weight[2] * weight[3])
+        + (weight[0] + weight[1]) * (weight[2] + weight[3])
+    ) / ((weight[0] + weight[1]) + (weight[2] + weight[3]))
 
 
 cdef inline double entropy_loss(const double* classes, Py_ssize_t n, double weight) noexcept nogil:

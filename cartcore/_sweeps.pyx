@@ -13,7 +13,6 @@ from cartcore._nodes cimport Entry, Node, Problem, Targets
 from cartcore._summary cimport BLOCK, add_rows
 from cartcore._sums cimport (
     CLASSES,
-    LINEAR,
     WEIGHT,
     add_exactly,
     assign,
@@ -70,21 +69,21 @@ cdef inline void sweep_means(const Search* search, Sweep sweep) noexcept nogil:
     cdef double w, r, weight, total, block_weight, block_total, offset
     cdef double past_weight = 0, past_total = 0, weight_carry = 0, total_carry = 0
     cdef double factor = -1, centre = node.centre[0], mean = search.mean
-    cdef Py_ssize_t i, row, start = 0
+    cdef Py_ssize_t i, row, start = 0, second = search.slot - CLASSES
     if sweep.outside != NULL:
         past_weight = sweep.outside[WEIGHT]
-        past_total = sweep.outside[LINEAR] - mean * past_weight
+        past_total = sweep.outside[search.slot] - mean * past_weight
     if targets.labels != NULL:
-        factor, by_label[0], by_label[1] = -2, -mean, node.sums[CLASSES] / node.sums[WEIGHT]
+        factor, by_label[0], by_label[1] = -2, -mean, node.sums[search.other_slot] / node.sums[WEIGHT]
         if sweep.outside != NULL:
-            past_total = sweep.outside[CLASSES] * by_label[0] + sweep.outside[CLASSES + 1] * by_label[1]
+            past_total = sweep.outside[search.other_slot] * by_label[0] + sweep.outside[search.slot] * by_label[1]
     while start < sweep.n:
         block_weight = block_total = 0
         for i in range(start, min(start + BLOCK, sweep.n)):
             row = sweep.entries[i * sweep.step].row
             w = weight_of(&node, &targets, row)
             if targets.labels != NULL:
-                r = by_label[targets.labels[row]]
+                r = by_label[targets.labels[row] == second]
             else:
                 r = targets.y[row] * node.scale - centre - mean
             block_weight += w

@@ -8,6 +8,7 @@ cdef size_t table_size(const Problem* problem) noexcept nogil
 cdef int fill_table(
     Worker* worker, const Problem* problem, Node* node, const int32_t* features, Py_ssize_t n_features
 ) except -1 nogil
+cdef int drop_constants_by_table(Worker* worker, const Problem* problem, Node* node) except -1 nogil
 cdef bint can_subtract(
     const Problem* problem, const Node* parent, const Node* small, const Node* large
 ) noexcept nogil

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from cartcore._arena cimport Arena, borrow, prefetch, take
-from cartcore._nodes cimport POISSON, Buckets
+from cartcore._nodes cimport POISSON, Buckets, is_bucketed
 from cartcore._sums cimport (
     CLASSES,
     LINEAR,
@@ -269,6 +269,27 @@ cdef void flush(const Task* task, Py_ssize_t feature, const char* cells) noexcep
         sums += 4
 
 
+cdef int drop_constants_by_table(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
+    """Leave out of the node's features those whose first row's bucket is one value and holds all."""
+    cdef const Buckets* buckets = problem.buckets
+    cdef int32_t* varying = <int32_t*>take(&worker.scratch, node.n_features * sizeof(int32_t))
+    cdef const uint8_t* codes = buckets.codes + node.rows[0] * buckets.row_stride
+    cdef Py_ssize_t j, k, feature, bucket, n_rows, n_varying = 0
+    for j in range(node.n_features):
+        feature = varying[n_varying] = node.features[j]
+        bucket, n_rows = buckets.start[feature] + codes[feature], 0
+        if buckets.low[bucket] < buckets.high[bucket] or not is_bucketed(&problem.columns[feature]):
+            pass
+        elif is_counted(problem):
+            for k in range(problem.class_start[1] - CLASSES):
+                n_rows += (<const int32_t*>(node.table + 1))[k * class_stride(problem) + bucket]
+        else:
+            n_rows = <Py_ssize_t>(<const double*>(node.table + 1))[bucket * problem.width + ROWS]
+        n_varying += n_rows < node.n
+    node.features, node.n_features = varying, n_varying
+    return 0
+
+
 cdef bint can_subtract(
     const Problem* problem, const Node* parent, const Node* small, const Node* large
 ) noexcept nogil:
@@ -278,7 +299,7 @@ cdef bint can_subtract(
     if problem.family == POISSON:  # a difference would not be exactly 0 where every y is
         return False
     return is_counted(problem) or (
-        parent.scale == small.scale == large.scale and parent.table.magnitude <= 16 * large.loss
+        small.n > 1 and parent.scale == small.scale == large.scale and parent.table.magnitude <= 16 * large.loss
     )
 
 

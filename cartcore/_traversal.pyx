@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from cartcore._arena cimport address_of
+from cartcore._arena cimport address_of, prefetch
 from cartcore._columns cimport Column, Columns, is_listed, is_missing, read_values, value_at
 
 import numpy as np
@@ -157,6 +157,7 @@ cdef void descend(
                 else:
                     side = 0 <= x < 64 and fork.test.mask >> <int>x & 1
             target = fork.next[side + 2 * is_missing(x)]
+            prefetch(&forks[max(target, 0)])
             leaves[row] = target
             travelling[kept] = row
             kept += target >= 0
