@@ -60,7 +60,7 @@ cdef struct Mean:
 cdef struct Gini:
     const int64_t* coded
     const double* shares
-    int64_t* counts  # per class: on the left, then on the right
+    int64_t* counts  # per class: on the left, then in all
     int64_t n_left
     int64_t n_right
     int64_t pairs_left
@@ -128,7 +128,7 @@ cdef inline void start(
         for k in range(search.n_classes):
             left = 0 if before == NULL else <int64_t>before[CLASSES + search.classes[k]]
             right = <int64_t>node.sums[CLASSES + search.classes[k]] - left
-            counts[2 * k], counts[2 * k + 1] = left, right
+            counts[2 * k], counts[2 * k + 1] = left, left + right
             if Criterion is Gini:
                 c.pairs_left += left * c.n_left
                 c.pairs_right += right * c.n_right
@@ -145,8 +145,8 @@ cdef inline void move_left(Criterion* c, Py_ssize_t row) noexcept nogil:
         c.total += c.coded[row]
     elif Criterion is Gini or Criterion is Entropy:
         counts = c.counts + 2 * c.coded[row]
-        left, right = counts[0], counts[1]
-        counts[0], counts[1] = left + 1, right - 1
+        left, right = counts[0], counts[1] - counts[0]
+        counts[0] = left + 1
         if Criterion is Gini:
             c.pairs_left += c.n_left - left
             c.pairs_right -= c.n_right - right

@@ -265,10 +265,9 @@ cdef int partition_some(Worker* worker, void* context, Py_ssize_t first, Py_ssiz
     cdef const uint8_t* goes_right = node.targets.goes_right
     cdef bint keep_left = task.keep_left, keep_right = task.keep_right
     cdef Arena mark = worker.scratch
-    cdef Py_ssize_t i, j, kept, n = node.n
+    cdef Py_ssize_t j, n = node.n
     cdef Entry* spare = <Entry*>take(&worker.scratch, n * sizeof(Entry))
     cdef Entry* entries
-    cdef Entry entry
     for j in range(first, stop):
         entries = list_of(&node, node.features[j])
         if entries[0].rank == entries[n - 1].rank:
@@ -276,17 +275,24 @@ cdef int partition_some(Worker* worker, void* context, Py_ssize_t first, Py_ssiz
         if keep_left and keep_right:
             partition(entries, n, goes_right, spare)
         elif keep_left:
-            kept = 0
-            for i in range(n):
-                entries[i - kept] = entry = entries[i]
-                kept += goes_right[entry.row]
+            keep_side(entries, 1, n, goes_right)
         else:
-            kept = n - 1
-            for i in range(n - 1, -1, -1):
-                entries[kept] = entry = entries[i]
-                kept -= goes_right[entry.row]
+            keep_side(entries + n - 1, -1, n, goes_right)
     worker.scratch = mark
     return spend(worker, n * (stop - first))
+
+
+cdef inline void keep_side(
+    Entry* entries, Py_ssize_t step, Py_ssize_t n, const uint8_t* goes_right
+) noexcept nogil:
+    """Close up the left rows towards the front (step 1), or the right rows towards the back."""
+    cdef Py_ssize_t i, right, kept = 0
+    cdef Entry entry
+    for i in range(n):
+        entry = entries[i * step]
+        right = goes_right[entry.row]
+        entries[kept] = entry
+        kept += 1 - right if step > 0 else -right
 
 
 ctypedef fused Item:
@@ -298,14 +304,15 @@ cdef inline Py_ssize_t partition(
     Item* items, Py_ssize_t n, const uint8_t* goes_right, Item* spare
 ) noexcept nogil:
     """Stable, and without branches: write each item to both sides, and advance one of them."""
-    cdef Py_ssize_t i, n_right = 0
+    cdef Py_ssize_t i, right, n_right = 0
     cdef Item item
     for i in range(n):
         item = items[i]
-        items[i - n_right] = spare[n_right] = item
         if Item is Entry:
-            n_right += goes_right[item.row]
+            right = goes_right[item.row]
         else:
-            n_right += goes_right[item]
+            right = goes_right[item]
+        items[i - n_right] = spare[n_right] = item
+        n_right += right
     memcpy(items + n - n_right, spare, n_right * sizeof(Item))
     return n - n_right

@@ -35,6 +35,8 @@ from cartcore._sums cimport ROWS, Side
 from cartcore._sweeps cimport sweep_into
 from cartcore._workers cimport spend
 
+cdef double[2] AS_FACTOR = [0, 1]
+
 
 cdef inline void scan(Criterion* criterion, const Search* search, const Run* run) noexcept nogil:
     """Offer the contest every legal cut of a run that could win it."""
@@ -62,13 +64,8 @@ cdef inline double greatest_gain(Criterion* criterion, const Run* run) noexcept 
         move_left(criterion, entries[cut].row)
     for cut in range(run.first, run.stop):
         move_left(criterion, entries[cut].row)
-        greatest = max(greatest, only_if(entries[cut].rank != entries[cut + 1].rank, gain_at(criterion, cut)))
+        greatest = max(greatest, gain_at(criterion, cut) * AS_FACTOR[entries[cut].rank != entries[cut + 1].rank])
     return greatest
-
-
-cdef inline double only_if(bint condition, double value) noexcept nogil:
-    cdef double[2] factors = [0, 1]
-    return value * factors[condition]
 
 
 cdef Py_ssize_t rate_features(
