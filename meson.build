@@ -6,7 +6,7 @@ py = import('python').find_installation(pure: false)
 checked = get_option('checked')
 
 # No fused multiply-add: a tree must not depend on the instruction set.
-c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-strict-aliasing',
+c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', '-fno-strict-aliasing',
           '-DCARTCORE_CHECKED=@0@'.format(checked.to_int())]
 link_args = []
 if checked
@@ -19,7 +19,7 @@ cython_args = ['-X', 'boundscheck=@0@,initializedcheck=@0@'.format(bounds),
 
 kernels = [
   '_arena', '_bounds', '_buckets', '_categories', '_columns', '_criteria', '_draws', '_engine',
-  '_flatten', '_growth', '_levels', '_linear', '_lists', '_median', '_moments', '_pruning', '_screen', '_sorting',
+  '_flatten', '_growth', '_levels', '_linear', '_lists', '_maps', '_median', '_moments', '_pruning', '_screen', '_sorting',
   '_splitter', '_stretches', '_summary', '_sweeps', '_tables', '_traversal', '_workers',
 ]
 foreach kernel : kernels

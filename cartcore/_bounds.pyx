@@ -51,12 +51,15 @@ cdef inline void measure_edge(
 ) noexcept nogil:
     """Either side may be empty. A legal candidate raises the sieve's best gain."""
     cdef const Problem* problem = sieve.problem
-    edge.left_sums, edge.left = left, side_of(problem, sieve.node, left)
-    edge.right_sums, edge.right = right, side_of(problem, sieve.node, right)
+    edge.left_sums, edge.right_sums, edge.legal_gain = left, right, -INFINITY
+    if left[ROWS] == 0 or right[ROWS] == 0:
+        edge.left.cost, edge.right.cost = sieve.cost * (left[ROWS] > 0), sieve.cost * (right[ROWS] > 0)
+        edge.root_gain = 0
+        return
+    edge.left, edge.right = side_of(problem, sieve.node, left), side_of(problem, sieve.node, right)
     cdef double gain = sieve.cost - edge.left.cost - edge.right.cost
     edge.root_gain = sqrt(max(gain, 0.0) + 1e-3 * sieve.slack)
     edge.leverage = sqrt(1 / left[WEIGHT] + 1 / right[WEIGHT])
-    edge.legal_gain = -INFINITY
     if is_candidate and min(left[ROWS], right[ROWS]) >= problem.min_leaf:
         if is_allowed(problem, sieve.node, sieve.feature, &edge.left, &edge.right):
             edge.legal_gain = gain
@@ -83,7 +86,7 @@ cdef int descend(
         return 0
     if level == 0 and (pyramid.uniform[index] or inside[ROWS] == 1):
         ceiling = min(ceiling, max(first.legal_gain, last.legal_gain))
-    else:
+    elif level != 1 or not (pyramid.uniform[2 * index] and pyramid.uniform[2 * index + 1]):
         ceiling = min(ceiling, ceiling_between(sieve, first, inside, last))
     if not is_open(sieve, ceiling):
         return 0

@@ -1,25 +1,30 @@
-"""One byte per value: its bucket under a monotone map that is drawn from a sample.
+"""One byte per value: its bucket. What the search relies on, each bucket's range, covers every row."""
 
-The map decides only how much the screen can rule out. What the search relies on, the least and the
-greatest value in each bucket, is measured on every row.
-"""
-
-from libc.math cimport INFINITY, fabsf, floor, isfinite, nextafter
-from libc.stdint cimport uint8_t, uint32_t
+from libc.math cimport INFINITY, fabs, nextafter
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from cartcore._arena cimport Arena, prefetch, take, take_doubles
 from cartcore._columns cimport Column, is_missing, read_values, value_at
-from cartcore._nodes cimport Entry, below, count_present, goes_left, is_bucketed, missing_bucket, mix
-from cartcore._sorting cimport sort_values
+from cartcore._maps cimport (
+    EVEN,
+    INTEGERS,
+    MAX_BUCKETS,
+    OWN_CODE,
+    SQUEEZED,
+    UNMAPPED,
+    draw_map,
+    even_cell,
+    most_cells,
+    squeezed_cell,
+)
+from cartcore._nodes cimport below, goes_left, is_bucketed, missing_bucket, mix
 from cartcore._workers cimport share_out, spend
 
 
 cdef enum:
-    MAX_BUCKETS = 255
     MAX_SAMPLE = 8192
-    FREQUENT = 48  # a value that fills one in this many rows gets a bucket to itself
-    BLOCK = 256
+    BLOCK = 128  # rows whose features are all coded while they are in cache
     LOOK_INSIDE = 2  # neither left nor right: the threshold falls inside the bucket
     PREFETCH_ROWS = 32
 
@@ -29,208 +34,97 @@ cdef struct Range:
 
 cdef struct Task:
     const Problem* problem
-    Maps* maps
+    Map* maps
     Buckets* buckets
     const int32_t* sample
     Py_ssize_t n_sample
+    Py_ssize_t most_buckets
+
+import os
+cdef double KB = float(os.environ.get("KB", 1)), KS = float(os.environ.get("KS", 16))
 
 
-cdef int draw_maps(Worker* worker, const Problem* problem, const Node* root, Maps* maps, Buckets* buckets) except -1 nogil:
-    """Make the maps, in scratch memory, and number their buckets."""
-    cdef Py_ssize_t i, feature, n_features = problem.n_features
-    cdef Py_ssize_t n_sample = min(MAX_SAMPLE, root.n // 16 + 1), gap = root.n // n_sample
+cdef Map* draw_maps(Worker* worker, const Problem* problem, const Node* root) except NULL nogil:
+    """One map per feature, in scratch memory."""
+    cdef Py_ssize_t i, n_features = problem.n_features
+    cdef Py_ssize_t n_sample = min(MAX_SAMPLE, <Py_ssize_t>(root.n / KS) + 1), gap = root.n // n_sample
     cdef int32_t* sample = <int32_t*>take(&worker.scratch, n_sample * sizeof(int32_t))
+    cdef Map* maps = <Map*>take(&worker.scratch, n_features * sizeof(Map))
     for i in range(n_sample):
         sample[i] = root.rows[i * root.n // n_sample + below(mix(0, i), gap)]
-    maps.n_cells = 64
-    while maps.n_cells < min(4 * n_sample, 4096):
-        maps.n_cells *= 2
-    maps.each = <Map*>take(&worker.scratch, n_features * sizeof(Map))
-    for feature in range(n_features):
-        maps.each[feature].starts = take_doubles(&worker.scratch, 256)
-        maps.each[feature].mixed = <uint8_t*>take(&worker.scratch, 256)
-        memset(maps.each[feature].mixed, False, 256)
-        maps.each[feature].hints = <uint8_t*>take(&worker.scratch, maps.n_cells)
-    cdef Task task = Task(problem, maps, buckets, sample, n_sample)
+    for i in range(n_features):
+        maps[i].buckets = <uint8_t*>take(&worker.scratch, most_cells(n_sample))
+    cdef Task task = Task(problem, maps, NULL, sample, n_sample, min(MAX_BUCKETS, max(32, <Py_ssize_t>(root.n / KB))))
     share_out(worker, draw_some_maps, &task, n_features, 16 * n_sample * n_features, 1)
-
-    buckets.start = <Py_ssize_t*>take(&worker.kept, (n_features + 1) * sizeof(Py_ssize_t))
-    buckets.start[0] = 0
-    for feature in range(n_features):
-        buckets.start[feature + 1] = buckets.start[feature] + maps.each[feature].n + 1
-    return 0
+    return maps
 
 
 cdef int draw_some_maps(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
     cdef const Task* task = <Task*>context
-    cdef Arena mark = worker.scratch
-    cdef double* values = take_doubles(&worker.scratch, 2 * task.n_sample + 256)
-    cdef double* ordered = values + task.n_sample
-    cdef Entry* entries = <Entry*>take(&worker.scratch, task.n_sample * sizeof(Entry))
-    cdef const Column* column
-    cdef Map* map
-    cdef Py_ssize_t i, n, feature
-    for feature in range(first, stop):
-        column, map = &task.problem.columns[feature], &task.maps.each[feature]
-        if not is_bucketed(column):
-            map.n = 1
-        elif is_own_code(column):
-            map.n = column.n_levels or (2 if column.kind == b"?" else 256)
-        else:
-            if column.n_levels:
-                n = map.n = column.n_levels
-                for i in range(n):
-                    map.starts[i] = ordered[i] = i
-                map.starts[0] = -INFINITY
-                choose_cells(map, ordered, n)
-            else:
-                read_values(column, task.sample, 0, task.n_sample, values)
-                sort_values(worker, values, task.n_sample, entries)
-                n = count_present(entries, task.n_sample)
-                for i in range(n):
-                    ordered[i] = values[entries[i].row]
-                choose_cells(map, ordered, n)
-                choose_starts(map, task.maps.n_cells, ordered, n)
-            write_hints(map, task.maps.n_cells, ordered, n)
-    worker.scratch = mark
+    cdef Py_ssize_t j
+    for j in range(first, stop):
+        draw_map(worker, &task.maps[j], &task.problem.columns[j], task.sample, task.n_sample, task.most_buckets)
     return 0
 
 
-cdef inline bint is_own_code(const Column* column) noexcept nogil:
-    return column.kind == b"B" or column.kind == b"?"
-
-
-cdef void choose_cells(Map* map, const double* ordered, Py_ssize_t n) noexcept nogil:
-    cdef double spread = 0
-    cdef Py_ssize_t tail = n // 8
-    map.middle = ordered[n // 2] if n and isfinite(ordered[n // 2]) else 0
-    while n:  # where one value fills the middle, look further out
-        spread = ordered[n - 1 - tail] / 2 - ordered[tail] / 2
-        if spread > 0 or tail == 0:
-            break
-        tail //= 4
-    map.narrowness = 1 / spread if 1e-300 < spread < 1e300 else 1
-
-
-cdef inline uint32_t cell_of(double middle, double narrowness, int n_cells, double value) noexcept nogil:
-    """t / (1 + |t|) squeezes any tail into (-1, 1). Rounding and NaN only make for a poor hint."""
-    cdef float t = <float>((value - middle) * narrowness)
-    cdef float shifted = (t / (<float>1 + fabsf(t)) + <float>1) * <float>(n_cells // 2) + <float>8388608
-    cdef uint32_t bits  # adding 2**23 leaves the rounded integer in the low bits
-    memcpy(&bits, &shifted, 4)
-    return bits & n_cells - 1
-
-
-cdef double cell_start(const Map* map, int n_cells, uint32_t cell) noexcept nogil:
-    cdef double squeezed = (cell - 0.5) / (n_cells // 2) - 1
-    return map.middle + squeezed / (1 - abs(squeezed)) / map.narrowness
-
-
-cdef void choose_starts(Map* map, int n_cells, const double* ordered, Py_ssize_t n) noexcept nogil:
-    """Buckets of about equal counts, which start where cells do if they can."""
-    cdef Py_ssize_t start, stop, count, spare, filled = 0, n_distinct = 0, n_frequent = 0, rest = n
-    cdef bint frequent, after_frequent = False
-    cdef double value, previous, edge, wanted
-    cdef uint32_t cell
-    start = 0
-    while start < n:
-        stop = end_of_run(ordered, start, n)
-        n_distinct += 1
-        if is_frequent(stop - start, n):
-            n_frequent += 1
-            rest -= stop - start
-        start = stop
-
-    map.n, map.starts[0], start, previous = 1, -INFINITY, 0, -INFINITY
-    while start < n:
-        stop = end_of_run(ordered, start, n)
-        value, count, frequent = ordered[start], stop - start, is_frequent(stop - start, n)
-        spare = MAX_BUCKETS - map.n - 2 * n_frequent
-        if after_frequent and not (value == previous + 1 and value == floor(value)):
-            add_start(map, nextafter(previous, INFINITY))  # for values that the sample missed
-        elif after_frequent or start and not frequent and n_distinct <= spare:
-            add_start(map, value)
-        elif start and not frequent and spare > 0:
-            wanted = <double>(rest + filled) / (spare + 1)
-            cell = cell_of(map.middle, map.narrowness, n_cells, value)
-            edge = cell_start(map, n_cells, cell)
-            if filled + count / 2.0 >= wanted and (previous < edge <= value or filled >= 2 * wanted):
-                add_start(map, edge if previous < edge <= value else value)
-                filled = 0
-        if frequent:
-            add_start(map, value)
-            n_frequent -= 1
-            filled = 0
-        else:
-            filled += count
-            rest -= count
-        n_distinct -= 1
-        previous, after_frequent, start = value, frequent, stop
-    if after_frequent:
-        add_start(map, nextafter(previous, INFINITY))
-
-
-cdef inline bint is_frequent(Py_ssize_t count, Py_ssize_t n) noexcept nogil:
-    return count > 1 and count * FREQUENT > n
-
-
-cdef inline Py_ssize_t end_of_run(const double* ordered, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t stop = start + 1
-    while stop < n and ordered[stop] == ordered[start]:
-        stop += 1
-    return stop
-
-
-cdef inline void add_start(Map* map, double value) noexcept nogil:
-    if map.n < MAX_BUCKETS and value > map.starts[map.n - 1]:
-        map.starts[map.n] = value
-        map.n += 1
-
-
-cdef void write_hints(Map* map, int n_cells, const double* ordered, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i, cell, done = 0, bucket = 0, hinted = 0
-    for i in range(n):
-        while bucket + 1 < map.n and map.starts[bucket + 1] <= ordered[i]:
-            bucket += 1
-        if bucket == hinted:
-            map.mixed[bucket] |= i > 0 and ordered[i] != ordered[i - 1]
-        else:
-            cell = max(done, cell_of(map.middle, map.narrowness, n_cells, ordered[i]))
-            if map.starts[bucket] < ordered[i]:
-                cell = min(cell, cell_of(map.middle, map.narrowness, n_cells, ordered[i - 1]) + 1 if i else 0)
-                cell = max(cell, done)
-            memset(map.hints + done, hinted, cell - done)
-            done, hinted = cell, bucket
-    memset(map.hints + done, hinted, n_cells - done)
-
-
-cdef int code_values(Worker* worker, const Problem* problem, const Maps* maps, Buckets* buckets) except -1 nogil:
-    cdef Py_ssize_t feature, bucket, n_features = problem.n_features, n_rows = problem.targets.n
-    cdef Py_ssize_t n_buckets = buckets.start[n_features]
-    cdef const Column* columns = problem.columns
-    cdef Task task = Task(problem, <Maps*>maps, buckets, NULL, 0)
-    cdef bint in_place = True  # a matrix of bytes is its own code
-    buckets.low = take_doubles(&worker.kept, n_buckets)
-    buckets.high = take_doubles(&worker.kept, n_buckets)
+cdef int number_buckets(Worker* worker, const Problem* problem, const Map* maps, Buckets* buckets) except -1 nogil:
+    """Lay the features' buckets end to end, with the ranges that the maps alone vouch for."""
+    cdef Py_ssize_t j, n_features = problem.n_features
+    buckets.start = <Py_ssize_t*>take(&worker.kept, (n_features + 1) * sizeof(Py_ssize_t))
+    buckets.start[0] = 0
+    for j in range(n_features):
+        buckets.start[j + 1] = buckets.start[j] + maps[j].n + 1
+    buckets.low = take_doubles(&worker.kept, buckets.start[n_features])
+    buckets.high = take_doubles(&worker.kept, buckets.start[n_features])
     buckets.lossless = <uint8_t*>take(&worker.kept, n_features)
-    for feature in range(n_features):
-        in_place &= is_own_code(&columns[feature]) and is_bucketed(&columns[feature])
-        in_place &= columns[feature].data == columns[0].data + feature
-        in_place &= columns[feature].stride == columns[0].stride
-        for bucket in range(buckets.start[feature], buckets.start[feature + 1]):
-            buckets.low[bucket], buckets.high[bucket] = INFINITY, -INFINITY
-            if is_own_code(&columns[feature]):
-                buckets.low[bucket] = buckets.high[bucket] = bucket - buckets.start[feature]
+    for j in range(n_features):
+        presume_ranges(&maps[j], buckets.low + buckets.start[j], buckets.high + buckets.start[j])
+    return 0
+
+
+cdef void presume_ranges(const Map* map, double* low, double* high) noexcept nogil:
+    """A range may be wider than its bucket's values. Coding the rows widens it where it is not."""
+    cdef Py_ssize_t b, cell
+    for b in range(map.n + 1):
+        low[b], high[b] = INFINITY, -INFINITY
+        if map.kind == OWN_CODE:
+            low[b] = high[b] = b
+        elif map.kind == SQUEEZED and map.mixed[b]:
+            low[b] = map.starts[b]
+            high[b] = nextafter(map.starts[b + 1], -INFINITY) if b + 1 < map.n else INFINITY
+    if map.kind != EVEN:
+        return
+    low[map.buckets[0]], high[map.buckets[map.n_cells - 2]] = -INFINITY, INFINITY
+    for cell in range(1, map.n_cells - 1):  # a hundredth of a cell is far more than rounding
+        if map.buckets[cell] != map.buckets[cell - 1]:
+            high[map.buckets[cell - 1]] = map.origin + (cell + 0.01) / map.scale
+            low[map.buckets[cell]] = map.origin + (cell - 0.01) / map.scale
+
+
+cdef int code_values(Worker* worker, const Problem* problem, const Map* maps, Buckets* buckets) except -1 nogil:
+    cdef Py_ssize_t j, n_features = problem.n_features, n_rows = problem.targets.n
+    cdef const Column* columns = problem.columns
+    cdef Task task = Task(problem, <Map*>maps, buckets, NULL, 0, 0)
+    cdef bint in_place = True  # a matrix of bytes is its own code
+    for j in range(n_features):
+        in_place &= maps[j].kind == OWN_CODE and is_beside_first(columns, j, 1)
     if in_place:
         buckets.codes, buckets.row_stride = <const uint8_t*>columns[0].data, columns[0].stride
-    else:
-        buckets.codes, buckets.row_stride = <uint8_t*>take(&worker.kept, n_rows * n_features), n_features
-        share_out(worker, code_rows, &task, n_rows, 2 * n_rows * n_features, 1)
-    for feature in range(n_features):
-        buckets.lossless[feature] = is_bucketed(&columns[feature])
-        for bucket in range(buckets.start[feature], buckets.start[feature + 1]):
-            buckets.lossless[feature] &= not buckets.low[bucket] < buckets.high[bucket]
-    return 0
+        return 0
+    buckets.codes, buckets.row_stride = <uint8_t*>take(&worker.kept, n_rows * n_features), n_features
+    return share_out(worker, code_rows, &task, n_rows, 2 * n_rows * n_features, 1)
+
+
+cdef inline bint is_beside_first(const Column* columns, Py_ssize_t j, Py_ssize_t size) noexcept nogil:
+    return columns[j].data == columns[0].data + j * size and columns[j].stride == columns[0].stride
+
+
+cdef void find_lossless(const Problem* problem, Buckets* buckets) noexcept nogil:
+    cdef Py_ssize_t j, bucket
+    for j in range(problem.n_features):
+        buckets.lossless[j] = is_bucketed(&problem.columns[j])
+        for bucket in range(buckets.start[j], buckets.start[j + 1]):
+            buckets.lossless[j] &= not buckets.low[bucket] < buckets.high[bucket]
 
 
 cdef int code_rows(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
@@ -238,63 +132,111 @@ cdef int code_rows(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t s
     cdef Buckets* buckets = task.buckets
     cdef Py_ssize_t n_features = task.problem.n_features, n_buckets = buckets.start[n_features]
     cdef Arena mark = worker.scratch
-    cdef Range* seen = <Range*>take(&worker.scratch, n_buckets * sizeof(Range))
+    cdef Range* ranges = <Range*>take(&worker.scratch, n_buckets * sizeof(Range))
+    cdef uint8_t** used = <uint8_t**>take(&worker.scratch, n_features * sizeof(uint8_t*))
     cdef double[BLOCK] values
     cdef const Column* column
-    cdef uint8_t* codes
-    cdef Py_ssize_t i, n, feature
     cdef const Map* map
-    for feature in range(n_features):
-        map = &task.maps.each[feature]
-        for i in range(map.n + 1):
-            seen[buckets.start[feature] + i] = Range(INFINITY, -INFINITY)
-            if i < map.n and map.mixed[i]:  # its exact range is of no use
-                seen[buckets.start[feature] + i] = Range(
-                    map.starts[i], nextafter(map.starts[i + 1], -INFINITY) if i + 1 < map.n else INFINITY
-                )
-    while first < stop:
-        n = min(BLOCK, stop - first)
-        for feature in range(n_features):
-            column = &task.problem.columns[feature]
-            codes = <uint8_t*>buckets.codes + first * n_features + feature
-            if not is_bucketed(column):
-                for i in range(n):
-                    codes[i * n_features] = 0
-            elif is_own_code(column):
-                for i in range(n):
-                    codes[i * n_features] = column.data[(first + i) * column.stride]
-            else:
-                read_values(column, NULL, first, n, values)
-                code_block(
-                    task.maps.each[feature], task.maps.n_cells, seen + buckets.start[feature],
-                    values, n, codes, n_features,
-                )
-        spend(worker, n * n_features)
-        first += n
+    cdef uint8_t* codes
+    cdef Py_ssize_t i, j, n
     with gil:  # as a lock
         for i in range(n_buckets):
-            buckets.low[i] = min(buckets.low[i], seen[i].low)
-            buckets.high[i] = max(buckets.high[i], seen[i].high)
+            ranges[i] = Range(buckets.low[i], buckets.high[i])
+    for j in range(n_features):
+        if task.maps[j].kind == INTEGERS:
+            used[j] = <uint8_t*>memset(take(&worker.scratch, task.maps[j].n_cells), False, task.maps[j].n_cells)
+    while first < stop:
+        n = min(BLOCK, stop - first)
+        for j in range(n_features):
+            column, map = &task.problem.columns[j], &task.maps[j]
+            codes = <uint8_t*>buckets.codes + first * n_features + j
+            if map.kind == UNMAPPED or map.kind == OWN_CODE:
+                for i in range(n):
+                    codes[i * n_features] = column.data[(first + i) * column.stride] * (map.kind == OWN_CODE)
+                continue
+            read_values(column, NULL, first, n, values)
+            prefetch_share(column, first + n, min(BLOCK, stop - first - n), j, n_features)
+            if map.kind == SQUEEZED:
+                code_by_starts(map, ranges + buckets.start[j], values, n, codes, n_features)
+            else:
+                code_by_cells(map, ranges + buckets.start[j], used[j], values, n, codes, n_features)
+        spend(worker, n * n_features)
+        first += n
+
+    for j in range(n_features):
+        map = &task.maps[j]
+        for i in range(map.n_cells - 1 if map.kind == INTEGERS else 0):
+            if used[j][i]:
+                widen(&ranges[buckets.start[j] + map.buckets[i]], map.origin + i)
+    with gil:
+        for i in range(n_buckets):
+            buckets.low[i] = min(buckets.low[i], ranges[i].low)
+            buckets.high[i] = max(buckets.high[i], ranges[i].high)
     worker.scratch = mark
     return 0
 
 
-cdef inline void code_block(
-    Map map, int n_cells, Range* seen, const double* values, Py_ssize_t n, uint8_t* codes,
+cdef inline void prefetch_share(
+    const Column* column, Py_ssize_t first, Py_ssize_t n, Py_ssize_t j, Py_ssize_t n_features
+) noexcept nogil:
+    """Fetch the next block ahead: all of a column of its own, or its share of a matrix's rows."""
+    cdef Py_ssize_t offset, size = n * column.stride
+    cdef Py_ssize_t start = 0, stop = size
+    if column.stride > 8:
+        start, stop = size * j // n_features, min(size * (j + 1) // n_features, size * j // n_features + 1024)
+    for offset in range(start, stop, 64):
+        prefetch(column.data + first * column.stride + offset)
+
+
+cdef inline void widen(Range* seen, double value) noexcept nogil:
+    if not is_missing(value):
+        seen[0] = Range(min(seen.low, value), max(seen.high, value))
+
+
+cdef inline void code_by_cells(
+    const Map* map, Range* ranges, uint8_t* used, const double* values, Py_ssize_t n, uint8_t* codes,
     Py_ssize_t stride,
 ) noexcept nogil:
-    """A value inside the range already seen in its hinted bucket needs nothing more."""
-    cdef uint32_t[BLOCK] cells
+    """While integers are just that, the cells in use tell the ranges."""
+    cdef int32_t[BLOCK] cells
+    cdef const uint8_t* buckets = map.buckets
+    cdef double origin = map.origin, scale = map.scale, n_cells = map.n_cells, miss
+    cdef Py_ssize_t i, cell
+    cdef uint64_t bits, misses = 0
+    for i in range(n):
+        cells[i] = even_cell(origin, scale, n_cells, values[i])
+    if map.kind == INTEGERS:
+        for i in range(n):
+            miss = fabs(origin + cells[i] - values[i])
+            miss = miss if miss > 0 else 0  # NaN is in its right cell
+            memcpy(&bits, &miss, 8)
+            misses |= bits
+    if map.kind == INTEGERS and not misses:
+        for i in range(n):
+            cell = cells[i]
+            codes[i * stride], used[cell] = buckets[cell], True
+        return
+    for i in range(n):
+        codes[i * stride] = buckets[cells[i]]
+    for i in range(n if misses else 0):
+        widen(&ranges[buckets[cells[i]]], values[i])
+
+
+cdef inline void code_by_starts(
+    const Map* map, Range* ranges, const double* values, Py_ssize_t n, uint8_t* codes, Py_ssize_t stride
+) noexcept nogil:
+    """A value inside the range of its hinted bucket needs nothing more."""
+    cdef int32_t[BLOCK] cells
+    cdef const uint8_t* hints = map.buckets
     cdef Py_ssize_t i, bucket
     cdef double value
     for i in range(n):
-        cells[i] = cell_of(map.middle, map.narrowness, n_cells, values[i])
+        cells[i] = squeezed_cell(map.origin, map.scale, map.n_cells, values[i])
     for i in range(n):
-        value, bucket = values[i], map.hints[cells[i]]
-        if not seen[bucket].low <= value <= seen[bucket].high:
-            bucket = find_bucket(&map, value, bucket)
-            if not is_missing(value):
-                seen[bucket] = Range(min(seen[bucket].low, value), max(seen[bucket].high, value))
+        value, bucket = values[i], hints[cells[i]]
+        if not ranges[bucket].low <= value <= ranges[bucket].high:
+            bucket = find_bucket(map, value, bucket)
+            widen(&ranges[bucket], value)
         codes[i * stride] = bucket
 
 

@@ -5,7 +5,7 @@ from libc.stdint cimport INT32_MAX, int8_t, int32_t
 from libc.string cimport memcpy
 
 from cartcore._arena cimport Arena, address_of, take, take_doubles
-from cartcore._buckets cimport Maps, code_values, draw_maps
+from cartcore._buckets cimport code_values, draw_maps, find_lossless, number_buckets
 from cartcore._columns cimport Columns
 from cartcore._contest cimport Contest, open_contest, tolerance
 from cartcore._flatten cimport flatten
@@ -20,6 +20,7 @@ from cartcore._growth cimport (
 )
 from cartcore._linear cimport COEFFICIENTS
 from cartcore._lists cimport ready_lists, search_lists, threshold_in_list
+from cartcore._maps cimport Map
 from cartcore._moments cimport MAX_VARIABLES, moments_width
 from cartcore._nodes cimport (
     ENTROPY,
@@ -199,13 +200,15 @@ cdef class Engine:
             return
         cdef Worker* worker = self.leader()
         cdef Arena mark = worker.scratch
-        cdef Maps maps
+        cdef const Map* maps
         p.always_screen, p.max_sorted_rows = always, max_sorted_rows
         with nogil:
-            draw_maps(worker, p, root, &maps, &self.buckets)
+            maps = draw_maps(worker, p, root)
+            number_buckets(worker, p, maps, &self.buckets)
             p.buckets = &self.buckets
             if is_worth_screening(p, root):
-                code_values(worker, p, &maps, &self.buckets)
+                code_values(worker, p, maps, &self.buckets)
+                find_lossless(p, &self.buckets)
             else:
                 p.buckets = NULL
         worker.scratch = mark

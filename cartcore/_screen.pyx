@@ -73,6 +73,10 @@ cdef struct Task:
     Py_ssize_t batch_rows
 
 
+import os
+cdef double K0 = float(os.environ.get("K0", 4)), K1 = float(os.environ.get("K1", 1200))
+
+
 cdef bint is_worth_screening(const Problem* problem, const Node* node) noexcept nogil:
     """A table costs by its size at every node; sorting costs by the rows, once for all levels."""
     if problem.buckets == NULL or node.lists != NULL:
@@ -81,7 +85,7 @@ cdef bint is_worth_screening(const Problem* problem, const Node* node) noexcept 
         return True
     cdef Py_ssize_t levels = min(problem.max_depth - node.depth, 4)
     cdef double cells = problem.buckets.start[problem.n_features] * (problem.width + 8)
-    return node.n * problem.n_features * (8 + 16 // levels) > 6 * cells + 800 * problem.n_features
+    return node.n * node.n_features * (8 + 16 // levels) > K0 * cells + K1 * node.n_features
 
 
 cdef int screen(
@@ -101,7 +105,7 @@ cdef int screen(
     for i in range(n_open):
         n_to_sort += buckets[i].n_to_sort
     if not (problem.always_screen or node.n > problem.max_sorted_rows):
-        if n_to_sort * (3 if node.depth + 1 < problem.max_depth else 1) > node.n * problem.n_features:
+        if n_to_sort * (3 if node.depth + 1 < problem.max_depth else 1) > node.n * node.n_features:
             return 0
 
     cdef Task task = Task(problem, node, contest, NULL, sieve.best - sieve.slack, max(MIN_BATCH, node.n // 8))

@@ -1,11 +1,15 @@
-"""Sorting: at most three radix passes over the leading bits of order-preserving integer keys."""
+"""Sorting: two or three radix passes over a monotone summary of the values, then the few ties.
 
+The summary is a value's place in the range. Values that crowd into one place, as under an outlier,
+are sorted again by the leading bits of order-preserving integer keys.
+"""
+
+from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MIN, UINT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from cartcore._arena cimport Arena, take
-from cartcore._columns cimport is_missing
-from cartcore._nodes cimport MISSING_RANK
+from cartcore._arena cimport Arena, take, take_doubles
+from cartcore._nodes cimport MISSING_RANK, count_present
 from cartcore._workers cimport spend
 
 
@@ -16,18 +20,61 @@ cdef extern from *:
 cdef enum:
     FEW = 20  # up to this many values, counting the smaller ones is quicker than radix passes
     SPARE_BITS = 12  # sorted beyond log2(n), so that few different values share all sorted bits
+    EVEN_SPARE_BITS = 7
+
+ctypedef fused Sortable:
+    double
+    uint64_t
 
 
 cdef int sort_values(Worker* worker, const double* values, Py_ssize_t n, Entry* entries) except -1 nogil:
     """List the indices of `values` in stable ascending order. `entries` may be their own memory."""
     cdef Arena mark = worker.scratch
-    cdef uint64_t* keys = <uint64_t*>take(&worker.scratch, n * sizeof(uint64_t))
+    cdef double* own = take_doubles(&worker.scratch, n)
+    cdef uint64_t* keys = <uint64_t*>own
+    cdef double low, high
     cdef Py_ssize_t i
-    for i in range(n):
-        keys[i] = key_of(&values[i])
-    sort_keys(worker, keys, n, entries)
+    if n > FEW:
+        copy_with_range(values, n, own, &low, &high)
+    if n > FEW and 1e-290 < high - low < 1e300:
+        sort_evenly(worker, own, n, low, high, entries)
+    else:
+        for i in range(n):
+            keys[i] = key_of(&values[i])
+        sort_keys(worker, keys, n, entries)
     worker.scratch = mark
     return 0
+
+
+cdef inline void copy_with_range(
+    const double* values, Py_ssize_t n, double* copy, double* low, double* high
+) noexcept nogil:
+    cdef double[4] least = [INFINITY, INFINITY, INFINITY, INFINITY]
+    cdef double[4] most = [-INFINITY, -INFINITY, -INFINITY, -INFINITY]
+    cdef double value
+    cdef Py_ssize_t i, k
+    memcpy(copy, values, n * sizeof(double))
+    for i in range(0, n, 4):
+        for k in range(4):
+            value = values[min(i, n - 4) + k]
+            least[k] = value if value < least[k] else least[k]
+            most[k] = value if value > most[k] else most[k]
+    low[0], high[0] = min(least[0], least[1], least[2], least[3]), max(most[0], most[1], most[2], most[3])
+
+
+cdef int sort_evenly(
+    Worker* worker, const double* values, Py_ssize_t n, double low, double high, Entry* entries
+) except -1 nogil:
+    """Sort by the place in the range, which for most data needs fewer bits than the keys do."""
+    cdef int n_bits = min(30, bit_length(n - 1) + EVEN_SPARE_BITS)
+    cdef double place, top = (1 << n_bits) - 1, scale = (top - 1) / (high - low)
+    cdef Entry* unsorted = first_buffer(worker, n, n_bits, entries)
+    cdef Py_ssize_t i
+    for i in range(n):
+        place = (values[i] - low) * scale
+        unsorted[i] = Entry(i, <int32_t>(place if place < top else MISSING_RANK))
+    sort_ranks(worker, unsorted, n, n_bits, entries)
+    return settle_shared_ranks(worker, values, n, entries)
 
 
 cdef int sort_codes(
@@ -109,10 +156,13 @@ cdef int sort_keys(Worker* worker, const uint64_t* keys, Py_ssize_t n, Entry* en
     cdef uint64_t span = above - low - (above > low)
     cdef int shift = max(exact_shift, bit_length(span) - min(31, bit_length(n - 1) + SPARE_BITS))
     cdef int n_bits = bit_length((span >> shift) + 1)  # all ones is kept for NaN
-    sort_prefixes(worker, keys, n, low, shift, n_bits, entries)
-    if shift > exact_shift:
-        settle_shared_prefixes(worker, keys, n, entries)
-    return 0
+    cdef Arena mark = worker.scratch
+    cdef Entry* unsorted = first_buffer(worker, n, n_bits, entries)
+    for i in range(n):
+        unsorted[i] = Entry(i, MISSING_RANK if keys[i] == UINT64_MAX else <int32_t>((keys[i] - low) >> shift))
+    sort_ranks(worker, unsorted, n, n_bits, entries)
+    worker.scratch = mark
+    return settle_shared_ranks(worker, keys, n, entries) if shift > exact_shift else 0
 
 
 cdef void sort_few(const uint64_t* keys, Py_ssize_t n, Entry* entries) noexcept nogil:
@@ -129,76 +179,86 @@ cdef void sort_few(const uint64_t* keys, Py_ssize_t n, Entry* entries) noexcept 
         taken[smaller] += 1
 
 
-cdef int sort_prefixes(
-    Worker* worker, const uint64_t* keys, Py_ssize_t n, uint64_t low, int shift, int n_bits,
-    Entry* entries,
-) except -1 nogil:
-    """Sort by (key - low) >> shift, which becomes the rank; least significant digit first."""
-    cdef int widest = max(6, min(11, bit_length(n)))
-    cdef int n_passes = min(3, (n_bits + widest - 1) // widest)
-    cdef int digit_bits = (n_bits + n_passes - 1) // n_passes
-    cdef uint32_t mask = (1 << digit_bits) - 1, prefix
+cdef inline int count_passes(Py_ssize_t n, int n_bits) noexcept nogil:
+    cdef int widest = max(7, min(11, bit_length(n)))
+    return min(3, (n_bits + widest - 1) // widest)
+
+
+cdef inline Entry* first_buffer(Worker* worker, Py_ssize_t n, int n_bits, Entry* entries) except NULL nogil:
+    """Where the unsorted entries must lie for the last pass to end in `entries`."""
+    return <Entry*>take(&worker.scratch, n * sizeof(Entry)) if count_passes(n, n_bits) & 1 else entries
+
+
+cdef int sort_ranks(Worker* worker, Entry* source, Py_ssize_t n, int n_bits, Entry* entries) except -1 nogil:
+    """Sort by the low bits of the ranks, least significant digit first."""
+    cdef int step, n_passes = count_passes(n, n_bits), digit_bits = (n_bits + n_passes - 1) // n_passes
+    cdef uint32_t rank, mask = (1 << digit_bits) - 1
     cdef Arena mark = worker.scratch
     cdef uint32_t* counts = <uint32_t*>take(&worker.scratch, 3 * sizeof(uint32_t) << digit_bits)
     cdef uint32_t* middle = counts + mask + 1
     cdef uint32_t* top = middle + mask + 1
-    cdef Entry* spare = <Entry*>take(&worker.scratch, n * sizeof(Entry))
-    cdef Entry* source = spare if n_passes & 1 else entries
-    cdef Entry* target = entries if n_passes & 1 else spare
+    cdef Entry* target = <Entry*>take(&worker.scratch, n * sizeof(Entry)) if source == entries else entries
     cdef Py_ssize_t i
-    cdef int step
-
     memset(counts, 0, n_passes * sizeof(uint32_t) << digit_bits)
     for i in range(n):
-        prefix = <uint32_t>((keys[i] - low) >> shift) | -<uint32_t>(keys[i] == UINT64_MAX)
-        source[i] = Entry(i, <int32_t>prefix)
-        counts[prefix & mask] += 1
+        rank = source[i].rank
+        counts[rank & mask] += 1
         if n_passes > 1:
-            middle[prefix >> digit_bits & mask] += 1
+            middle[rank >> digit_bits & mask] += 1
         if n_passes > 2:
-            top[prefix >> 2 * digit_bits & mask] += 1
+            top[rank >> 2 * digit_bits & mask] += 1
     for step in range(n_passes):
-        scatter(source, n, step * digit_bits, mask, counts, mask + 1, target)
+        scatter(source, n, step * digit_bits, mask, counts + (step << digit_bits), mask + 1, target)
         source, target = target, source
-        counts += mask + 1
         spend(worker, 2 * n)
     worker.scratch = mark
     return 0
 
 
-cdef int settle_shared_prefixes(
-    Worker* worker, const uint64_t* keys, Py_ssize_t n, Entry* entries
+cdef int settle_shared_ranks(
+    Worker* worker, const Sortable* values, Py_ssize_t n, Entry* entries
 ) except -1 nogil:
-    """Order the runs that the prefix left tied, and make each rank the count of smaller keys."""
-    cdef Py_ssize_t start = 0, stop
-    cdef int32_t prefix
-    cdef uint64_t differences
-    while start < n and entries[start].rank != MISSING_RANK:
-        prefix = entries[start].rank
-        entries[start].rank = start
-        stop = start + 1
-        differences = 0
-        while stop < n and entries[stop].rank == prefix:
-            entries[stop].rank = start
-            differences |= keys[entries[stop].row] ^ keys[entries[start].row]
-            stop += 1
-        if differences:
-            sort_run(worker, keys, entries, start, stop - start)
-        start = stop
+    """Order the runs that the radix passes left tied, and make each rank the count of smaller values."""
+    cdef Py_ssize_t i, stop, start = 0, n_present = count_present(entries, n)
+    cdef int32_t rank, previous = MISSING_RANK
+    cdef Sortable value, last = 0
+    cdef bint is_tied
+    i = 0
+    while i < n_present:
+        rank, value = entries[i].rank, values[entries[i].row]
+        is_tied = rank == previous
+        if is_tied & (value != last):
+            stop = i + 1
+            while stop < n_present and entries[stop].rank == rank:
+                stop += 1
+            sort_run(worker, values, entries, start, stop - start)
+            i = stop
+            continue
+        start += (i - start) & (is_tied - 1)
+        entries[i].rank, previous, last = start, rank, value
+        i += 1
     return 0
 
 
 cdef int sort_run(
-    Worker* worker, const uint64_t* keys, Entry* entries, Py_ssize_t start, Py_ssize_t n
+    Worker* worker, const Sortable* values, Entry* entries, Py_ssize_t start, Py_ssize_t n
 ) except -1 nogil:
-    """Each call strips at least SPARE_BITS from the keys, so the recursion is shallow."""
-    cdef Arena mark = worker.scratch
-    cdef uint64_t* run_keys = <uint64_t*>take(&worker.scratch, n * sizeof(uint64_t))
-    cdef Entry* order = <Entry*>take(&worker.scratch, n * sizeof(Entry))
+    """Each sort by keys strips at least SPARE_BITS from them, so the recursion is shallow."""
     cdef Py_ssize_t i, rank = start
+    cdef int32_t[2] pair = [entries[start].row, entries[start + 1].row]
+    if n == 2:
+        i = values[pair[1]] < values[pair[0]]
+        entries[start], entries[start + 1] = Entry(pair[i], start), Entry(pair[1 - i], start + 1)
+        return 0
+    cdef Arena mark = worker.scratch
+    cdef uint64_t* keys = <uint64_t*>take(&worker.scratch, n * sizeof(uint64_t))
+    cdef Entry* order = <Entry*>take(&worker.scratch, n * sizeof(Entry))
     for i in range(n):
-        run_keys[i] = keys[entries[start + i].row]
-    sort_keys(worker, run_keys, n, order)
+        if Sortable is double:
+            keys[i] = key_of(&values[entries[start + i].row])
+        else:
+            keys[i] = values[entries[start + i].row]
+    sort_keys(worker, keys, n, order)
     for i in range(n):
         order[i].row = entries[start + order[i].row].row
     for i in range(n):

@@ -1,7 +1,7 @@
 """A node's sums per bucket, for every feature: the one pass over its rows that the screen needs.
 
-Unweighted classes are counted in integers, class by class. Everything else is a vector of sums per
-bucket, in the node's frame.
+Unweighted classes are counted in integers. Everything else is a vector of sums per bucket,
+ in the node's frame.
 """
 
 from libc.math cimport copysign, fabs, sqrt
@@ -25,14 +25,14 @@ from cartcore._workers cimport share_out, spend
 
 
 cdef enum:
-    STAGE = 1024  # rows made ready at once, then added to four features at a time
+    STAGE = 512  # rows made ready at once, then added to four features at a time
     GROUP = 64  # features per pass over the rows: one cache line of codes
     PACKED_ROWS = 1 << 14  # rows between flushes of integer cells
     FLOAT_ROWS = 1 << 11  # and of floats, which drift
     SQUARE_BITS = 48
 
 cdef struct Count:
-    Py_ssize_t offset  # of the row's class in the table
+    int32_t label  # among the classes of all outputs
 
 # One target without weights, in fixed point: half the bytes of four doubles, and no drift.
 cdef struct Packed:
@@ -57,6 +57,7 @@ cdef struct Task:
 cdef struct Group:
     Py_ssize_t n
     const int32_t* features
+    Py_ssize_t n_classes
     const uint8_t* codes[GROUP]
     char* cells[GROUP]
 
@@ -69,8 +70,23 @@ cdef inline bint is_packed(const Problem* problem) noexcept nogil:
     return not has_classes(problem) and problem.targets.weights == NULL and problem.width == 4
 
 
-cdef inline Py_ssize_t class_stride(const Problem* problem) noexcept nogil:
-    return problem.buckets.start[problem.n_features] + 15 & ~15 | 16  # an odd number of cache lines
+cdef inline int32_t* counts_of(const Problem* problem, const Table* table, Py_ssize_t bucket) noexcept nogil:
+    return <int32_t*>(table + 1) + bucket * (problem.width - CLASSES)
+
+
+cdef inline double* sums_of(const Problem* problem, const Table* table, Py_ssize_t bucket) noexcept nogil:
+    return <double*>(table + 1) + bucket * problem.width
+
+
+cdef inline Py_ssize_t count_rows(const Problem* problem, const Table* table, Py_ssize_t bucket) noexcept nogil:
+    if not is_counted(problem):
+        return <Py_ssize_t>sums_of(problem, table, bucket)[ROWS]
+    cdef const int32_t* counts = counts_of(problem, table, bucket)
+    cdef int32_t total = 0
+    cdef Py_ssize_t k
+    for k in range(problem.class_start[1] - CLASSES):
+        total += counts[k]
+    return total
 
 
 cdef inline Py_ssize_t count_buckets(const Buckets* buckets, Py_ssize_t feature) noexcept nogil:
@@ -79,7 +95,7 @@ cdef inline Py_ssize_t count_buckets(const Buckets* buckets, Py_ssize_t feature)
 
 cdef size_t table_size(const Problem* problem) noexcept nogil:
     if is_counted(problem):
-        return sizeof(Table) + class_stride(problem) * (problem.width - CLASSES) * sizeof(int32_t)
+        return sizeof(Table) + problem.buckets.start[problem.n_features] * (problem.width - CLASSES) * sizeof(int32_t)
     return sizeof(Table) + problem.buckets.start[problem.n_features] * problem.width * sizeof(double)
 
 
@@ -116,11 +132,11 @@ cdef int fill_some(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t s
     return 0
 
 
-cdef inline void add(char* cells, Py_ssize_t code, Term term) noexcept nogil:
+cdef inline void add(char* cells, Py_ssize_t code, Term term, Py_ssize_t n_classes) noexcept nogil:
     cdef Term* cell = <Term*>cells + code
     cdef int k
     if Term is Count:
-        (<int32_t*>cells)[term.offset + code] += 1
+        (<int32_t*>cells)[code * n_classes + term.label] += 1
     elif Term is Packed:
         cell[0] = Packed(cell.linear + term.linear, cell.rows_and_squared + term.rows_and_squared)
     else:
@@ -128,37 +144,63 @@ cdef inline void add(char* cells, Py_ssize_t code, Term term) noexcept nogil:
             cell.sums[k] += term.sums[k]
 
 
-cdef void add_terms(
-    const Group* group, const Py_ssize_t* offsets, const Term* terms, Py_ssize_t n
+cdef inline void add_to_tile(
+    const Group* group, Py_ssize_t first, Py_ssize_t size, Py_ssize_t n_classes,
+    const Py_ssize_t* offsets, const Term* terms, Py_ssize_t n,
 ) noexcept nogil:
-    """The hot loop. Four features at a time overlap their updates, and their cells stay in L1."""
+    """The hot loop. A few features at a time overlap their updates, and their cells stay in L1."""
     cdef const uint8_t* codes[4]
     cdef char* cells[4]
-    cdef Py_ssize_t i, k, at, j = 0
+    cdef Py_ssize_t i, k, at
     cdef Term term
-    while j + 4 <= group.n:
-        for k in range(4):
-            codes[k], cells[k] = group.codes[j + k], group.cells[j + k]
-        for i in range(n):
-            at, term = offsets[i], terms[i]
-            for k in range(4):
-                add(cells[k], codes[k][at], term)
-        j += 4
-    while j < group.n:
-        codes[0], cells[0] = group.codes[j], group.cells[j]
-        for i in range(n):
-            add(cells[0], codes[0][offsets[i]], terms[i])
-        j += 1
+    for k in range(size):
+        codes[k], cells[k] = group.codes[first + k], group.cells[first + k]
+    for i in range(n):
+        at, term = offsets[i], terms[i]
+        for k in range(size):
+            add(cells[k], codes[k][at], term, n_classes)
+
+
+cdef inline void add_terms(
+    const Group* group, Py_ssize_t n_classes, const Py_ssize_t* offsets, const Term* terms, Py_ssize_t n,
+    const Task* task, const int32_t* ahead, Py_ssize_t n_ahead,
+) noexcept nogil:
+    """Between tiles, fetch a share of the rows that come next."""
+    cdef Py_ssize_t j, n_tiles = group.n // 4, rest = group.n % 4
+    for j in range(n_tiles):
+        fetch_rows(task, group, ahead, n_ahead * j // n_tiles, n_ahead * (j + 1) // n_tiles)
+        add_to_tile(group, 4 * j, 4, n_classes, offsets, terms, n)
+    if rest == 3:
+        add_to_tile(group, 4 * n_tiles, 3, n_classes, offsets, terms, n)
+    elif rest == 2:
+        add_to_tile(group, 4 * n_tiles, 2, n_classes, offsets, terms, n)
+    elif rest == 1:
+        add_to_tile(group, 4 * n_tiles, 1, n_classes, offsets, terms, n)
+
+
+cdef inline void fetch_rows(
+    const Task* task, const Group* group, const int32_t* rows, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef Py_ssize_t i, stride = task.problem.buckets.row_stride
+    cdef const uint8_t* first = group.codes[0]
+    cdef const uint8_t* last = group.codes[group.n - 1]
+    for i in range(start, stop):
+        prefetch(first + rows[i] * stride)
+        prefetch(last + rows[i] * stride)
+
+
+cdef inline Py_ssize_t count_ahead(const Task* task, const int32_t* rows) noexcept nogil:
+    if task.problem.targets.n * task.problem.buckets.row_stride < 1 << 20:
+        return 0  # all in cache
+    return min(STAGE, task.node.rows + task.node.n - rows)
 
 
 cdef inline void locate_rows(
     const Task* task, const Group* group, const int32_t* rows, Py_ssize_t n, Py_ssize_t* offsets
 ) noexcept nogil:
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, stride = task.problem.buckets.row_stride
     for i in range(n):
-        offsets[i] = rows[i] * task.problem.buckets.row_stride
-        prefetch(group.codes[0] + offsets[i])
-        prefetch(group.codes[group.n - 1] + offsets[i])
+        offsets[i] = rows[i] * stride
 
 
 cdef int count_classes(Worker* worker, const Task* task, Group* group) except -1 nogil:
@@ -167,17 +209,20 @@ cdef int count_classes(Worker* worker, const Task* task, Group* group) except -1
     cdef const int32_t* labels = problem.targets.labels
     cdef Py_ssize_t[STAGE] offsets
     cdef Count[STAGE] terms
-    cdef Py_ssize_t i, j, n, output, first, left = task.node.n, stride = class_stride(problem)
+    cdef Py_ssize_t i, j, n, output, first, left = task.node.n, n_outputs = problem.n_outputs
     for j in range(group.n):
-        group.cells[j] = <char*>(<int32_t*>(task.node.table + 1) + problem.buckets.start[group.features[j]])
+        group.cells[j] = <char*>counts_of(problem, task.node.table, problem.buckets.start[group.features[j]])
     while left:
         n = min(STAGE, left)
         locate_rows(task, group, rows, n, offsets)
-        for output in range(problem.n_outputs):
+        for output in range(n_outputs):
             first = problem.class_start[output] - CLASSES
             for i in range(n):
-                terms[i].offset = (first + labels[rows[i] * problem.n_outputs + output]) * stride
-            add_terms(group, offsets, <Count*>terms, n)
+                terms[i].label = first + labels[rows[i] * n_outputs + output]
+            if problem.width == 4:
+                add_terms(group, 2, offsets, <Count*>terms, n, task, rows + n, count_ahead(task, rows + n))
+            else:
+                add_terms(group, problem.width - CLASSES, offsets, <Count*>terms, n, task, rows + n, count_ahead(task, rows + n))
         spend(worker, n * group.n)
         rows += n
         left -= n
@@ -219,14 +264,15 @@ cdef void add_packed(const Task* task, const Group* group, const int32_t* rows, 
     cdef const double* y = task.problem.targets.y
     cdef Py_ssize_t[STAGE] offsets
     cdef Packed[STAGE] terms
+    cdef double unit = task.unit, scale = node.scale, centre = node.centre[0]
     cdef double r, steps_per_square = 0 if node.pure else 1 / node.table.quantum
     cdef Py_ssize_t i
     locate_rows(task, group, rows, n, offsets)
     for i in range(n):
-        r = y[rows[i]] * node.scale - node.centre[0]
-        terms[i].linear = <int64_t>(r * task.unit + copysign(0.5, r))
+        r = y[rows[i]] * scale - centre
+        terms[i].linear = <int64_t>(r * unit + copysign(0.5, r))
         terms[i].rows_and_squared = (1LL << SQUARE_BITS) + <int64_t>(r * r * steps_per_square) + 1
-    add_terms(group, offsets, <Packed*>terms, n)
+    add_terms(group, 0, offsets, <Packed*>terms, n, task, rows + n, count_ahead(task, rows + n))
 
 
 cdef void add_floats(const Task* task, const Group* group, const int32_t* rows, Py_ssize_t n) noexcept nogil:
@@ -239,7 +285,7 @@ cdef void add_floats(const Task* task, const Group* group, const int32_t* rows, 
         memset(terms, 0, n * sizeof(Four))
         for i in range(n):
             add_row(problem, task.node, &problem.targets, rows[i], terms[i].sums)
-        add_terms(group, offsets, <Four*>terms, n)
+        add_terms(group, 0, offsets, <Four*>terms, n, task, rows + n, count_ahead(task, rows + n))
         return
     for j in range(group.n):
         for i in range(n):
@@ -251,7 +297,7 @@ cdef void add_floats(const Task* task, const Group* group, const int32_t* rows, 
 
 cdef void flush(const Task* task, Py_ssize_t feature, const char* cells) noexcept nogil:
     cdef const Problem* problem = task.problem
-    cdef double* sums = <double*>(task.node.table + 1) + problem.buckets.start[feature] * problem.width
+    cdef double* sums = sums_of(problem, task.node.table, problem.buckets.start[feature])
     cdef Py_ssize_t i, n = count_buckets(problem.buckets, feature)
     cdef double rows, quantum = task.node.table.quantum, step = 1 / task.unit if task.unit else 0
     cdef Packed cell
@@ -274,18 +320,15 @@ cdef int drop_constants_by_table(Worker* worker, const Problem* problem, Node* n
     cdef const Buckets* buckets = problem.buckets
     cdef int32_t* varying = <int32_t*>take(&worker.scratch, node.n_features * sizeof(int32_t))
     cdef const uint8_t* codes = buckets.codes + node.rows[0] * buckets.row_stride
-    cdef Py_ssize_t j, k, feature, bucket, n_rows, n_varying = 0
+    cdef Py_ssize_t j, feature, bucket, n_varying = 0
     for j in range(node.n_features):
         feature = varying[n_varying] = node.features[j]
-        bucket, n_rows = buckets.start[feature] + codes[feature], 0
-        if buckets.low[bucket] < buckets.high[bucket] or not is_bucketed(&problem.columns[feature]):
-            pass
-        elif is_counted(problem):
-            for k in range(problem.class_start[1] - CLASSES):
-                n_rows += (<const int32_t*>(node.table + 1))[k * class_stride(problem) + bucket]
-        else:
-            n_rows = <Py_ssize_t>(<const double*>(node.table + 1))[bucket * problem.width + ROWS]
-        n_varying += n_rows < node.n
+        bucket = buckets.start[feature] + codes[feature]
+        n_varying += (
+            buckets.low[bucket] < buckets.high[bucket]
+            or not is_bucketed(&problem.columns[feature])
+            or count_rows(problem, node.table, bucket) < node.n
+        )
     node.features, node.n_features = varying, n_varying
     return 0
 
@@ -314,7 +357,7 @@ cdef void subtract_table(
     cdef double to_parent, to_large, linear, rounding = small.table.quantum
     large.table, parent.table = parent.table, NULL
     if is_counted(problem):
-        for i in range(class_stride(problem) * (width - CLASSES)):
+        for i in range(problem.buckets.start[problem.n_features] * (width - CLASSES)):
             counts[i] -= (<const int32_t*>taken)[i]
         return
     for output in range(problem.n_outputs):
@@ -337,26 +380,21 @@ cdef Py_ssize_t load_buckets(
     const Problem* problem, const Table* table, Py_ssize_t feature, double* sums, int32_t* buckets
 ) noexcept nogil:
     """List the feature's buckets that hold rows, with their sums. Both need room for one more."""
-    cdef Py_ssize_t bucket, k, n = 0, width = problem.width, stride = class_stride(problem)
-    cdef Py_ssize_t first = problem.buckets.start[feature]
-    cdef const int32_t* counts = <const int32_t*>(table + 1) + first
-    cdef const double* cells = <const double*>(table + 1) + first * width
-    cdef bint counted = is_counted(problem)
-    cdef int32_t count, total
+    cdef Py_ssize_t bucket, k, n_rows, n = 0, width = problem.width, first = problem.buckets.start[feature]
+    cdef const int32_t* counts = counts_of(problem, table, first)
+    cdef bint counted = is_counted(problem), two_classes = width == 4 and problem.n_outputs == 1
     for bucket in range(count_buckets(problem.buckets, feature)):
         if not counted:
-            assign(problem, sums, cells + bucket * width)
-            total = cells[bucket * width + ROWS] > 0
-        elif width == 4 and problem.n_outputs == 1:
-            total = counts[bucket] + counts[stride + bucket]
-            sums[0], sums[1], sums[2], sums[3] = total, total, counts[bucket], counts[stride + bucket]
+            assign(problem, sums, sums_of(problem, table, first + bucket))
+            n_rows = sums[ROWS] > 0
+        elif two_classes:
+            n_rows = counts[2 * bucket] + counts[2 * bucket + 1]
+            sums[0], sums[1], sums[2], sums[3] = n_rows, n_rows, counts[2 * bucket], counts[2 * bucket + 1]
         else:
-            total = 0
-            for k in range(width - CLASSES):
-                sums[CLASSES + k] = count = counts[k * stride + bucket]
-                total += count if CLASSES + k < problem.class_start[1] else 0
-            sums[ROWS] = sums[WEIGHT] = total
+            sums[ROWS] = sums[WEIGHT] = n_rows = count_rows(problem, table, first + bucket)
+            for k in range(width - CLASSES if n_rows else 0):
+                sums[CLASSES + k] = counts[bucket * (width - CLASSES) + k]
         buckets[n] = bucket
-        n += total > 0
-        sums += width * (total > 0)
+        n += n_rows > 0
+        sums += width * (n_rows > 0)
     return n
