@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY, fabs, nextafter
 from libc.stdint cimport int32_t, uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memchr, memcpy, memset
 
 from cartcore._arena cimport Arena, prefetch, take, take_doubles
 from cartcore._columns cimport Column, is_missing, read_values, value_at
@@ -19,6 +19,7 @@ from cartcore._maps cimport (
     squeezed_cell,
 )
 from cartcore._nodes cimport below, goes_left, is_bucketed, missing_bucket, mix
+from cartcore._partition cimport select
 from cartcore._workers cimport share_out, spend
 
 
@@ -26,7 +27,7 @@ cdef enum:
     MAX_SAMPLE = 8192
     BLOCK = 128  # rows whose features are all coded while they are in cache
     LOOK_INSIDE = 2  # neither left nor right: the threshold falls inside the bucket
-    PREFETCH_ROWS = 32
+    PARTITION_BLOCK = 1024
 
 cdef struct Range:
     double low
@@ -40,21 +41,18 @@ cdef struct Task:
     Py_ssize_t n_sample
     Py_ssize_t most_buckets
 
-import os
-cdef double KB = float(os.environ.get("KB", 1)), KS = float(os.environ.get("KS", 16))
-
 
 cdef Map* draw_maps(Worker* worker, const Problem* problem, const Node* root) except NULL nogil:
     """One map per feature, in scratch memory."""
     cdef Py_ssize_t i, n_features = problem.n_features
-    cdef Py_ssize_t n_sample = min(MAX_SAMPLE, <Py_ssize_t>(root.n / KS) + 1), gap = root.n // n_sample
+    cdef Py_ssize_t n_sample = min(MAX_SAMPLE, root.n // 16 + 1), gap = root.n // n_sample
     cdef int32_t* sample = <int32_t*>take(&worker.scratch, n_sample * sizeof(int32_t))
     cdef Map* maps = <Map*>take(&worker.scratch, n_features * sizeof(Map))
     for i in range(n_sample):
         sample[i] = root.rows[i * root.n // n_sample + below(mix(0, i), gap)]
     for i in range(n_features):
         maps[i].buckets = <uint8_t*>take(&worker.scratch, most_cells(n_sample))
-    cdef Task task = Task(problem, maps, NULL, sample, n_sample, min(MAX_BUCKETS, max(32, <Py_ssize_t>(root.n / KB))))
+    cdef Task task = Task(problem, maps, NULL, sample, n_sample, min(MAX_BUCKETS, max(64, root.n // 128)))
     share_out(worker, draw_some_maps, &task, n_features, 16 * n_sample * n_features, 1)
     return maps
 
@@ -202,6 +200,7 @@ cdef inline void code_by_cells(
     cdef const uint8_t* buckets = map.buckets
     cdef double origin = map.origin, scale = map.scale, n_cells = map.n_cells, miss
     cdef Py_ssize_t i, cell
+    cdef uint8_t known = True
     cdef uint64_t bits, misses = 0
     for i in range(n):
         cells[i] = even_cell(origin, scale, n_cells, values[i])
@@ -211,15 +210,18 @@ cdef inline void code_by_cells(
             miss = miss if miss > 0 else 0  # NaN is in its right cell
             memcpy(&bits, &miss, 8)
             misses |= bits
-    if map.kind == INTEGERS and not misses:
+    for i in range(n if map.kind == EVEN or misses else 0):
+        codes[i * stride] = buckets[cells[i]]
+    if misses:
+        for i in range(n):
+            widen(&ranges[buckets[cells[i]]], values[i])
+    elif map.kind == INTEGERS:
         for i in range(n):
             cell = cells[i]
-            codes[i * stride], used[cell] = buckets[cell], True
-        return
-    for i in range(n):
-        codes[i * stride] = buckets[cells[i]]
-    for i in range(n if misses else 0):
-        widen(&ranges[buckets[cells[i]]], values[i])
+            known &= used[cell]
+            codes[i * stride] = buckets[cell]
+        for i in range(0 if known else n):
+            used[cells[i]] = True
 
 
 cdef inline void code_by_starts(
@@ -262,7 +264,7 @@ cdef Py_ssize_t partition_coded_rows(Worker* worker, const Problem* problem, Nod
     cdef const double* low = buckets.low + buckets.start[feature]
     cdef const double* high = buckets.high + buckets.start[feature]
     cdef uint8_t[257] goes_right
-    cdef Py_ssize_t i, right, n = node.n, n_right = 0, stride = buckets.row_stride
+    cdef Py_ssize_t i, count, n = node.n, start = 0, n_left = 0, n_right = 0, stride = buckets.row_stride
     for i in range(missing):
         goes_right[i] = not goes_left(node.record, low[i])
         if goes_right[i] == goes_left(node.record, high[i]) or not is_bucketed(column):
@@ -270,20 +272,24 @@ cdef Py_ssize_t partition_coded_rows(Worker* worker, const Problem* problem, Nod
     goes_right[missing] = not node.record.missing_left
 
     cdef Arena mark = worker.scratch
-    cdef int32_t* spare = <int32_t*>take(&worker.scratch, n * sizeof(int32_t))
-    cdef int32_t* rows = node.rows
+    cdef int32_t* spare = <int32_t*>take(&worker.scratch, (n + 1) * sizeof(int32_t))
+    cdef const int32_t* rows
     cdef const uint8_t* codes = buckets.codes + feature
-    cdef int32_t row
-    for i in range(n):
-        if i + PREFETCH_ROWS < n:
-            prefetch(codes + rows[i + PREFETCH_ROWS] * stride)
-        row = rows[i]
-        right = goes_right[codes[row * stride]]
-        if right == LOOK_INSIDE:
-            right = not goes_left(node.record, value_at(column, row))
-        rows[i - n_right] = spare[n_right] = row
-        n_right += right
-    memcpy(rows + n - n_right, spare, n_right * sizeof(int32_t))
+    cdef uint8_t[PARTITION_BLOCK] sides
+    cdef uint8_t* unknown
+    while start < n:
+        rows, count = node.rows + start, min(PARTITION_BLOCK, n - start)
+        for i in range(count):
+            sides[i] = goes_right[codes[rows[i] * stride]]
+        unknown = <uint8_t*>memchr(sides, LOOK_INSIDE, count)
+        while unknown != NULL:
+            i = unknown - sides
+            unknown[0] = not goes_left(node.record, value_at(column, rows[i]))
+            unknown = <uint8_t*>memchr(unknown, LOOK_INSIDE, count - i)
+        n_right += select(rows, sides, count, True, spare + n_right)
+        n_left += select(rows, sides, count, False, node.rows + n_left)
+        start += count
+    memcpy(node.rows + n_left, spare, n_right * sizeof(int32_t))
     worker.scratch = mark
     spend(worker, n)
-    return n - n_right
+    return n_left

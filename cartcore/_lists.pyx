@@ -19,6 +19,7 @@ from cartcore._nodes cimport (
     list_of,
     missing_bucket,
 )
+from cartcore._partition cimport keep_side, partition
 from cartcore._sorting cimport sort_codes, sort_values
 from cartcore._splitter cimport search_features
 from cartcore._workers cimport share_out, spend
@@ -280,39 +281,3 @@ cdef int partition_some(Worker* worker, void* context, Py_ssize_t first, Py_ssiz
             keep_side(entries + n - 1, -1, n, goes_right)
     worker.scratch = mark
     return spend(worker, n * (stop - first))
-
-
-cdef inline void keep_side(
-    Entry* entries, Py_ssize_t step, Py_ssize_t n, const uint8_t* goes_right
-) noexcept nogil:
-    """Close up the left rows towards the front (step 1), or the right rows towards the back."""
-    cdef Py_ssize_t i, right, kept = 0
-    cdef Entry entry
-    for i in range(n):
-        entry = entries[i * step]
-        right = goes_right[entry.row]
-        entries[kept] = entry
-        kept += 1 - right if step > 0 else -right
-
-
-ctypedef fused Item:
-    int32_t
-    Entry
-
-
-cdef inline Py_ssize_t partition(
-    Item* items, Py_ssize_t n, const uint8_t* goes_right, Item* spare
-) noexcept nogil:
-    """Stable, and without branches: write each item to both sides, and advance one of them."""
-    cdef Py_ssize_t i, right, n_right = 0
-    cdef Item item
-    for i in range(n):
-        item = items[i]
-        if Item is Entry:
-            right = goes_right[item.row]
-        else:
-            right = goes_right[item]
-        items[i - n_right] = spare[n_right] = item
-        n_right += right
-    memcpy(items + n - n_right, spare, n_right * sizeof(Item))
-    return n - n_right

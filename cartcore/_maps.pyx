@@ -48,7 +48,8 @@ cdef int draw_map(
         return 0
 
     cdef Arena mark = worker.scratch
-    cdef Tally tally = tally_sample(worker, column, sample, n_sample)
+    cdef Tally tally
+    tally_sample(worker, column, sample, n_sample, &tally)
     map.n_cells = most_cells(n_sample)
     if not (try_integers(map, &tally) or try_even(map, &tally, most_buckets)):
         squeeze(map, &tally)
@@ -58,12 +59,12 @@ cdef int draw_map(
     return 0
 
 
-cdef Tally tally_sample(
-    Worker* worker, const Column* column, const int32_t* sample, Py_ssize_t n
-) except * nogil:
+cdef int tally_sample(
+    Worker* worker, const Column* column, const int32_t* sample, Py_ssize_t n, Tally* tally
+) except -1 nogil:
     cdef double* values = take_doubles(&worker.scratch, n)
     cdef Entry* entries = <Entry*>take(&worker.scratch, n * sizeof(Entry))
-    cdef Tally tally = Tally(take_doubles(&worker.scratch, n), <int32_t*>take(&worker.scratch, 4 * n), 0, 0)
+    tally[0] = Tally(take_doubles(&worker.scratch, n), <int32_t*>take(&worker.scratch, 4 * n), 0, 0)
     cdef Py_ssize_t i, start = 0
     read_values(column, sample, 0, n, values)
     sort_values(worker, values, n, entries)
@@ -72,7 +73,7 @@ cdef Tally tally_sample(
         if i + 1 == tally.n_rows or entries[i].rank != entries[i + 1].rank:
             tally.values[tally.n], tally.counts[tally.n] = values[entries[i].row], i + 1 - start
             tally.n, start = tally.n + 1, i + 1
-    return tally
+    return 0
 
 
 cdef inline bint is_frequent(const Tally* tally, Py_ssize_t i) noexcept nogil:

@@ -30,6 +30,7 @@ from cartcore._contest cimport (
 from cartcore._criteria cimport Run, Search, open_search, share_table
 from cartcore._lists cimport gather_targets
 from cartcore._nodes cimport Buckets, Entry, Targets, missing_bucket
+from cartcore._partition cimport select
 from cartcore._sorting cimport sort_values
 from cartcore._splitter cimport scan_run
 from cartcore._sums cimport ROWS, assign, clear, combine, cost, gain_of_cut
@@ -73,10 +74,6 @@ cdef struct Task:
     Py_ssize_t batch_rows
 
 
-import os
-cdef double K0 = float(os.environ.get("K0", 4)), K1 = float(os.environ.get("K1", 1200))
-
-
 cdef bint is_worth_screening(const Problem* problem, const Node* node) noexcept nogil:
     """A table costs by its size at every node; sorting costs by the rows, once for all levels."""
     if problem.buckets == NULL or node.lists != NULL:
@@ -85,7 +82,7 @@ cdef bint is_worth_screening(const Problem* problem, const Node* node) noexcept 
         return True
     cdef Py_ssize_t levels = min(problem.max_depth - node.depth, 4)
     cdef double cells = problem.buckets.start[problem.n_features] * (problem.width + 8)
-    return node.n * node.n_features * (8 + 16 // levels) > K0 * cells + K1 * node.n_features
+    return node.n * node.n_features * (8 + 16 // levels) > 4 * cells + 1200 * node.n_features
 
 
 cdef int screen(
@@ -259,11 +256,11 @@ cdef int gather_rows(
     """Collect the rows to sort of several pieces, in one pass over the node."""
     cdef uint8_t* wanted = <uint8_t*>take(&worker.scratch, 256 * n_pieces)
     cdef Py_ssize_t* n_found = <Py_ssize_t*>take(&worker.scratch, n_pieces * sizeof(Py_ssize_t))
-    cdef Py_ssize_t i, p, n, found, start = 0, stride = problem.buckets.row_stride, n_rows = 0
+    cdef Py_ssize_t i, p, n, start = 0, stride = problem.buckets.row_stride, n_rows = 0
     cdef const uint8_t* codes
     cdef const uint8_t* is_wanted
     cdef const int32_t* rows
-    cdef int32_t* out
+    cdef uint8_t[GATHER_BLOCK] flags
     memset(wanted, 0, 256 * n_pieces)
     for p in range(n_pieces):
         pieces[p].rows = <int32_t*>take(&worker.scratch, (pieces[p].n_rows + 1) * sizeof(int32_t))
@@ -275,11 +272,10 @@ cdef int gather_rows(
         rows, n = node.rows + start, min(GATHER_BLOCK, node.n - start)
         for p in range(n_pieces):
             codes, is_wanted = problem.buckets.codes + pieces[p].buckets.feature, wanted + 256 * p
-            out, found = pieces[p].rows, n_found[p]
-            for i in range(n if found < pieces[p].n_rows else 0):
-                out[found] = rows[i]
-                found += is_wanted[codes[rows[i] * stride]]
-            n_found[p] = found
+            if n_found[p] < pieces[p].n_rows:
+                for i in range(n):
+                    flags[i] = is_wanted[codes[rows[i] * stride]]
+                n_found[p] += select(rows, flags, n, True, pieces[p].rows + n_found[p])
         spend(worker, n * n_pieces)
         start += n
     return 0

@@ -151,6 +151,7 @@ cdef inline void add_to_tile(
     """The hot loop. A few features at a time overlap their updates, and their cells stay in L1."""
     cdef const uint8_t* codes[4]
     cdef char* cells[4]
+    cdef Py_ssize_t[4] code
     cdef Py_ssize_t i, k, at
     cdef Term term
     for k in range(size):
@@ -158,7 +159,9 @@ cdef inline void add_to_tile(
     for i in range(n):
         at, term = offsets[i], terms[i]
         for k in range(size):
-            add(cells[k], codes[k][at], term, n_classes)
+            code[k] = codes[k][at]
+        for k in range(size):
+            add(cells[k], code[k], term, n_classes)
 
 
 cdef inline void add_terms(
@@ -380,21 +383,34 @@ cdef Py_ssize_t load_buckets(
     const Problem* problem, const Table* table, Py_ssize_t feature, double* sums, int32_t* buckets
 ) noexcept nogil:
     """List the feature's buckets that hold rows, with their sums. Both need room for one more."""
-    cdef Py_ssize_t bucket, k, n_rows, n = 0, width = problem.width, first = problem.buckets.start[feature]
+    cdef Py_ssize_t i, k, bucket, n = 0, width = problem.width, first = problem.buckets.start[feature]
+    cdef Py_ssize_t n_buckets = count_buckets(problem.buckets, feature), n_classes = width - CLASSES
     cdef const int32_t* counts = counts_of(problem, table, first)
+    cdef const double* cells = sums_of(problem, table, first)
+    cdef int32_t[257] n_rows
     cdef bint counted = is_counted(problem), two_classes = width == 4 and problem.n_outputs == 1
-    for bucket in range(count_buckets(problem.buckets, feature)):
-        if not counted:
-            assign(problem, sums, sums_of(problem, table, first + bucket))
-            n_rows = sums[ROWS] > 0
-        elif two_classes:
-            n_rows = counts[2 * bucket] + counts[2 * bucket + 1]
-            sums[0], sums[1], sums[2], sums[3] = n_rows, n_rows, counts[2 * bucket], counts[2 * bucket + 1]
-        else:
-            sums[ROWS] = sums[WEIGHT] = n_rows = count_rows(problem, table, first + bucket)
-            for k in range(width - CLASSES if n_rows else 0):
-                sums[CLASSES + k] = counts[bucket * (width - CLASSES) + k]
+    if not counted:
+        for bucket in range(n_buckets):
+            n_rows[bucket] = <int32_t>cells[bucket * width + ROWS]
+    elif two_classes:
+        for bucket in range(n_buckets):
+            n_rows[bucket] = counts[2 * bucket] + counts[2 * bucket + 1]
+    else:
+        for bucket in range(n_buckets):
+            n_rows[bucket] = count_rows(problem, table, first + bucket)
+    for bucket in range(n_buckets):
+        k = n_rows[bucket] > 0
         buckets[n] = bucket
-        n += n_rows > 0
-        sums += width * (n_rows > 0)
+        n += k
+    for i in range(n):
+        bucket = buckets[i]
+        if not counted:
+            assign(problem, sums, cells + bucket * width)
+        elif two_classes:
+            sums[0], sums[1], sums[2], sums[3] = n_rows[bucket], n_rows[bucket], counts[2 * bucket], counts[2 * bucket + 1]
+        else:
+            sums[ROWS] = sums[WEIGHT] = n_rows[bucket]
+            for k in range(n_classes):
+                sums[CLASSES + k] = counts[bucket * n_classes + k]
+        sums += width
     return n

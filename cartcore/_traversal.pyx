@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from cartcore._arena cimport address_of, prefetch
 from cartcore._columns cimport Column, Columns, is_listed, is_missing, read_values, value_at
+from cartcore._partition cimport select
 
 import numpy as np
 
@@ -135,18 +136,18 @@ cdef void descend(
     Py_ssize_t n, Py_ssize_t* leaves,
 ) noexcept nogil:
     """Move every row of a batch one fork down, drop those that arrived, and repeat."""
-    cdef Py_ssize_t[BATCH] travelling
-    cdef Py_ssize_t i, row, kept, side, target, n_travelling = n
+    cdef int32_t[BATCH + 1] travelling, at  # rows, and the fork that each has reached
+    cdef uint8_t[BATCH] goes_on
+    cdef Py_ssize_t i, row, side, n_travelling = n
+    cdef int32_t target, arrivals
     cdef const Fork* fork
     cdef double x
     for i in range(n):
-        travelling[i] = i
-        leaves[i] = 0
+        travelling[i], at[i] = i, 0
     while n_travelling:
-        kept = 0
+        arrivals = 0
         for i in range(n_travelling):
-            row = travelling[i]
-            fork = &forks[leaves[row]]
+            row, fork = travelling[i], &forks[at[i]]
             if fork.column >= 0:
                 x = (<const Real*>(bases[fork.column] + row * stride))[0]
                 side = x > fork.test.threshold
@@ -157,13 +158,14 @@ cdef void descend(
                 else:
                     side = 0 <= x < 64 and fork.test.mask >> <int>x & 1
             target = fork.next[side + 2 * is_missing(x)]
+            at[i] = target
             prefetch(&forks[max(target, 0)])
-            leaves[row] = target
-            travelling[kept] = row
-            kept += target >= 0
-        n_travelling = kept
-    for i in range(n):
-        leaves[i] = ~leaves[i]
+            arrivals |= target
+        if arrivals < 0:
+            for i in range(n_travelling):
+                leaves[travelling[i]], goes_on[i] = ~at[i], at[i] >= 0
+            select(at, goes_on, n_travelling, True, at)
+            n_travelling = select(travelling, goes_on, n_travelling, True, travelling)
 
 
 def node_depths(const int32_t[::1] children_right, int32_t[::1] depths):

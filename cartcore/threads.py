@@ -59,7 +59,8 @@ class Team:
             try:
                 while True:
                     with changed:
-                        changed.wait_for(lambda: waiting or not unfinished or self._errors)
+                        while unfinished and not (waiting or self._errors):
+                            changed.wait()
                         if not waiting or self._errors:
                             return
                         task = waiting.popleft()
