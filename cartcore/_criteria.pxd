@@ -2,13 +2,13 @@
 # Each has start(), move_left() and gain_at(), chosen at compile time and inlined.
 # Without weights the statistics are integers, so they are exact whatever the order of the rows.
 
-from libc.math cimport log2
+from libc.math cimport INFINITY, log2
 from libc.stdint cimport int32_t, int64_t
 
 from cartcore._contest cimport Contest
 from cartcore._median cimport Ranking
 from cartcore._nodes cimport Entry, Node, Problem, Targets
-from cartcore._sums cimport CLASSES, LINEAR, ROWS, Side, is_allowed
+from cartcore._sums cimport CLASSES, ROWS, WEIGHT, Side, deviance, is_allowed
 from cartcore._workers cimport Worker
 
 
@@ -17,6 +17,7 @@ cdef enum Form:
     RUNNING_GINI
     RUNNING_ENTROPY
     SWEPT_MEAN
+    SWEPT_POISSON
     SWEPT_MEDIAN
     SWEPT_SUMS
 
@@ -35,7 +36,7 @@ cdef struct Search:
     double unit  # integer steps per 1 of the running statistic
     Py_ssize_t n_classes  # present in the node; targets.coded numbers them from 0
     const int32_t* classes
-    const Ranking* rankings
+    Ranking* rankings
 
 # Some of a node's rows in one feature's order. Cut i lies between entries i and i + 1.
 cdef struct Run:
@@ -168,10 +169,19 @@ cdef inline double gain_at(const Criterion* c, Py_ssize_t cut) noexcept nogil:
         return c.cost - c.left[cut].cost - c.right[cut].cost
 
 
-cdef inline bint permits(
-    const Criterion* c, const Search* search, const Run* run, Py_ssize_t cut
+cdef inline double confirm(
+    const Criterion* c, const Search* search, const Run* run, Py_ssize_t cut, double gain
 ) noexcept nogil:
+    """The checks that only a promising cut is worth: its true gain, or -inf if it is illegal."""
+    cdef double centre
     if Criterion is Swept:
-        return is_allowed(search.problem, search.node, run.feature, &c.left[cut], &c.right[cut])
-    else:
-        return True  # without weights or constraints, the run's first and stop say it all
+        if not is_allowed(search.problem, search.node, run.feature, &c.left[cut], &c.right[cut]):
+            return -INFINITY
+        if search.form == SWEPT_POISSON:  # the sweeps gave a bound, which needs no logarithm
+            centre = search.node.centre[0]
+            return (
+                c.left[cut].weight * deviance(c.left[cut].value, centre)
+                + c.right[cut].weight * deviance(c.right[cut].value, centre)
+                - search.node.sums[WEIGHT] * deviance(search.mean, centre)
+            )
+    return gain

@@ -3,9 +3,9 @@
 from libc.math cimport sqrt
 
 from cartcore._arena cimport take, take_doubles
-from cartcore._median cimport rank_targets
-from cartcore._nodes cimport ENTROPY, GINI, MEDIAN, SQUARES
-from cartcore._sums cimport WEIGHT, cost, has_classes
+from cartcore._median cimport rank_targets, ready_walks
+from cartcore._nodes cimport ENTROPY, GINI, MEDIAN, POISSON, SQUARES
+from cartcore._sums cimport LINEAR, WEIGHT, cost, has_classes
 
 cdef double INTEGER_RANGE = 4611686018427387904.0  # 2**62
 
@@ -19,7 +19,9 @@ cdef Form form_of(const Problem* problem, const Node* node) noexcept nogil:
     if problem.family == MEDIAN:
         return SWEPT_MEDIAN
     if problem.n_outputs > 1:
-        return SWEPT_SUMS
+        return SWEPT_MEAN if problem.family == SQUARES and (problem.n_outputs <= 4 or node.n < 96) else SWEPT_SUMS
+    if problem.family == POISSON:
+        return SWEPT_POISSON
     if problem.family == SQUARES or problem.family == GINI and node.n_classes == 2:
         return RUNNING_MEAN if plain else SWEPT_MEAN
     if plain and problem.family == GINI:
@@ -56,10 +58,11 @@ cdef int open_search(
             search.unit = INTEGER_RANGE / (node.n * log2(node.n))
     elif search.form == SWEPT_MEDIAN:
         search.rankings = rank_targets(worker, problem, node)
+        ready_walks(worker, problem, node, search.rankings)
         for i in range(n):
             targets.coded[row_at(rows, i)] = i
     else:
-        search.cost = 0 if search.form == SWEPT_MEAN else cost(problem, node, node.sums)
+        search.cost = cost(problem, node, node.sums) if search.form == SWEPT_SUMS else 0
     return 0
 
 

@@ -23,9 +23,9 @@ from cartcore._criteria cimport (
     Gini,
     Mean,
     Swept,
+    confirm,
     gain_at,
     move_left,
-    permits,
     start,
 )
 from cartcore._draws cimport draw_cut
@@ -48,9 +48,10 @@ cdef inline void scan(Criterion* criterion, const Search* search, const Run* run
     for cut in range(run.first, run.stop):
         move_left(criterion, entries[cut].row)
         gain = gain_at(criterion, cut)
-        if gain < bar:
+        if gain < bar or entries[cut].rank == entries[cut + 1].rank:
             continue
-        if entries[cut].rank != entries[cut + 1].rank and permits(criterion, search, run, cut):
+        gain = confirm(criterion, search, run, cut, gain)
+        if gain >= bar:
             offer(search.contest, gain, run.order + cut)
             bar = search.contest.bar
 

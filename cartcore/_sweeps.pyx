@@ -7,12 +7,13 @@ So one sweep grows the left side from the front, and another the right side from
 from libc.math cimport INFINITY
 
 from cartcore._arena cimport Arena, take_doubles
-from cartcore._criteria cimport SWEPT_MEAN, SWEPT_MEDIAN
+from cartcore._criteria cimport SWEPT_MEAN, SWEPT_MEDIAN, SWEPT_POISSON
 from cartcore._median cimport sweep_medians
 from cartcore._nodes cimport Entry, Node, Problem, Targets
 from cartcore._summary cimport BLOCK, add_rows
 from cartcore._sums cimport (
     CLASSES,
+    LINEAR,
     WEIGHT,
     add_exactly,
     assign,
@@ -49,8 +50,13 @@ cdef int sweep_into(const Search* search, const Run* run, Side* left, Side* righ
 
 
 cdef inline int grow_side(const Search* search, Sweep sweep) except -1 nogil:
+    cdef Py_ssize_t output
     if search.form == SWEPT_MEAN:
-        sweep_means(search, sweep)
+        for output in range(search.problem.n_outputs):
+            sweep_means(search, sweep, output)
+    elif search.form == SWEPT_POISSON:
+        sweep_means(search, sweep, 0)
+        bound_deviances(search, sweep)
     elif search.form == SWEPT_MEDIAN:
         sweep_medians(
             search.worker, search.problem, search.node, search.rankings, sweep.entries, sweep.step,
@@ -61,39 +67,55 @@ cdef inline int grow_side(const Search* search, Sweep sweep) except -1 nogil:
     return 0
 
 
-cdef inline void sweep_means(const Search* search, Sweep sweep) noexcept nogil:
-    """One target, or Gini for two classes, which is twice the squared error of the label."""
+cdef inline void sweep_means(const Search* search, Sweep sweep, Py_ssize_t output) noexcept nogil:
+    """Add one output's squared error; or Gini for two classes, twice the label's squared error."""
     cdef Node node = search.node[0]
     cdef Targets targets = search.targets[0]
-    cdef double[2] by_label
+    cdef Py_ssize_t i, row, start = 0, slot = search.slot + output, n_outputs = search.problem.n_outputs
+    cdef double[2] by_label = [0, 0]
     cdef double w, r, weight, total, block_weight, block_total, offset
     cdef double past_weight = 0, past_total = 0, weight_carry = 0, total_carry = 0
-    cdef double factor = -1, centre = node.centre[0], mean = search.mean
-    cdef Py_ssize_t i, row, start = 0, second = search.slot - CLASSES
-    if sweep.outside != NULL:
-        past_weight = sweep.outside[WEIGHT]
-        past_total = sweep.outside[search.slot] - mean * past_weight
+    cdef double factor = -1, centre = node.centre[output], mean = node.sums[slot] / node.sums[WEIGHT]
+    cdef Side* side
     if targets.labels != NULL:
         factor, by_label[0], by_label[1] = -2, -mean, node.sums[search.other_slot] / node.sums[WEIGHT]
-        if sweep.outside != NULL:
-            past_total = sweep.outside[search.other_slot] * by_label[0] + sweep.outside[search.slot] * by_label[1]
+    if sweep.outside != NULL:
+        past_weight = sweep.outside[WEIGHT]
+        past_total = sweep.outside[slot] - mean * past_weight
+        if targets.labels != NULL:
+            past_total = sweep.outside[search.other_slot] * by_label[0] + sweep.outside[slot] * by_label[1]
     while start < sweep.n:
         block_weight = block_total = 0
         for i in range(start, min(start + BLOCK, sweep.n)):
-            row = sweep.entries[i * sweep.step].row
+            row, side = sweep.entries[i * sweep.step].row, &sweep.sides[i * sweep.step]
             w = weight_of(&node, &targets, row)
             if targets.labels != NULL:
-                r = by_label[targets.labels[row] == second]
+                r = by_label[targets.labels[row] == slot - CLASSES]
             else:
-                r = targets.y[row] * node.scale - centre - mean
+                r = targets.y[row * n_outputs + output] * node.scale - centre - mean
             block_weight += w
             block_total += w * r
             weight, total = past_weight + block_weight, past_total + block_total
             offset = total / weight
-            sweep.sides[i * sweep.step] = Side(factor * total * offset, weight, mean + offset)
+            side[0] = Side(factor * total * offset + (side.cost if output else 0), weight, mean + offset)
         add_exactly(&past_weight, &weight_carry, block_weight)
         add_exactly(&past_total, &total_carry, block_total)
         start += BLOCK
+
+
+cdef inline void bound_deviances(const Search* search, Sweep sweep) noexcept nogil:
+    """Turn squared errors into bounds: m log(m / c) - (m - c) <= (m - c)^2 / (c + min(m, c))."""
+    cdef double centre = search.node.centre[0]
+    cdef Side* side
+    cdef Py_ssize_t i
+    for i in range(sweep.n):
+        side = &sweep.sides[i * sweep.step]
+        side.cost = -1.000001 * side.weight * side.value * side.value / (2 * centre + min(side.value, 0.0))
+    if sweep.outside == NULL or sweep.outside[LINEAR + 1] == 0:
+        for i in range(sweep.n):  # a side may not hold only zeros
+            if search.targets.y[sweep.entries[i * sweep.step].row] > 0:
+                break
+            sweep.sides[i * sweep.step].weight = -1
 
 
 cdef int sweep_sums(const Search* search, Sweep sweep) except -1 nogil:

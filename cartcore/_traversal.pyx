@@ -1,5 +1,6 @@
 """Rows down a fitted tree."""
 
+from libc.math cimport INFINITY, NAN, nextafter
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from cartcore._arena cimport address_of, prefetch
@@ -9,7 +10,10 @@ from cartcore._partition cimport select
 import numpy as np
 
 cdef enum:
-    BATCH = 128  # rows that step down together, so that their loads overlap
+    BATCH = 64  # rows that step down together, so that their loads overlap
+    STEPS = 4  # between looks at who has arrived
+
+cdef uint64_t NAN_BITS = 0x7FF8000000000000ULL
 
 ctypedef fused Real:
     float
@@ -21,71 +25,88 @@ cdef struct Listing:
 
 cdef union Test:
     double threshold
-    uint64_t mask  # of the listed levels, if all are below 64
-    Listing listing  # otherwise
+    uint64_t bits  # a mask of levels, if all are below 64; at a leaf, its number inside a NaN
+    Listing listing  # of the levels otherwise
 
+# A row goes to `child` if sign * x <= threshold, else to `child + 1`. NaN fails that test, so the
+# sign and the order of the children are chosen to put the missing side second.
+# A leaf's threshold is NaN, and its second child is itself.
 cdef struct Fork:
     Test test
-    int32_t[3] next  # at most or not listed, above or listed, missing: a fork, or ~leaf
-    int32_t column  # among the columns in use; ~(2 * column + has a listing) if categorical
+    int32_t child
+    int32_t source  # 2 * (place among the features in use) + (sign < 0); see also list_levels()
+
+cdef struct Source:
+    const char* data
+    double sign
+
+cdef struct Batch:
+    const Fork* forks
+    const int32_t* levels
+    const Source* sources
+    Py_ssize_t stride
+    Py_ssize_t depth
+    Py_ssize_t fetch_step  # bytes of the next batch's rows to prefetch at each step of a row
 
 
 cdef class Router:
-    """A tree's splits, packed for prediction."""
+    """A tree's nodes, packed for prediction."""
 
     cdef Fork* forks
-    cdef Py_ssize_t n_forks
-    cdef Py_ssize_t n_features
-    cdef const int32_t* levels
+    cdef const int32_t* levels  # NULL if no split is categorical
     cdef const int32_t* used  # the features that the tree asks about
     cdef Py_ssize_t n_used
+    cdef Py_ssize_t n_features
+    cdef Py_ssize_t depth
     cdef tuple owners
 
     def __init__(self, tree):
-        cdef const int32_t[::1] right = tree.children_right
-        cdef const int32_t[::1] feature = tree.feature
+        cdef const int32_t[::1] right = tree.children_right, feature = tree.feature
         cdef const double[::1] threshold = tree.threshold
         cdef const uint8_t[::1] missing_left = tree.missing_go_to_left
         cdef const uint8_t[::1] levels_left = tree.levels_go_left
         cdef const int64_t[::1] offsets = tree.level_offsets
-        cdef int32_t[::1] place = np.empty(len(right), np.int32)
+        cdef int32_t[::1] place = np.zeros(len(right), np.int32)
         cdef int32_t[::1] column = np.zeros(tree.n_features, np.int32)
-        cdef Py_ssize_t node, j
+        cdef Py_ssize_t node, j, n_placed = 2  # siblings share a cache line
+        cdef bint left_is_second
         cdef Fork* fork
 
         for node in range(len(right)):
-            place[node] = ~node if right[node] < 0 else self.n_forks
             if right[node] >= 0:
-                self.n_forks += 1
                 column[feature[node]] = True
         used = np.flatnonzero(column).astype(np.int32)
-        self.owners = np.empty(self.n_forks * sizeof(Fork), np.uint8), tree.levels, used
+        self.owners = np.empty((len(right) + 1) * sizeof(Fork), np.uint8), tree.levels, used
         self.forks = <Fork*>address_of(self.owners[0])
-        self.levels = <const int32_t*>address_of(tree.levels)
         self.used = <const int32_t*>address_of(used)
-        self.n_used, self.n_features = len(used), len(column)
+        self.n_used, self.n_features, self.depth = len(used), len(column), tree.max_depth
         for j in range(self.n_used):
             column[self.used[j]] = j
 
         for node in range(len(right)):
-            if right[node] < 0:
-                continue
             fork = &self.forks[place[node]]
-            fork.next[0], fork.next[1] = place[node + 1], place[right[node]]
-            fork.next[2] = fork.next[not missing_left[node]]
-            fork.column = column[feature[node]]
-            fork.test.threshold = threshold[node]
+            if right[node] < 0:
+                fork.test.bits, fork.child, fork.source = NAN_BITS | node, place[node] - 1, 0
+                continue
+            left_is_second = missing_left[node]
+            fork.child, fork.source = n_placed, 2 * column[feature[node]]
+            place[node + 1], place[right[node]] = n_placed + left_is_second, n_placed + 1 - left_is_second
+            n_placed += 2
             if is_missing(threshold[node]):
-                if levels_left[node]:
-                    fork.next[0], fork.next[1] = fork.next[1], fork.next[0]
-                list_levels(fork, self.levels, offsets[node], offsets[node + 1])
+                self.levels = <const int32_t*>address_of(tree.levels)
+                list_levels(fork, self.levels, offsets[node], offsets[node + 1], levels_left[node] != left_is_second)
+            elif left_is_second:  # x > s exactly when -x <= -(the next double after s)
+                fork.source += 1
+                fork.test.threshold = -nextafter(threshold[node], INFINITY) if threshold[node] < INFINITY else NAN
+            else:
+                fork.test.threshold = threshold[node]
 
     def route(self, X, leaves, Py_ssize_t start, Py_ssize_t stop):
         """Write the leaf of each row from start to stop into `leaves`, an intp vector."""
         cdef Columns columns = Columns(X)
         if columns.count != self.n_features:
             raise ValueError(f"X has {columns.count} columns; the tree has {self.n_features}")
-        if self.n_forks == 0:
+        if self.n_used == 0:
             leaves[start:stop] = 0
             return
 
@@ -96,76 +117,110 @@ cdef class Router:
         for j in range(self.n_used):
             in_place &= columns.each[self.used[j]].kind == first.kind
             in_place &= columns.each[self.used[j]].stride == first.stride
-        cdef Py_ssize_t copied = 0 if in_place else min(BATCH, stop - start)
-        cdef bytearray scratch = bytearray(self.n_used * (1 + copied) * 8)
-        cdef const char** bases = <const char**><char*>scratch
-        cdef double* copies = <double*>(<char*>scratch + 8 * self.n_used)
+        cdef Py_ssize_t n_copied = 0 if in_place else min(BATCH, stop - start)
+        cdef bytearray scratch = bytearray(self.n_used * (2 * sizeof(Source) + n_copied * sizeof(double)))
+        cdef Source* sources = <Source*><char*>scratch
+        cdef double* copies = <double*>(sources + 2 * self.n_used)
+        cdef Batch batch = Batch(self.forks, self.levels, sources, first.stride if in_place else 8, self.depth, 0)
+        if in_place and 16 < first.stride <= 512:
+            batch.fetch_step = first.stride // min(self.depth, 2 * STEPS) + 1
 
         with nogil:
+            for j in range(self.n_used):
+                sources[2 * j] = Source(<char*>&copies[j * n_copied], 1)
+                if in_place:
+                    sources[2 * j].data = columns.each[self.used[j]].data
+                sources[2 * j + 1] = Source(sources[2 * j].data, -1)
             while start < stop:
                 n = min(BATCH, stop - start)
-                for j in range(self.n_used):
-                    if in_place:
-                        bases[j] = columns.each[self.used[j]].data + start * first.stride
-                    else:
-                        bases[j] = <const char*>&copies[j * copied]
-                        read_values(&columns.each[self.used[j]], NULL, start, n, <double*>bases[j])
-                if not in_place:
-                    descend(<double>0, self.forks, self.levels, bases, 8, n, out + start)
-                elif first.kind == b"f":
-                    descend(<float>0, self.forks, self.levels, bases, first.stride, n, out + start)
+                for j in range(0 if in_place else self.n_used):
+                    read_values(&columns.each[self.used[j]], NULL, start, n, &copies[j * n_copied])
+                if in_place and first.kind == b"f":
+                    descend(<float>0, batch, start, n, out + start)
                 else:
-                    descend(<double>0, self.forks, self.levels, bases, first.stride, n, out + start)
+                    descend(<double>0, batch, start if in_place else 0, n, out + start)
                 start += n
 
 
-cdef void list_levels(Fork* fork, const int32_t* levels, int64_t start, int64_t stop) noexcept:
+cdef enum:  # flags in a categorical fork's ~source, below the place of its feature
+    LISTED_GO_FIRST = 1
+    HAS_LISTING = 2
+
+
+cdef void list_levels(
+    Fork* fork, const int32_t* levels, int64_t start, int64_t stop, bint listed_go_first
+) noexcept:
     cdef bint has_listing = start < stop and levels[stop - 1] >= 64
     cdef int64_t i
-    fork.column = ~(2 * fork.column + has_listing)
-    fork.test.mask = 0
+    fork.source = ~(fork.source << 2 | HAS_LISTING * has_listing | LISTED_GO_FIRST * listed_go_first)
+    fork.test.bits = 0
     if has_listing:
         fork.test.listing = Listing(start, stop - start)
     else:
         for i in range(start, stop):
-            fork.test.mask |= (<uint64_t>1) << levels[i]
+            fork.test.bits |= (<uint64_t>1) << levels[i]
 
 
-cdef void descend(
-    Real _type, const Fork* forks, const int32_t* levels, const char** bases, Py_ssize_t stride,
-    Py_ssize_t n, Py_ssize_t* leaves,
+cdef inline int32_t step(
+    Real _type, const Batch* batch, bint has_levels, int32_t at, Py_ssize_t offset
 ) noexcept nogil:
-    """Move every row of a batch one fork down, drop those that arrived, and repeat."""
-    cdef int32_t[BATCH + 1] travelling, at  # rows, and the fork that each has reached
+    cdef const Fork* fork = &batch.forks[at]
+    cdef const Source* source
+    if not has_levels or fork.source >= 0:
+        source = &batch.sources[fork.source]
+        return fork.child + (not source.sign * (<const Real*>(source.data + offset))[0] <= fork.test.threshold)
+    cdef int32_t flags = ~fork.source
+    cdef double level = (<const Real*>(batch.sources[flags >> 2].data + offset))[0]
+    cdef bint listed
+    if flags & HAS_LISTING:
+        listed = is_listed(batch.levels + fork.test.listing.start, fork.test.listing.count, level)
+    else:
+        listed = 0 <= level < 64 and fork.test.bits >> <int>level & 1
+    return fork.child + (listed ^ flags & LISTED_GO_FIRST | is_missing(level))
+
+
+cdef void descend(Real kind, Batch batch, Py_ssize_t first, Py_ssize_t n, Py_ssize_t* leaves) noexcept nogil:
+    """Move every row of a batch a few forks down, drop those that arrived, and repeat."""
+    cdef int32_t[BATCH + 1] rows, at
+    cdef Py_ssize_t[BATCH] offsets
     cdef uint8_t[BATCH] goes_on
-    cdef Py_ssize_t i, row, side, n_travelling = n
-    cdef int32_t target, arrivals
-    cdef const Fork* fork
-    cdef double x
+    cdef Py_ssize_t i, _step, n_steps = batch.depth if batch.depth <= 3 * STEPS else 3 * STEPS
+    cdef size_t ahead = <size_t>batch.sources.data + (first + BATCH) * batch.stride
+    cdef Py_ssize_t fetch_step = batch.fetch_step
     for i in range(n):
-        travelling[i], at[i] = i, 0
-    while n_travelling:
-        arrivals = 0
-        for i in range(n_travelling):
-            row, fork = travelling[i], &forks[at[i]]
-            if fork.column >= 0:
-                x = (<const Real*>(bases[fork.column] + row * stride))[0]
-                side = x > fork.test.threshold
-            else:
-                x = (<const Real*>(bases[~fork.column >> 1] + row * stride))[0]
-                if ~fork.column & 1:
-                    side = is_listed(levels + fork.test.listing.start, fork.test.listing.count, x)
-                else:
-                    side = 0 <= x < 64 and fork.test.mask >> <int>x & 1
-            target = fork.next[side + 2 * is_missing(x)]
-            at[i] = target
-            prefetch(&forks[max(target, 0)])
-            arrivals |= target
-        if arrivals < 0:
-            for i in range(n_travelling):
-                leaves[travelling[i]], goes_on[i] = ~at[i], at[i] >= 0
-            select(at, goes_on, n_travelling, True, at)
-            n_travelling = select(travelling, goes_on, n_travelling, True, travelling)
+        rows[i], at[i] = i, 0
+    while n:
+        for i in range(n):
+            offsets[i] = (first + rows[i]) * batch.stride
+        for _step in range(n_steps):
+            if batch.levels != NULL:
+                for i in range(n):
+                    at[i] = step(kind, &batch, True, at[i], offsets[i])
+                continue
+            for i in range(n):
+                at[i] = step(kind, &batch, False, at[i], offsets[i])
+                prefetch(<void*>ahead)
+                ahead += fetch_step
+            fetch_step *= _step + 1 < 2 * STEPS
+        for i in range(n):
+            leaves[rows[i]] = <int32_t>batch.forks[at[i]].test.bits
+            goes_on[i] = batch.forks[at[i]].child + 1 != at[i]
+        if n_steps == batch.depth:
+            return
+        select(at, goes_on, n, True, at)
+        n, n_steps = select(rows, goes_on, n, True, rows), STEPS
+
+
+def trace_paths(const int32_t[::1] children_right, const Py_ssize_t[::1] leaves, const int64_t[::1] bounds, int32_t[::1] nodes):
+    """Write the nodes from the root to leaves[i] into nodes[bounds[i]:bounds[i + 1]]."""
+    cdef Py_ssize_t row, slot
+    cdef int32_t node, right
+    with nogil:
+        for row in range(len(leaves)):
+            node = 0
+            for slot in range(bounds[row], bounds[row + 1]):
+                nodes[slot], right = node, children_right[node]
+                node += 1 + (right - node - 1 & -<int32_t>(leaves[row] >= right))  # in preorder
 
 
 def node_depths(const int32_t[::1] children_right, int32_t[::1] depths):

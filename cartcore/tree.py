@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cartcore._traversal import Router, node_depths
+from cartcore._traversal import Router, node_depths, trace_paths
 from cartcore.problem import Features
 from cartcore.threads import over_row_blocks
 
@@ -96,6 +96,18 @@ class Tree:
         leaves = np.empty(len(X if isinstance(X, np.ndarray) else X[0]), np.intp)
         over_row_blocks(self._router.route, len(leaves), n_jobs, X, leaves)
         return leaves
+
+    def paths(self, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(nodes, bounds): nodes[bounds[i]:bounds[i + 1]] leads from the root to leaves[i]."""
+        bounds = np.zeros(len(leaves) + 1, np.int64)
+        np.cumsum(self._path_lengths.take(leaves), out=bounds[1:])
+        nodes = np.empty(bounds[-1], np.int32)
+        trace_paths(self.children_right, leaves, bounds, nodes)
+        return nodes, bounds
+
+    @cached_property
+    def _path_lengths(self) -> np.ndarray:
+        return self.depths().astype(np.int64) + 1
 
     @cached_property
     def _router(self) -> Router:
