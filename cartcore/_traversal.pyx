@@ -2,6 +2,7 @@
 
 from libc.math cimport INFINITY, NAN, nextafter
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 from cartcore._arena cimport address_of, prefetch
 from cartcore._columns cimport Column, Columns, is_listed, is_missing, read_values, value_at
@@ -10,8 +11,11 @@ from cartcore._partition cimport select
 import numpy as np
 
 cdef enum:
-    BATCH = 64  # rows that step down together, so that their loads overlap
-    STEPS = 4  # between looks at who has arrived
+    BATCH = 128
+    LANES = 8
+    FIRST_STEPS = 12  # before the first look at who has arrived
+    STEPS = 4  # between later looks
+    CACHED_FORKS = 1 << 15
 
 cdef uint64_t NAN_BITS = 0x7FF8000000000000ULL
 
@@ -46,7 +50,10 @@ cdef struct Batch:
     const Source* sources
     Py_ssize_t stride
     Py_ssize_t depth
-    Py_ssize_t fetch_step  # bytes of the next batch's rows to prefetch at each step of a row
+    bint is_large  # then a row takes one step a turn, while its next fork is on its way
+    Py_ssize_t first  # row
+    size_t ahead  # the next batch's rows are prefetched in passing, from here
+    Py_ssize_t fetch_step
 
 
 cdef class Router:
@@ -58,6 +65,7 @@ cdef class Router:
     cdef Py_ssize_t n_used
     cdef Py_ssize_t n_features
     cdef Py_ssize_t depth
+    cdef bint is_large
     cdef tuple owners
 
     def __init__(self, tree):
@@ -80,6 +88,7 @@ cdef class Router:
         self.forks = <Fork*>address_of(self.owners[0])
         self.used = <const int32_t*>address_of(used)
         self.n_used, self.n_features, self.depth = len(used), len(column), tree.max_depth
+        self.is_large = len(right) > CACHED_FORKS
         for j in range(self.n_used):
             column[self.used[j]] = j
 
@@ -101,16 +110,21 @@ cdef class Router:
             else:
                 fork.test.threshold = threshold[node]
 
-    def route(self, X, leaves, Py_ssize_t start, Py_ssize_t stop):
-        """Write the leaf of each row from start to stop into `leaves`, an intp vector."""
+    def route(self, X, table, results, Py_ssize_t start, Py_ssize_t stop):
+        """For each row from start to stop, copy its leaf's item of `table`, or the leaf's number."""
         cdef Columns columns = Columns(X)
         if columns.count != self.n_features:
             raise ValueError(f"X has {columns.count} columns; the tree has {self.n_features}")
         if self.n_used == 0:
-            leaves[start:stop] = 0
+            results[start:stop] = 0 if table is None else table[0]
             return
 
-        cdef Py_ssize_t* out = <Py_ssize_t*>address_of(leaves)
+        cdef char* out = <char*>address_of(results)
+        cdef const char* items = NULL
+        cdef Py_ssize_t size = results.nbytes // max(1, columns.n_rows)
+        cdef int32_t[BATCH] leaves
+        if table is not None:
+            items = <const char*>address_of(table)
         cdef const Column* first = &columns.each[self.used[0]]
         cdef bint in_place = first.kind in b"fd"
         cdef Py_ssize_t j, n
@@ -121,9 +135,9 @@ cdef class Router:
         cdef bytearray scratch = bytearray(self.n_used * (2 * sizeof(Source) + n_copied * sizeof(double)))
         cdef Source* sources = <Source*><char*>scratch
         cdef double* copies = <double*>(sources + 2 * self.n_used)
-        cdef Batch batch = Batch(self.forks, self.levels, sources, first.stride if in_place else 8, self.depth, 0)
+        cdef Batch batch = Batch(self.forks, self.levels, sources, first.stride if in_place else 8, self.depth, self.is_large, 0, 0, 0)
         if in_place and 16 < first.stride <= 512:
-            batch.fetch_step = first.stride // min(self.depth, 2 * STEPS) + 1
+            batch.fetch_step = first.stride * LANES // 2 // min(self.depth, FIRST_STEPS) + 1
 
         with nogil:
             for j in range(self.n_used):
@@ -136,9 +150,10 @@ cdef class Router:
                 for j in range(0 if in_place else self.n_used):
                     read_values(&columns.each[self.used[j]], NULL, start, n, &copies[j * n_copied])
                 if in_place and first.kind == b"f":
-                    descend(<float>0, batch, start, n, out + start)
+                    descend(<float>0, batch, start, n, leaves)
                 else:
-                    descend(<double>0, batch, start if in_place else 0, n, out + start)
+                    descend(<double>0, batch, start if in_place else 0, n, leaves)
+                look_up(items, size, leaves, n, out + start * size)
                 start += n
 
 
@@ -179,44 +194,90 @@ cdef inline int32_t step(
     return fork.child + (listed ^ flags & LISTED_GO_FIRST | is_missing(level))
 
 
-cdef void descend(Real kind, Batch batch, Py_ssize_t first, Py_ssize_t n, Py_ssize_t* leaves) noexcept nogil:
+cdef inline void step_lanes(
+    Real kind, Batch* batch, bint has_levels, Py_ssize_t n_steps, const int32_t* rows, int32_t* at
+) noexcept nogil:
+    """A few rows side by side, in registers, so that each one's waits overlap the others'."""
+    cdef int32_t[LANES] forks
+    cdef Py_ssize_t[LANES] offsets
+    cdef Py_ssize_t lane, _step
+    for lane in range(LANES):
+        forks[lane], offsets[lane] = at[lane], (batch.first + rows[lane]) * batch.stride
+    for _step in range(n_steps):
+        for lane in range(LANES):
+            forks[lane] = step(kind, batch, has_levels, forks[lane], offsets[lane])
+        prefetch(<void*>batch.ahead)
+        prefetch(<void*>(batch.ahead + batch.fetch_step))
+        batch.ahead += 2 * batch.fetch_step
+    for lane in range(LANES):
+        at[lane] = forks[lane]
+        prefetch(&batch.forks[forks[lane]])
+
+
+cdef void descend(Real kind, Batch batch, Py_ssize_t first, Py_ssize_t n, int32_t* leaves) noexcept nogil:
     """Move every row of a batch a few forks down, drop those that arrived, and repeat."""
-    cdef int32_t[BATCH + 1] rows, at
-    cdef Py_ssize_t[BATCH] offsets
+    cdef int32_t[BATCH + LANES] rows, at
     cdef uint8_t[BATCH] goes_on
-    cdef Py_ssize_t i, _step, n_steps = batch.depth if batch.depth <= 3 * STEPS else 3 * STEPS
-    cdef size_t ahead = <size_t>batch.sources.data + (first + BATCH) * batch.stride
-    cdef Py_ssize_t fetch_step = batch.fetch_step
-    for i in range(n):
-        rows[i], at[i] = i, 0
+    cdef Py_ssize_t i, group, _turn, n_turns = 1, n_steps = min(batch.depth, FIRST_STEPS)
+    batch.first = first
+    batch.ahead = <size_t>batch.sources.data + (first + BATCH) * batch.stride
+    for i in range(n + LANES):  # spare lanes walk along with the last row
+        rows[i], at[i] = min(i, n - 1), 0
     while n:
-        for i in range(n):
-            offsets[i] = (first + rows[i]) * batch.stride
-        for _step in range(n_steps):
-            if batch.levels != NULL:
-                for i in range(n):
-                    at[i] = step(kind, &batch, True, at[i], offsets[i])
-                continue
+        for _turn in range(n_turns):
+            for group in range((n + LANES - 1) // LANES):
+                i = group * LANES
+                if batch.levels == NULL:
+                    step_lanes(kind, &batch, False, n_steps, rows + i, at + i)
+                else:
+                    step_lanes(kind, &batch, True, n_steps, rows + i, at + i)
+        if n_steps == batch.depth:
             for i in range(n):
-                at[i] = step(kind, &batch, False, at[i], offsets[i])
-                prefetch(<void*>ahead)
-                ahead += fetch_step
-            fetch_step *= _step + 1 < 2 * STEPS
+                leaves[i] = <int32_t>batch.forks[at[i]].test.bits
+            return
         for i in range(n):
             leaves[rows[i]] = <int32_t>batch.forks[at[i]].test.bits
             goes_on[i] = batch.forks[at[i]].child + 1 != at[i]
-        if n_steps == batch.depth:
-            return
         select(at, goes_on, n, True, at)
-        n, n_steps = select(rows, goes_on, n, True, rows), STEPS
+        n = select(rows, goes_on, n, True, rows)
+        batch.fetch_step = 0
+        n_turns = STEPS if batch.is_large else 1
+        n_steps = STEPS // n_turns
+
+
+cdef inline void look_up(
+    const char* table, Py_ssize_t size, const int32_t* leaves, Py_ssize_t n, char* out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if table == NULL:
+        for i in range(n):
+            (<Py_ssize_t*>out)[i] = leaves[i]
+    elif size == 8:  # a size that the compiler knows is a single move
+        for i in range(n):
+            memcpy(out + 8 * i, table + 8 * <Py_ssize_t>leaves[i], 8)
+    elif size == 16:
+        for i in range(n):
+            memcpy(out + 16 * i, table + 16 * <Py_ssize_t>leaves[i], 16)
+    elif size == 1:
+        for i in range(n):
+            out[i] = table[leaves[i]]
+    else:
+        for i in range(n):
+            memcpy(out + size * i, table + size * leaves[i], size)
 
 
 def trace_paths(const int32_t[::1] children_right, const Py_ssize_t[::1] leaves, const int64_t[::1] bounds, int32_t[::1] nodes):
     """Write the nodes from the root to leaves[i] into nodes[bounds[i]:bounds[i + 1]]."""
+    cdef int64_t[::1] traced = np.full(len(children_right) if len(leaves) > len(children_right) // 8 else 0, -1)
     cdef Py_ssize_t row, slot
     cdef int32_t node, right
     with nogil:
         for row in range(len(leaves)):
+            if len(traced):  # among many rows, most find their leaf's path already written
+                if traced[leaves[row]] >= 0:
+                    memcpy(&nodes[bounds[row]], &nodes[traced[leaves[row]]], 4 * (bounds[row + 1] - bounds[row]))
+                    continue
+                traced[leaves[row]] = bounds[row]
             node = 0
             for slot in range(bounds[row], bounds[row + 1]):
                 nodes[slot], right = node, children_right[node]

@@ -17,6 +17,10 @@ CLASSIFICATION_CRITERIA = ("gini", "entropy", "log_loss")
 REGRESSION_CRITERIA = ("squared_error", "poisson", "absolute_error")
 
 
+def count_rows(X: Features) -> int:
+    return len(X if isinstance(X, np.ndarray) else X[0])
+
+
 class Data(NamedTuple):
     """Training rows. The engine trusts these fields, and never writes to them."""
 

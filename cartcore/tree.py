@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cartcore._traversal import Router, node_depths, trace_paths
-from cartcore.problem import Features
+from cartcore.problem import Features, count_rows
 from cartcore.threads import over_row_blocks
 
 NO_CHILD = -1
@@ -93,9 +93,18 @@ class Tree:
 
     def apply(self, X: Features, n_jobs: int | None = 1) -> np.ndarray:
         """The leaf that each row reaches. X must have `n_features` columns."""
-        leaves = np.empty(len(X if isinstance(X, np.ndarray) else X[0]), np.intp)
-        over_row_blocks(self._router.route, len(leaves), n_jobs, X, leaves)
+        leaves = np.empty(count_rows(X), np.intp)
+        over_row_blocks(self._router.route, len(leaves), n_jobs, X, None, leaves)
         return leaves
+
+    def look_up(self, table: np.ndarray, X: Features, n_jobs: int | None = 1) -> np.ndarray:
+        """table[apply(X)], where `table` has an item per node."""
+        n_rows = count_rows(X)
+        if table.dtype.kind not in "biufSU" or not table.flags.c_contiguous:
+            return table.take(self.apply(X, n_jobs), 0)
+        results = np.empty((n_rows, *table.shape[1:]), table.dtype)
+        over_row_blocks(self._router.route, n_rows, n_jobs, X, table, results)
+        return results
 
     def paths(self, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(nodes, bounds): nodes[bounds[i]:bounds[i + 1]] leads from the root to leaves[i]."""

@@ -12,10 +12,10 @@ from cartcore.estimators.paths import path_matrix
 from cartcore.estimators.protocol import Estimator
 from cartcore.estimators.pruning import PruningMixin
 from cartcore.inputs import parameters
-from cartcore.inputs.features import count_rows, encode_features, learn_features
+from cartcore.inputs.features import encode_features, learn_features
 from cartcore.inputs.sparse import dense_blocks, is_sparse
 from cartcore.inputs.weights import read_weights
-from cartcore.problem import Data, Features, Rules
+from cartcore.problem import Data, Features, Rules, count_rows
 from cartcore.schema import Schema
 from cartcore.state import Classes, VersionedPickle
 from cartcore.tree import Tree
@@ -181,11 +181,13 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         return Data(features, y, weights, tuple(map(len, self._classes)), self.schema_.n_levels)
 
     def _at_leaves(self, X: Any, read: Callable[[np.ndarray, Features], np.ndarray]) -> np.ndarray:
-        """read(leaves, features) for the rows of X."""
+        """read(leaves, features) for the rows of X. If they are many, each node is read once."""
         tree = self._fitted_tree()
         if type(X) is not np.ndarray and is_sparse(X):
             return np.concatenate([self._at_leaves(block, read) for block in dense_blocks(X)])
         features = encode_features(X, self.schema_, type(self).__name__)
+        if count_rows(features) > 4 * len(tree.feature) + 1000 and tree.equations is None:
+            return tree.look_up(read(np.arange(tree.node_count), features), features, self.n_jobs)
         return read(tree.apply(features, self.n_jobs), features)
 
     def _learn_targets(

@@ -39,16 +39,20 @@ class DecisionTreeClassifier(BaseTree):
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """Each class's share of the weight in a row's leaf; a list if y has several outputs."""
-        shares = self._at_leaves(X, lambda leaves, _: self.tree_.value.take(leaves, 0))
-        if shares.shape[1] == 1:
-            return shares[:, 0]
-        return [shares[:, output, : len(labels)] for output, labels in enumerate(self.classes_)]
+        return self._per_output(self._at_leaves(X, self._shares))
 
     def predict_log_proba(self, X: Any) -> Any:
         """The natural logarithm of `predict_proba`: -inf for a class that the leaf lacks."""
-        shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            return [*map(np.log, shares)] if isinstance(shares, list) else np.log(shares, shares)
+            return self._per_output(self._at_leaves(X, lambda *at: np.log(self._shares(*at))))
+
+    def _shares(self, nodes: np.ndarray, _: Features) -> np.ndarray:
+        return self.tree_.value.take(nodes, 0)
+
+    def _per_output(self, shares: np.ndarray) -> Any:
+        if shares.shape[1] == 1:
+            return shares[:, 0]
+        return [shares[:, output, : len(labels)] for output, labels in enumerate(self.classes_)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several outputs, a row is right only if all of them are."""
@@ -92,9 +96,7 @@ class DecisionTreeClassifier(BaseTree):
             columns = [labels[codes[nodes]] for labels, codes in zip(classes, winners, strict=True)]
             return np.stack(columns, axis=1, dtype=None if same_kind else object)
         (codes,) = winners
-        if len(nodes) > len(codes):  # label the nodes first, and the rows take one gather
-            return classes.take(codes).take(nodes)
-        return classes[codes[nodes]]
+        return classes.take(codes.take(nodes))
 
 
 _WINNERS: WeakKeyDictionary[Tree, list[np.ndarray]] = WeakKeyDictionary()

@@ -15,10 +15,6 @@ from cartcore.problem import MAX_ROWS, Features
 from cartcore.schema import Column, Kind, Schema
 
 
-def count_rows(X: Features) -> int:
-    return len(X if isinstance(X, np.ndarray) else X[0])
-
-
 def as_one_column(x: Any) -> Any:
     """A vector as a table of one column. A table stays as it is."""
     if hasattr(x, "to_frame"):
