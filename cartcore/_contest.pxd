@@ -123,6 +123,11 @@ cdef inline void expect(Contest* contest, double gain) noexcept nogil:
         contest.bar = max(contest.bar, gain - (contest.tolerance + 2) * contest.step)
 
 
+cdef inline bint has_reached(const Contest* contest, double gain) noexcept nogil:
+    """Whether some cut has this gain, but for rounding."""
+    return contest.n and (contest.top + 8) * contest.step >= gain
+
+
 cdef inline const Cut* winner_of(const Contest* contest) noexcept nogil:
     cdef const Cut* winner = NULL
     cdef Py_ssize_t i

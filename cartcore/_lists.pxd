@@ -1,7 +1,8 @@
 from libc.stdint cimport int32_t
 
 from cartcore._contest cimport Contest, Cut
-from cartcore._nodes cimport Node, Problem, Targets
+from cartcore._nodes cimport SQUARES, Node, Problem, Targets
+from cartcore._sums cimport has_classes
 from cartcore._workers cimport Worker
 
 
@@ -23,5 +24,11 @@ cdef int partition_lists(
 
 
 cdef inline bint is_plain_pair(const Problem* problem, const Node* node) noexcept nogil:
-    """Two rows can be parted in only one way, so the first feature that parts them wins."""
-    return node.n == 2 and problem.max_features >= problem.n_features and problem.monotonic == NULL
+    """Among so few rows an early feature finds the best conceivable split, so few lists are needed."""
+    if problem.max_features < problem.n_features or problem.monotonic != NULL or node.depth == 0:
+        return False
+    if node.n == 2:
+        return True
+    if node.n > 2 + min(4, node.n_features // 5) or problem.n_outputs > 1 or problem.random_cuts:
+        return False
+    return problem.targets.weights == NULL and (problem.family == SQUARES or has_classes(problem) and node.n_classes == 2)

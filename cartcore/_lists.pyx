@@ -1,16 +1,15 @@
 """A node's rows as one sorted list per feature: sorted once, then partitioned down the subtree."""
 
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from cartcore._arena cimport Arena, prefetch, take, take_doubles
-from cartcore._columns cimport is_missing, read_values
-from cartcore._contest cimport merge_contests, midpoint, open_contest
+from cartcore._columns cimport read_values, value_at
+from cartcore._contest cimport has_reached, merge_contests, midpoint, open_contest
 from cartcore._criteria cimport Search, open_search, share_table
 from cartcore._draws cimport draw_cut
 from cartcore._nodes cimport (
-    MISSING_RANK,
     Buckets,
     Entry,
     count_present,
@@ -18,10 +17,12 @@ from cartcore._nodes cimport (
     goes_left,
     list_of,
     missing_bucket,
+    origin_of,
 )
 from cartcore._partition cimport keep_side, partition
-from cartcore._sorting cimport sort_codes, sort_values
-from cartcore._splitter cimport search_features
+from cartcore._rating cimport best_conceivable_gain
+from cartcore._sorting cimport FEW, sort_codes, sort_few_values, sort_values
+from cartcore._splitter cimport search_feature, search_features
 from cartcore._workers cimport share_out, spend
 
 
@@ -92,7 +93,6 @@ cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except 
         node.lists = <Entry*>take(&worker.scratch, problem.n_features * node.list_stride * sizeof(Entry))
         share_out(worker, sort_lists, &task, node.n_features, 8 * node.n * node.n_features, 1)
     elif is_plain_pair(problem, node):
-        list_pair(problem, node)
         return 0
     elif node.targets.n > CACHED_ROWS and 256 <= node.n <= node.targets.n // 16:
         renumber_rows(worker, problem, node)
@@ -133,24 +133,6 @@ cdef int renumber_rows(Worker* worker, const Problem* problem, Node* node) excep
     return 0
 
 
-cdef inline void list_pair(const Problem* problem, Node* node) noexcept nogil:
-    """Give a plain pair, whose parent kept no lists for it, the one list that it needs."""
-    cdef double first, second
-    cdef Entry* entries
-    cdef bint swapped
-    while node.n_features:
-        first = feature_at(problem, node.targets, node.features[0], node.rows[0])
-        second = feature_at(problem, node.targets, node.features[0], node.rows[1])
-        if first != second and not (is_missing(first) and is_missing(second)):
-            entries, swapped = list_of(node, node.features[0]), (second < first) | is_missing(first)
-            entries[0] = Entry(node.rows[swapped], 0)
-            entries[1] = Entry(node.rows[not swapped], MISSING_RANK if is_missing(first) | is_missing(second) else 1)
-            node.n_features = 1
-            return
-        node.features += 1
-        node.n_features -= 1
-
-
 cdef int sort_lists(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
     cdef const Problem* problem = (<Task*>context).problem
     cdef const Node* node = (<Task*>context).node
@@ -186,8 +168,32 @@ cdef int search_lists(
     cdef SearchTask task
     open_search(&task.search, worker, contest, problem, node, node.targets, node.rows, node.n)
     task.shares = share_table(&task.search, 0, node.n)
+    if is_plain_pair(problem, node):
+        return search_on_demand(&task.search, task.shares)
     task.features, task.n_features = features, n_features
     return share_out(worker, search_some, &task, n_features, node.n * n_features, PARTS_PER_THREAD)
+
+
+cdef int search_on_demand(const Search* search, const double* shares) except -1 nogil:
+    """Sort a tiny node's lists one by one, until one of them holds a split that none can beat."""
+    cdef const Node* node = search.node
+    cdef double[FEW] values
+    cdef int32_t[FEW] origins
+    cdef double goal = 0 if node.n == 2 else best_conceivable_gain(search, shares)
+    cdef Py_ssize_t i, j
+    cdef Entry* entries
+    for i in range(node.n):
+        origins[i] = origin_of(node.targets, node.rows[i])
+    for j in range(node.n_features):
+        for i in range(node.n):
+            values[i] = value_at(&search.problem.columns[node.features[j]], origins[i])
+        entries = list_of(node, node.features[j])
+        sort_few_values(values, node.rows, node.n, entries)
+        if entries[0].rank != entries[node.n - 1].rank:
+            search_feature(search, shares, node.features[j])
+            if has_reached(search.contest, goal):
+                break
+    return 0
 
 
 cdef int search_some(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
@@ -267,17 +273,17 @@ cdef int partition_some(Worker* worker, void* context, Py_ssize_t first, Py_ssiz
     cdef bint keep_left = task.keep_left, keep_right = task.keep_right
     cdef Arena mark = worker.scratch
     cdef Py_ssize_t j, n = node.n
-    cdef Entry* spare = <Entry*>take(&worker.scratch, n * sizeof(Entry))
+    cdef uint64_t* spare = <uint64_t*>take(&worker.scratch, n * sizeof(Entry))
     cdef Entry* entries
     for j in range(first, stop):
         entries = list_of(&node, node.features[j])
         if entries[0].rank == entries[n - 1].rank:
             continue
         if keep_left and keep_right:
-            partition(entries, n, goes_right, spare)
+            partition(<uint64_t*>entries, n, goes_right, spare)
         elif keep_left:
-            keep_side(entries, 1, n, goes_right)
+            keep_side(<uint64_t*>entries, 1, n, goes_right)
         else:
-            keep_side(entries + n - 1, -1, n, goes_right)
+            keep_side(<uint64_t*>entries + n - 1, -1, n, goes_right)
     worker.scratch = mark
     return spend(worker, n * (stop - first))

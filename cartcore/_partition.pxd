@@ -3,22 +3,20 @@
 # Where an item is stored depends on loads, and a processor may hold later loads back until it knows.
 # So these loops load four items and their sides before they store any.
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from cartcore._nodes cimport Entry
 
-
+# A row number, or an Entry as one integer: as a struct it would pass through a vector register.
 ctypedef fused Item:
     int32_t
-    Entry
+    uint64_t
 
 
 cdef inline Py_ssize_t side_of_item(Item item, const uint8_t* goes_right) noexcept nogil:
-    if Item is Entry:
-        return goes_right[item.row]
-    else:
-        return goes_right[item]
+    cdef uint32_t row
+    memcpy(&row, &item, sizeof(row))
+    return goes_right[row]
 
 
 cdef inline Py_ssize_t partition(
@@ -45,14 +43,14 @@ cdef inline Py_ssize_t partition(
 
 
 cdef inline void keep_side(
-    Entry* entries, Py_ssize_t step, Py_ssize_t n, const uint8_t* goes_right
+    uint64_t* entries, Py_ssize_t step, Py_ssize_t n, const uint8_t* goes_right
 ) noexcept nogil:
     """Close up the left rows towards the front (step 1), or the right rows towards the back (-1)."""
     cdef Py_ssize_t i, right, kept = 0
-    cdef Entry entry
+    cdef uint64_t entry
     for i in range(n):
         entry = entries[i * step]
-        right = goes_right[entry.row]
+        right = side_of_item(entry, goes_right)
         entries[kept] = entry
         kept += 1 - right if step > 0 else -right
 

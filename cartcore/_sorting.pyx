@@ -4,7 +4,7 @@ The summary is a value's place in the range. Values that crowd into one place, a
 are sorted again by the leading bits of order-preserving integer keys.
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport INT64_MIN, UINT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -13,68 +13,72 @@ from cartcore._nodes cimport MISSING_RANK, count_present
 from cartcore._workers cimport spend
 
 
-cdef extern from *:
-    int leading_zeros "__builtin_clzll"(unsigned long long bits) noexcept nogil
-    int trailing_zeros "__builtin_ctzll"(unsigned long long bits) noexcept nogil
-
 cdef enum:
-    FEW = 20  # up to this many values, counting the smaller ones is quicker than radix passes
     SPARE_BITS = 12  # sorted beyond log2(n), so that few different values share all sorted bits
     EVEN_SPARE_BITS = 7
-
-ctypedef fused Sortable:
-    double
-    uint64_t
 
 
 cdef int sort_values(Worker* worker, const double* values, Py_ssize_t n, Entry* entries) except -1 nogil:
     """List the indices of `values` in stable ascending order. `entries` may be their own memory."""
     cdef Arena mark = worker.scratch
-    cdef double* own = take_doubles(&worker.scratch, n)
-    cdef uint64_t* keys = <uint64_t*>own
-    cdef double low, high
-    cdef Py_ssize_t i
-    if n > FEW:
-        copy_with_range(values, n, own, &low, &high)
-    if n > FEW and 1e-290 < high - low < 1e300:
-        sort_evenly(worker, own, n, low, high, entries)
-    else:
-        for i in range(n):
-            keys[i] = key_of(&values[i])
-        sort_keys(worker, keys, n, entries)
+    cdef double* own = <double*>memcpy(take_doubles(&worker.scratch, n), values, n * sizeof(double))
+    if n <= FEW:
+        sort_few_values(own, NULL, n, entries)
+    elif not sort_evenly(worker, own, n, entries):
+        sort_by_keys(worker, own, n, entries)
     worker.scratch = mark
     return 0
 
 
-cdef inline void copy_with_range(
-    const double* values, Py_ssize_t n, double* copy, double* low, double* high
-) noexcept nogil:
+cdef inline void find_range(const double* values, Py_ssize_t n, double* low, double* high) noexcept nogil:
+    """Of four values or more, passing over NaN."""
     cdef double[4] least = [INFINITY, INFINITY, INFINITY, INFINITY]
     cdef double[4] most = [-INFINITY, -INFINITY, -INFINITY, -INFINITY]
-    cdef double value
+    cdef const double* four
     cdef Py_ssize_t i, k
-    memcpy(copy, values, n * sizeof(double))
     for i in range(0, n, 4):
+        four = values + min(i, n - 4)
         for k in range(4):
-            value = values[min(i, n - 4) + k]
-            least[k] = value if value < least[k] else least[k]
-            most[k] = value if value > most[k] else most[k]
+            least[k] = least[k] if not four[k] < least[k] else four[k]
+            most[k] = most[k] if not four[k] > most[k] else four[k]
     low[0], high[0] = min(least[0], least[1], least[2], least[3]), max(most[0], most[1], most[2], most[3])
 
 
-cdef int sort_evenly(
-    Worker* worker, const double* values, Py_ssize_t n, double low, double high, Entry* entries
-) except -1 nogil:
-    """Sort by the place in the range, which for most data needs fewer bits than the keys do."""
+cdef inline bint are_whole(const double* values, Py_ssize_t n) noexcept nogil:
+    """Whether all are integers or NaN, given that they are below 2**51."""
+    cdef double fraction, big = 6755399441055744.0  # 1.5 * 2**52: adding it rounds to an integer
+    cdef uint64_t bits, fractions = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        fraction = fabs((values[i] + big) - big - values[i])
+        fraction = fraction if fraction > 0 else 0
+        memcpy(&bits, &fraction, 8)
+        fractions |= bits
+    return not fractions
+
+
+cdef bint sort_evenly(Worker* worker, const double* values, Py_ssize_t n, Entry* entries) except -1 nogil:
+    """Sort by the place in the range, if that is finite. Integers are their own places."""
+    cdef double low, high
+    find_range(values, n, &low, &high)
+    if not (low == high and fabs(low) < 1e15 or 1e-290 < high - low < 1e300):
+        return False
     cdef int n_bits = min(30, bit_length(n - 1) + EVEN_SPARE_BITS)
     cdef double place, top = (1 << n_bits) - 1, scale = (top - 1) / (high - low)
+    cdef bint is_exact = low == high or (
+        high - low < top and fabs(low) < 1e15 and are_whole(values, FEW) and are_whole(values, n)
+    )
+    if is_exact:
+        n_bits, scale = bit_length(<uint64_t>(high - low) + 1), 1
     cdef Entry* unsorted = first_buffer(worker, n, n_bits, entries)
     cdef Py_ssize_t i
     for i in range(n):
         place = (values[i] - low) * scale
         unsorted[i] = Entry(i, <int32_t>(place if place < top else MISSING_RANK))
     sort_ranks(worker, unsorted, n, n_bits, entries)
-    return settle_shared_ranks(worker, values, n, entries)
+    if not is_exact:
+        settle_shared_ranks(worker, values, n, entries)
+    return True
 
 
 cdef int sort_codes(
@@ -138,14 +142,11 @@ cdef inline int bit_length(uint64_t number) noexcept nogil:
     return 64 - leading_zeros(number | 1)
 
 
-cdef int sort_keys(Worker* worker, const uint64_t* keys, Py_ssize_t n, Entry* entries) except -1 nogil:
+cdef int sort_by_keys(Worker* worker, const double* values, Py_ssize_t n, Entry* entries) except -1 nogil:
     cdef uint64_t low = UINT64_MAX, above = 0, ones = 0, key
     cdef Py_ssize_t i
-    if n <= FEW:
-        sort_few(keys, n, entries)
-        return 0
     for i in range(n):
-        key = keys[i]
+        key = key_of(&values[i])
         low = min(low, key)
         above = max(above, key + 1)  # NaN's key wraps to 0
         ones |= key if key != UINT64_MAX else 0
@@ -156,27 +157,12 @@ cdef int sort_keys(Worker* worker, const uint64_t* keys, Py_ssize_t n, Entry* en
     cdef uint64_t span = above - low - (above > low)
     cdef int shift = max(exact_shift, bit_length(span) - min(31, bit_length(n - 1) + SPARE_BITS))
     cdef int n_bits = bit_length((span >> shift) + 1)  # all ones is kept for NaN
-    cdef Arena mark = worker.scratch
     cdef Entry* unsorted = first_buffer(worker, n, n_bits, entries)
     for i in range(n):
-        unsorted[i] = Entry(i, MISSING_RANK if keys[i] == UINT64_MAX else <int32_t>((keys[i] - low) >> shift))
+        key = key_of(&values[i])
+        unsorted[i] = Entry(i, MISSING_RANK if key == UINT64_MAX else <int32_t>((key - low) >> shift))
     sort_ranks(worker, unsorted, n, n_bits, entries)
-    worker.scratch = mark
-    return settle_shared_ranks(worker, keys, n, entries) if shift > exact_shift else 0
-
-
-cdef void sort_few(const uint64_t* keys, Py_ssize_t n, Entry* entries) noexcept nogil:
-    cdef uint32_t[FEW] taken
-    cdef Py_ssize_t i, j, smaller
-    memset(taken, 0, sizeof(taken))
-    for i in range(n):
-        smaller = 0
-        for j in range(n):
-            smaller += keys[j] < keys[i]
-        entries[smaller + taken[smaller]] = Entry(
-            i, MISSING_RANK if keys[i] == UINT64_MAX else smaller
-        )
-        taken[smaller] += 1
+    return settle_shared_ranks(worker, values, n, entries) if shift > exact_shift else 0
 
 
 cdef inline int count_passes(Py_ssize_t n, int n_bits) noexcept nogil:
@@ -216,12 +202,12 @@ cdef int sort_ranks(Worker* worker, Entry* source, Py_ssize_t n, int n_bits, Ent
 
 
 cdef int settle_shared_ranks(
-    Worker* worker, const Sortable* values, Py_ssize_t n, Entry* entries
+    Worker* worker, const double* values, Py_ssize_t n, Entry* entries
 ) except -1 nogil:
     """Order the runs that the radix passes left tied, and make each rank the count of smaller values."""
     cdef Py_ssize_t i, stop, start = 0, n_present = count_present(entries, n)
     cdef int32_t rank, previous = MISSING_RANK
-    cdef Sortable value, last = 0
+    cdef double value, last = 0
     cdef bint is_tied
     i = 0
     while i < n_present:
@@ -241,7 +227,7 @@ cdef int settle_shared_ranks(
 
 
 cdef int sort_run(
-    Worker* worker, const Sortable* values, Entry* entries, Py_ssize_t start, Py_ssize_t n
+    Worker* worker, const double* values, Entry* entries, Py_ssize_t start, Py_ssize_t n
 ) except -1 nogil:
     """Each sort by keys strips at least SPARE_BITS from them, so the recursion is shallow."""
     cdef Py_ssize_t i, rank = start
@@ -251,14 +237,14 @@ cdef int sort_run(
         entries[start], entries[start + 1] = Entry(pair[i], start), Entry(pair[1 - i], start + 1)
         return 0
     cdef Arena mark = worker.scratch
-    cdef uint64_t* keys = <uint64_t*>take(&worker.scratch, n * sizeof(uint64_t))
+    cdef double* own = take_doubles(&worker.scratch, n)
     cdef Entry* order = <Entry*>take(&worker.scratch, n * sizeof(Entry))
     for i in range(n):
-        if Sortable is double:
-            keys[i] = key_of(&values[entries[start + i].row])
-        else:
-            keys[i] = values[entries[start + i].row]
-    sort_keys(worker, keys, n, order)
+        own[i] = values[entries[start + i].row]
+    if n <= FEW:
+        sort_few_values(own, NULL, n, order)
+    else:
+        sort_by_keys(worker, own, n, order)
     for i in range(n):
         order[i].row = entries[start + order[i].row].row
     for i in range(n):

@@ -6,18 +6,16 @@ Each feature's rows are in sorted order, so moving s past one row moves that row
 and the criterion's running statistics give the new gain in constant time.
 """
 
-from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from cartcore._arena cimport Arena, take, take_doubles
 from cartcore._categories cimport offer_subsets
-from cartcore._contest cimport Contest, expect, offer, order_of
+from cartcore._contest cimport has_reached, offer, order_of
 from cartcore._criteria cimport (
     RUNNING_ENTROPY,
     RUNNING_GINI,
     RUNNING_MEAN,
-    SWEPT_MEAN,
     Criterion,
     Entropy,
     Gini,
@@ -29,13 +27,12 @@ from cartcore._criteria cimport (
     start,
 )
 from cartcore._draws cimport draw_cut
-from cartcore._nodes cimport MISSING_RANK, Entry, Node, count_present, list_of
+from cartcore._nodes cimport Entry, count_present, list_of
+from cartcore._rating cimport rate_features
 from cartcore._stretches cimport is_worth_sifting, sweep_open_stretches
 from cartcore._sums cimport ROWS, Side
 from cartcore._sweeps cimport sweep_into
 from cartcore._workers cimport spend
-
-cdef double[2] AS_FACTOR = [0, 1]
 
 
 cdef inline void scan(Criterion* criterion, const Search* search, const Run* run) noexcept nogil:
@@ -56,77 +53,26 @@ cdef inline void scan(Criterion* criterion, const Search* search, const Run* run
             bar = search.contest.bar
 
 
-cdef inline double greatest_gain(Criterion* criterion, const Run* run) noexcept nogil:
-    """The same walk without a branch to mispredict: how much the best cut gains, but not where."""
-    cdef const Entry* entries = run.entries
-    cdef double greatest = 0
-    cdef Py_ssize_t cut
-    for cut in range(run.first):
-        move_left(criterion, entries[cut].row)
-    for cut in range(run.first, run.stop):
-        move_left(criterion, entries[cut].row)
-        greatest = max(greatest, gain_at(criterion, cut) * AS_FACTOR[entries[cut].rank != entries[cut + 1].rank])
-    return greatest
-
-
-cdef Py_ssize_t rate_features(
-    Criterion* kind, const Search* search, const double* shares, const int32_t* features,
-    Py_ssize_t n_features, double* ceilings,
-) except -1 nogil:
-    """Note each plain feature's greatest gain, and infinity for the others. Stop at a perfect split."""
-    cdef Node node = search.node[0]
-    cdef Py_ssize_t j, min_leaf = search.problem.min_leaf
-    cdef Run run = Run(NULL, node.n, min_leaf - 1, node.n - min_leaf, NULL, NULL, shares, 0, 0)
-    cdef int64_t* counts = <int64_t*>take(&search.worker.scratch, search.n_classes * 16)
-    cdef double perfect = node.loss - 4 * search.contest.step
-    cdef Criterion criterion
-    for j in range(n_features):
-        run.entries = list_of(&node, features[j])
-        if run.entries[node.n - 1].rank == MISSING_RANK or search.problem.columns[features[j]].n_levels:
-            ceilings[j] = INFINITY
-            continue
-        start(&criterion, search, &run, counts)
-        ceilings[j] = greatest_gain(&criterion, &run)
-        if ceilings[j] >= perfect > 0:
-            return j + 1
-        if node.n > 256:
-            spend(search.worker, node.n)
-    return n_features
-
-
 cdef int search_features(
     const Search* search, const double* shares, const int32_t* features, Py_ssize_t n_features
 ) except -1 nogil:
     """Try every split of a node that has sorted lists, in the order that breaks ties."""
-    cdef const Node* node = search.node
-    cdef Contest* contest = search.contest
     cdef double* ceilings = take_doubles(&search.worker.scratch, n_features)
-    cdef double best = 0
     cdef Py_ssize_t j
-    if n_features == 1 or search.problem.random_cuts or search.form >= SWEPT_MEAN:
-        for j in range(n_features):
-            ceilings[j] = INFINITY
-    elif search.form == RUNNING_MEAN:
-        n_features = rate_features(<Mean*>NULL, search, shares, features, n_features, ceilings)
-    elif search.form == RUNNING_GINI:
-        n_features = rate_features(<Gini*>NULL, search, shares, features, n_features, ceilings)
-    else:
-        n_features = rate_features(<Entropy*>NULL, search, shares, features, n_features, ceilings)
-    for j in range(n_features):
-        best = max(best, ceilings[j] if ceilings[j] < INFINITY else 0)
-    expect(contest, best)
-
-    for j in range(n_features):
-        if ceilings[j] < contest.bar:
-            continue
-        if search.problem.columns[features[j]].n_levels:
-            offer_subsets(search.worker, contest, search.problem, node, features[j])
-        else:
-            search_thresholds(search, shares, features[j], list_of(node, features[j]))
-        spend(search.worker, node.n)
-        if contest.bar > node.loss:
-            break  # a perfect split: later features can only tie
+    for j in range(rate_features(search, shares, features, n_features, ceilings)):
+        if ceilings[j] >= search.contest.bar:
+            search_feature(search, shares, features[j])
+            if has_reached(search.contest, search.node.loss):
+                break  # later features can only tie
     return 0
+
+
+cdef int search_feature(const Search* search, const double* shares, Py_ssize_t feature) except -1 nogil:
+    if search.problem.columns[feature].n_levels:
+        offer_subsets(search.worker, search.contest, search.problem, search.node, feature)
+    else:
+        search_thresholds(search, shares, feature, list_of(search.node, feature))
+    return spend(search.worker, search.node.n)
 
 
 cdef inline int search_thresholds(

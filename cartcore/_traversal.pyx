@@ -147,6 +147,8 @@ cdef class Router:
                 sources[2 * j + 1] = Source(sources[2 * j].data, -1)
             while start < stop:
                 n = min(BATCH, stop - start)
+                for j in range(self.n_used if in_place and 0 < first.stride <= 8 else 0):
+                    fetch(<size_t>sources[2 * j].data + (start + BATCH) * first.stride, BATCH * first.stride)
                 for j in range(0 if in_place else self.n_used):
                     read_values(&columns.each[self.used[j]], NULL, start, n, &copies[j * n_copied])
                 if in_place and first.kind == b"f":
@@ -243,6 +245,12 @@ cdef void descend(Real kind, Batch batch, Py_ssize_t first, Py_ssize_t n, int32_
         batch.fetch_step = 0
         n_turns = STEPS if batch.is_large else 1
         n_steps = STEPS // n_turns
+
+
+cdef inline void fetch(size_t address, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t offset
+    for offset in range(0, size, 64):
+        prefetch(<void*>(address + offset))
 
 
 cdef inline void look_up(
