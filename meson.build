@@ -19,7 +19,7 @@ cython_args = ['-X', 'boundscheck=@0@,initializedcheck=@0@'.format(bounds),
 
 kernels = [
   '_arena', '_bounds', '_buckets', '_categories', '_columns', '_criteria', '_draws', '_engine',
-  '_flatten', '_growth', '_levels', '_linear', '_lists', '_maps', '_median', '_moments', '_pruning', '_rating', '_screen', '_sorting',
+  '_flatten', '_growth', '_levels', '_linear', '_lists', '_maps', '_median', '_moments', '_pruning', '_paths', '_rating', '_screen', '_sorting',
   '_splitter', '_stretches', '_summary', '_sweeps', '_tables', '_traversal', '_workers',
 ]
 foreach kernel : kernels

@@ -44,7 +44,9 @@ cdef struct Pyramid:
     double* spare  # two vectors of sums per level
 
 
-cdef Sieve open_sieve(const Problem* problem, const Node* node, const Contest* contest) noexcept nogil
+cdef Sieve open_sieve(
+    const Problem* problem, const Node* node, const Contest* contest
+) noexcept nogil
 cdef const double* stack_groups(Pyramid* pyramid, double* groups, Py_ssize_t n) noexcept nogil
 cdef void measure_edge(
     Sieve* sieve, Edge* edge, const double* left, const double* right, bint is_candidate
@@ -53,7 +55,7 @@ cdef int sift(const Pyramid* pyramid, const Edge* first, const Edge* last) excep
 
 
 cdef inline Py_ssize_t room_for_groups(const Problem* problem, Py_ssize_t n) noexcept nogil:
-    """How many doubles stack_groups() needs for n groups and the one vector that may follow them."""
+    """How many doubles stack_groups() needs for n groups and one vector that may follow them."""
     return (2 * n + 3 * MAX_LEVELS + 2) * problem.width
 
 

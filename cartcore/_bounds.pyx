@@ -22,7 +22,9 @@ from cartcore._sums cimport (
 )
 
 
-cdef Sieve open_sieve(const Problem* problem, const Node* node, const Contest* contest) noexcept nogil:
+cdef Sieve open_sieve(
+    const Problem* problem, const Node* node, const Contest* contest
+) noexcept nogil:
     cdef double best = contest.top * contest.step if contest.n else -DBL_MAX
     cdef double slack = (1e-7 if problem.family == MODEL else 1e-9) * node.loss
     return Sieve(problem, node, 0, cost(problem, node, node.sums), best, max(slack, DBL_MIN))
@@ -36,7 +38,9 @@ cdef const double* stack_groups(Pyramid* pyramid, double* groups, Py_ssize_t n) 
     pyramid.levels[0], pyramid.sizes[0] = groups, n
     while n > 1:
         for i in range(n // 2):
-            combine(problem, upper + i * width, groups + 2 * i * width, groups + (2 * i + 1) * width)
+            combine(
+                problem, upper + i * width, groups + 2 * i * width, groups + (2 * i + 1) * width
+            )
         if n & 1:
             assign(problem, upper + n // 2 * width, groups + (n - 1) * width)
         top, n = top + 1, (n + 1) // 2
@@ -46,14 +50,15 @@ cdef const double* stack_groups(Pyramid* pyramid, double* groups, Py_ssize_t n) 
     return groups
 
 
-cdef inline void measure_edge(
+cdef void measure_edge(
     Sieve* sieve, Edge* edge, const double* left, const double* right, bint is_candidate
 ) noexcept nogil:
     """Either side may be empty. A legal candidate raises the sieve's best gain."""
     cdef const Problem* problem = sieve.problem
     edge.left_sums, edge.right_sums, edge.legal_gain = left, right, -INFINITY
     if left[ROWS] == 0 or right[ROWS] == 0:
-        edge.left.cost, edge.right.cost = sieve.cost * (left[ROWS] > 0), sieve.cost * (right[ROWS] > 0)
+        edge.left.cost = sieve.cost * (left[ROWS] > 0)
+        edge.right.cost = sieve.cost * (right[ROWS] > 0)
         edge.root_gain = 0
         return
     edge.left, edge.right = side_of(problem, sieve.node, left), side_of(problem, sieve.node, right)
@@ -155,7 +160,8 @@ cdef double entropy_ceiling(
     cdef double half = inside[WEIGHT] / 2, total = sieve.node.sums[WEIGHT]
     cdef double left = (before[WEIGHT] + half) / total, right = (after[WEIGHT] + half) / total
     cdef double slope = log2(left / right), b, m, a
-    cdef double rise = problem.n_outputs * (slope * half / total - xlogx(left) - xlogx(right) + 1e-13)
+    cdef double tangent = slope * half / total - xlogx(left) - xlogx(right)
+    cdef double rise = problem.n_outputs * (tangent + 1e-13)  # with room for rounding
     cdef Py_ssize_t k
     for k in range(CLASSES, problem.width):
         b, m, a = before[k] / total, inside[k] / total, after[k] / total

@@ -20,7 +20,6 @@ from cartcore._sums cimport (
     LINEAR,
     SQUARED,
     WEIGHT,
-    assign,
     clear,
     combine,
     cost,
@@ -119,7 +118,8 @@ cdef int offer_every_subset(const Subsets* s, Contest* contest) except -1 nogil:
     for level in range(s.levels.n):
         for mask in range(1 << level):
             combine(
-                s.problem, sums + (mask | 1 << level) * width, sums + mask * width, sums_of(s, level)
+                s.problem, sums + (mask | 1 << level) * width, sums + mask * width,
+                sums_of(s, level),
             )
     for mask in range(1, 1 << s.levels.n - 1):
         offer_sides(s, contest, sums + mask * width, sums + (everything ^ mask) * width, mask)
@@ -137,7 +137,8 @@ cdef int offer_along(const Subsets* s, Contest* contest, Py_ssize_t way) except 
     clear(problem, after + (n - 1) * width)
     for i in range(n - 1, 0, -1):
         combine(
-            problem, after + (i - 1) * width, after + i * width, sums_of(s, order[i].row if way else i)
+            problem, after + (i - 1) * width, after + i * width,
+            sums_of(s, order[i].row if way else i),
         )
     clear(problem, before)
     for i in range(n - 1 if way or n == 2 else n):
@@ -178,7 +179,7 @@ cdef const Entry* order_levels(const Subsets* s, Py_ssize_t way) except NULL nog
             spread = totals[CLASSES + axis]
         for level in range(n):
             keys[level] = deviation(s, level, axis)
-    cdef double steps = 4398046511104.0 * sqrt(totals[WEIGHT] / spread) if spread > 0 else 0  # 2**42
+    cdef double steps = (1LL << 42) * sqrt(totals[WEIGHT] / spread) if spread > 0 else 0
     for level in range(n):
         keys[level] = rint(keys[level] * steps)
     sort_values(s.worker, keys, n, <Entry*>keys)
@@ -221,7 +222,9 @@ cdef int project_on_principal_component(const Subsets* s, double* keys) except -
         memset(direction, 0, s.n_axes * sizeof(double))
         for level in range(s.levels.n):
             for axis in range(s.n_axes):
-                direction[axis] += sums_of(s, level)[WEIGHT] * keys[level] * deviation(s, level, axis)
+                direction[axis] += (
+                    sums_of(s, level)[WEIGHT] * keys[level] * deviation(s, level, axis)
+                )
     return 0
 
 

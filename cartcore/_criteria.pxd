@@ -99,7 +99,9 @@ cdef int open_search(
     Search* search, Worker* worker, Contest* contest, const Problem* problem, const Node* node,
     const Targets* targets, const int32_t* rows, Py_ssize_t n,
 ) except -1 nogil
-cdef const double* share_table(const Search* search, Py_ssize_t n_before, Py_ssize_t n) except? NULL nogil
+cdef const double* share_table(
+    const Search* search, Py_ssize_t n_before, Py_ssize_t n
+) except? NULL nogil
 
 
 cdef inline int64_t xlogx(const Entropy* c, int64_t count) noexcept nogil:

@@ -19,7 +19,9 @@ cdef Form form_of(const Problem* problem, const Node* node) noexcept nogil:
     if problem.family == MEDIAN:
         return SWEPT_MEDIAN
     if problem.n_outputs > 1:
-        return SWEPT_MEAN if problem.family == SQUARES and (problem.n_outputs <= 4 or node.n < 96) else SWEPT_SUMS
+        if problem.family == SQUARES and (problem.n_outputs <= 4 or node.n < 96):
+            return SWEPT_MEAN  # output by output
+        return SWEPT_SUMS
     if problem.family == POISSON:
         return SWEPT_POISSON
     if problem.family == SQUARES or problem.family == GINI and node.n_classes == 2:
@@ -73,7 +75,7 @@ cdef void code_deviations(Search* search, const int32_t* rows, Py_ssize_t n) noe
     cdef double scale = node.scale, centre = node.centre[0], mean = search.mean
     cdef double unit = INTEGER_RANGE / sqrt(node.n * max(node.loss, 1e-250))
     cdef int64_t[2] by_label
-    cdef Py_ssize_t i, second = search.slot - CLASSES
+    cdef Py_ssize_t i, row, second = search.slot - CLASSES
     search.unit = unit
     if targets.labels != NULL:
         by_label[0] = <int64_t>(-mean * unit)
@@ -82,7 +84,8 @@ cdef void code_deviations(Search* search, const int32_t* rows, Py_ssize_t n) noe
             targets.coded[row_at(rows, i)] = by_label[targets.labels[row_at(rows, i)] == second]
     else:
         for i in range(n):
-            targets.coded[row_at(rows, i)] = <int64_t>((targets.y[row_at(rows, i)] * scale - centre - mean) * unit)
+            row = row_at(rows, i)
+            targets.coded[row] = <int64_t>((targets.y[row] * scale - centre - mean) * unit)
 
 
 cdef int code_classes(Search* search, const int32_t* rows, Py_ssize_t n) except -1 nogil:
@@ -100,7 +103,9 @@ cdef int code_classes(Search* search, const int32_t* rows, Py_ssize_t n) except 
     return 0
 
 
-cdef const double* share_table(const Search* search, Py_ssize_t n_before, Py_ssize_t n) except? NULL nogil:
+cdef const double* share_table(
+    const Search* search, Py_ssize_t n_before, Py_ssize_t n
+) except? NULL nogil:
     """What the gain at each cut of a run of n rows needs of 1 / n_left and 1 / n_right.
 
     Every feature shares it, which keeps division out of the scan.

@@ -43,7 +43,9 @@ cdef const int32_t* draw_features(
     return deck
 
 
-cdef inline bint varies(const Problem* problem, const Node* node, Py_ssize_t feature) noexcept nogil:
+cdef inline bint varies(
+    const Problem* problem, const Node* node, Py_ssize_t feature
+) noexcept nogil:
     if node.lists != NULL:
         return list_of(node, feature)[0].rank != list_of(node, feature)[node.n - 1].rank
     cdef double value, first = feature_at(problem, node.targets, feature, node.rows[0])

@@ -15,7 +15,9 @@ cdef struct Waiting:
     Py_ssize_t parent
 
 
-cdef tuple flatten(const Problem* problem, const Record* root, Py_ssize_t n_nodes, Py_ssize_t n_levels):
+cdef tuple flatten(
+    const Problem* problem, const Record* root, Py_ssize_t n_nodes, Py_ssize_t n_levels
+):
     """The arrays in the order of Tree's fields."""
     arrays = (
         empty(n_nodes, INT), empty(n_nodes, INT), empty(n_nodes, INT), empty(n_nodes),
@@ -48,7 +50,8 @@ cdef tuple flatten(const Problem* problem, const Record* root, Py_ssize_t n_node
                 n_waiting -= 1
                 record = stack[n_waiting].record
                 right[stack[n_waiting].parent] = node
-            impurity[node], n_rows[node], weight[node] = record.impurity, record.n_rows, record.weight
+            impurity[node], weight[node] = record.impurity, record.weight
+            n_rows[node] = record.n_rows
             for k in range(n_values):
                 value[node * n_values + k] = value_of(record)[k]
             level_offsets[node + 1] = level_offsets[node]
@@ -57,7 +60,8 @@ cdef tuple flatten(const Problem* problem, const Record* root, Py_ssize_t n_node
                 threshold[node] = feature[node] = -2
                 gain_share[node] = missing_left[node] = levels_left[node] = 0
             else:
-                left[node], feature[node], threshold[node] = node + 1, record.feature, record.threshold
+                left[node] = node + 1
+                feature[node], threshold[node] = record.feature, record.threshold
                 missing_left[node], levels_left[node] = record.missing_left, record.levels_left
                 gain_share[node] = record.gain_share
                 if record.levels != NULL:

@@ -1,11 +1,12 @@
 """A node's own least-squares fit, by modified Gram-Schmidt.
 
 The same pass gives the search its variables: terms made orthogonal, and the fit's residuals. They
-span what the raw columns do, so every cut has the same loss, but their products are well conditioned.
+span what the raw columns do, so every cut has the same loss, but they are well conditioned.
 """
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs, ilogb, ldexp, sqrt
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from cartcore._arena cimport Arena, take, take_doubles
@@ -14,7 +15,6 @@ from cartcore._moments cimport MAX_VARIABLES, add_moments, in_pairs
 from cartcore._nodes cimport origin_of, value_of
 from cartcore._sums cimport add_exactly, clear, weight_of
 from cartcore._workers cimport spend
-from libc.stdint cimport int32_t
 
 
 cdef enum:
@@ -52,7 +52,9 @@ cdef double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
     return total
 
 
-cdef int read_columns(Worker* worker, const Problem* problem, const Node* node, Factors* f) except -1 nogil:
+cdef int read_columns(
+    Worker* worker, const Problem* problem, const Node* node, Factors* f
+) except -1 nogil:
     cdef Py_ssize_t i, j, n = node.n, target = f.n_columns - 1
     cdef int32_t* rows = <int32_t*>take(&worker.scratch, n * sizeof(int32_t))
     cdef double* column
@@ -83,7 +85,9 @@ cdef int read_columns(Worker* worker, const Problem* problem, const Node* node, 
     return 0
 
 
-cdef int factorize(Worker* worker, const Problem* problem, const Node* node, Factors* f) except -1 nogil:
+cdef int factorize(
+    Worker* worker, const Problem* problem, const Node* node, Factors* f
+) except -1 nogil:
     cdef Py_ssize_t i, j, k, n = node.n, m = problem.n_terms + 2
     cdef double* pivot
     cdef double* column
@@ -136,7 +140,7 @@ cdef int fit_equation(Worker* worker, const Problem* problem, Node* node) except
     factorize(worker, problem, node, &f)
     cdef Py_ssize_t j, k, m = f.n_columns, target = m - 1
     cdef double* value = value_of(node.record)
-    cdef double[MAX_VARIABLES] solution
+    cdef double* solution = take_doubles(&worker.scratch, m)
     cdef double penalty, intercept
     node.loss = f.squares[target]
     node.pure = node.loss == 0
@@ -158,7 +162,7 @@ cdef int fit_equation(Worker* worker, const Problem* problem, Node* node) except
 
 cdef int prepare_design(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
     """Give the node its design, in scratch memory, and make its sums the design's moments."""
-    cdef Py_ssize_t i, k, j, start, n = node.n, q = problem.n_terms + 1, stride = in_pairs(q) + 1
+    cdef Py_ssize_t i, k, j, n = node.n, q = problem.n_terms + 1, stride = in_pairs(q) + 1
     node.design = take_doubles(&worker.scratch, n * stride)
     node.noise = take_doubles(&worker.scratch, q)
     cdef Arena mark = worker.scratch

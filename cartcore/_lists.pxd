@@ -17,18 +17,22 @@ cdef int search_lists(
 cdef double threshold_in_list(
     const Problem* problem, const Node* node, Py_ssize_t feature, Py_ssize_t position
 ) noexcept nogil
-cdef Py_ssize_t partition_listed_rows(Worker* worker, const Problem* problem, Node* node) except -1 nogil
+cdef Py_ssize_t partition_listed_rows(
+    Worker* worker, const Problem* problem, Node* node
+) except -1 nogil
 cdef int partition_lists(
     Worker* worker, const Problem* problem, const Node* node, bint keep_left, bint keep_right
 ) except -1 nogil
 
 
 cdef inline bint is_plain_pair(const Problem* problem, const Node* node) noexcept nogil:
-    """Among so few rows an early feature finds the best conceivable split, so few lists are needed."""
+    """Among a few rows, an early feature has the best conceivable split: few lists are needed."""
     if problem.max_features < problem.n_features or problem.monotonic != NULL or node.depth == 0:
         return False
     if node.n == 2:
         return True
     if node.n > 2 + min(4, node.n_features // 5) or problem.n_outputs > 1 or problem.random_cuts:
         return False
-    return problem.targets.weights == NULL and (problem.family == SQUARES or has_classes(problem) and node.n_classes == 2)
+    if problem.targets.weights != NULL:
+        return False
+    return problem.family == SQUARES or has_classes(problem) and node.n_classes == 2

@@ -1,10 +1,9 @@
 """A node's rows as one sorted list per feature: sorted once, then partitioned down the subtree."""
 
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
 
-from cartcore._arena cimport Arena, prefetch, take, take_doubles
+from cartcore._arena cimport Arena, take, take_doubles
 from cartcore._columns cimport read_values, value_at
 from cartcore._contest cimport has_reached, merge_contests, midpoint, open_contest
 from cartcore._criteria cimport Search, open_search, share_table
@@ -90,7 +89,9 @@ cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except 
     if node.lists == NULL:
         renumber_rows(worker, problem, node)
         node.list_stride = node.n + 7 & ~7 | 8  # an odd number of cache lines spreads the lists
-        node.lists = <Entry*>take(&worker.scratch, problem.n_features * node.list_stride * sizeof(Entry))
+        node.lists = <Entry*>take(
+            &worker.scratch, problem.n_features * node.list_stride * sizeof(Entry)
+        )
         share_out(worker, sort_lists, &task, node.n_features, 8 * node.n * node.n_features, 1)
     elif is_plain_pair(problem, node):
         return 0
@@ -133,7 +134,9 @@ cdef int renumber_rows(Worker* worker, const Problem* problem, Node* node) excep
     return 0
 
 
-cdef int sort_lists(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
+cdef int sort_lists(
+    Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop
+) except -1 nogil:
     cdef const Problem* problem = (<Task*>context).problem
     cdef const Node* node = (<Task*>context).node
     cdef const Buckets* buckets = problem.buckets
@@ -155,7 +158,9 @@ cdef int sort_lists(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t 
             sort_values(worker, <double*>list_of(node, feature), node.n, list_of(node, feature))
         else:
             sort_codes(
-                worker, buckets.codes + feature, buckets.row_stride, missing_bucket(buckets, feature),
+                worker, buckets.codes + feature, buckets.row_stride, missing_bucket(
+                    buckets, feature
+                ),
                 node.targets.origin, node.n, list_of(node, feature),
             )
     return 0
@@ -196,7 +201,9 @@ cdef int search_on_demand(const Search* search, const double* shares) except -1 
     return 0
 
 
-cdef int search_some(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
+cdef int search_some(
+    Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop
+) except -1 nogil:
     cdef const SearchTask* task = <SearchTask*>context
     if stop - first == task.n_features:
         return search_features(&task.search, task.shares, task.features, task.n_features)
@@ -227,7 +234,9 @@ cdef double threshold_in_list(
     return threshold
 
 
-cdef Py_ssize_t partition_listed_rows(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
+cdef Py_ssize_t partition_listed_rows(
+    Worker* worker, const Problem* problem, Node* node
+) except -1 nogil:
     """Mark each row's side of the recorded split, put the left rows first, and count those."""
     cdef Py_ssize_t i, feature = node.record.feature, n = node.n
     cdef const Entry* entries = list_of(node, feature)
@@ -248,7 +257,9 @@ cdef Py_ssize_t partition_listed_rows(Worker* worker, const Problem* problem, No
         goes_right[entries[i].row] = not node.record.missing_left
 
     cdef Arena mark = worker.scratch
-    cdef Py_ssize_t n_left = partition(node.rows, n, goes_right, <int32_t*>take(&worker.scratch, 4 * n))
+    cdef Py_ssize_t n_left = partition(
+        node.rows, n, goes_right, <int32_t*>take(&worker.scratch, 4 * n)
+    )
     worker.scratch = mark
     return n_left
 
@@ -265,7 +276,9 @@ cdef int partition_lists(
     )
 
 
-cdef int partition_some(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
+cdef int partition_some(
+    Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop
+) except -1 nogil:
     """A constant list is left alone: any part of it looks constant too, so it is never read."""
     cdef const Task* task = <Task*>context
     cdef Node node = task.node[0]

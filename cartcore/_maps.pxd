@@ -35,7 +35,9 @@ cdef int draw_map(
 ) except -1 nogil
 
 
-cdef inline int32_t even_cell(double origin, double scale, double n_cells, double value) noexcept nogil:
+cdef inline int32_t even_cell(
+    double origin, double scale, double n_cells, double value
+) noexcept nogil:
     """Monotone, as each step is. NaN slips through the first two limits, and stops at the third."""
     cdef double place = (value - origin) * scale
     place = 0 if place < 0 else place
@@ -43,10 +45,13 @@ cdef inline int32_t even_cell(double origin, double scale, double n_cells, doubl
     return <int32_t>(place if place < n_cells - 1 else n_cells - 1)
 
 
-cdef inline int32_t squeezed_cell(double origin, double scale, int32_t n_cells, double value) noexcept nogil:
+cdef inline int32_t squeezed_cell(
+    double origin, double scale, int32_t n_cells, double value
+) noexcept nogil:
     """t / (1 + |t|) squeezes any tail into (-1, 1). Rounding and NaN only make for a poor hint."""
     cdef float t = <float>((value - origin) * scale)
-    cdef float shifted = (t / (<float>1 + fabsf(t)) + <float>1) * <float>(n_cells // 2) + <float>8388608
+    cdef float squeezed = t / (<float>1 + fabsf(t))
+    cdef float shifted = (squeezed + <float>1) * <float>(n_cells // 2) + <float>8388608
     cdef int32_t bits  # adding 2**23 leaves the rounded integer in the low bits
     memcpy(&bits, &shifted, 4)
     return bits & n_cells - 1

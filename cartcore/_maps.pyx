@@ -96,7 +96,8 @@ cdef inline int32_t cell_of(const Map* map, double value) noexcept nogil:
 
 cdef double cell_start(const Map* map, int32_t cell) noexcept nogil:
     cdef double squeezed = (cell - 0.5) / (map.n_cells // 2) - 1
-    return map.origin + (squeezed / (1 - fabs(squeezed)) if map.kind == SQUEEZED else cell) / map.scale
+    cdef double place = squeezed / (1 - fabs(squeezed)) if map.kind == SQUEEZED else cell
+    return map.origin + place / map.scale
 
 
 cdef bint try_integers(Map* map, const Tally* tally) noexcept nogil:
@@ -144,7 +145,7 @@ cdef void squeeze(Map* map, const Tally* tally) noexcept nogil:
 
 
 cdef void choose_starts(Map* map, const Tally* tally, Py_ssize_t most_buckets) noexcept nogil:
-    """Buckets start where cells do if they can. The gaps beside a frequent value are buckets too."""
+    """Buckets start where cells do if they can. The gaps beside a frequent value are buckets."""
     cdef Py_ssize_t i, spare, filled = 0, n_frequent = 0, rest = tally.n_rows
     cdef double value, previous, edge, wanted
     for i in range(tally.n):
@@ -194,7 +195,8 @@ cdef void name_buckets(Map* map, const Tally* tally) noexcept nogil:
         return
     bucket = 0
     for i in range(tally.n):
-        map.mixed[bucket] |= i > 0 and (bucket + 1 == map.n or tally.values[i] < map.starts[bucket + 1])
+        if i and (bucket + 1 == map.n or tally.values[i] < map.starts[bucket + 1]):
+            map.mixed[bucket] = True
         while bucket + 1 < map.n and map.starts[bucket + 1] <= tally.values[i]:
             bucket += 1
         map.buckets[cell_of(map, tally.values[i])] = bucket

@@ -23,8 +23,12 @@ cdef struct Ranking:
 
 
 cdef double centre_on_medians(Worker* worker, const Problem* problem, Node* node) except -1 nogil
-cdef Ranking* rank_targets(Worker* worker, const Problem* problem, const Node* node) except NULL nogil
-cdef int ready_walks(Worker* worker, const Problem* problem, const Node* node, Ranking* rankings) except -1 nogil
+cdef Ranking* rank_targets(
+    Worker* worker, const Problem* problem, const Node* node
+) except NULL nogil
+cdef int ready_walks(
+    Worker* worker, const Problem* problem, const Node* node, Ranking* rankings
+) except -1 nogil
 cdef int sweep_medians(
     Worker* worker, const Problem* problem, const Node* node, const Ranking* rankings,
     const Entry* entries, Py_ssize_t step, Py_ssize_t n, Side* sides,

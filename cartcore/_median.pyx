@@ -26,7 +26,9 @@ cdef struct Mass:
     double moment  # the sum of weight * y
 
 
-cdef Ranking* rank_targets(Worker* worker, const Problem* problem, const Node* node) except NULL nogil:
+cdef Ranking* rank_targets(
+    Worker* worker, const Problem* problem, const Node* node
+) except NULL nogil:
     """One ranking per output, in scratch memory."""
     cdef Ranking* rankings = <Ranking*>take(&worker.scratch, problem.n_outputs * sizeof(Ranking))
     cdef double* values = take_doubles(&worker.scratch, node.n)
@@ -66,14 +68,18 @@ cdef double centre_on_medians(Worker* worker, const Problem* problem, Node* node
                 lower = min(lower, ranking.sorted[i])
         node.centre[output] = (lower + ranking.sorted[i]) / 2
         for i in range(node.n):
-            add_exactly(&loss, &loss_carry, weights[i] * fabs(ranking.sorted[i] - node.centre[output]))
+            add_exactly(
+                &loss, &loss_carry, weights[i] * fabs(ranking.sorted[i] - node.centre[output])
+            )
         ranking += 1
     worker.scratch = mark
     return loss
 
 
-cdef int ready_walks(Worker* worker, const Problem* problem, const Node* node, Ranking* rankings) except -1 nogil:
-    cdef double lightest = INFINITY, unit = ldexp(1, ilogb(node.sums[WEIGHT]) - 60)
+cdef int ready_walks(
+    Worker* worker, const Problem* problem, const Node* node, Ranking* rankings
+) except -1 nogil:
+    cdef double weight, lightest = INFINITY, unit = ldexp(1, ilogb(node.sums[WEIGHT]) - 60)
     cdef Py_ssize_t output, i
     cdef Ranking* ranking
     cdef Walk walk
@@ -87,13 +93,17 @@ cdef int ready_walks(Worker* worker, const Problem* problem, const Node* node, R
         ranking.weights = <int64_t*>take(&worker.scratch, node.n * sizeof(int64_t))
         walk = Walk(0, 0, 0, 0, 0)
         for i in range(node.n):
-            ranking.weights[ranking.place[i]] = <int64_t>(weight_of(node, node.targets, node.rows[i]) / unit)
+            weight = weight_of(node, node.targets, node.rows[i])
+            ranking.weights[ranking.place[i]] = <int64_t>(weight / unit)
             walk.weight += ranking.weights[ranking.place[i]]
         while 2 * (walk.below + ranking.weights[walk.median]) < walk.weight:
             walk.below += ranking.weights[walk.median]
             walk.median += 1
         for i in range(node.n):
-            add_exactly(&walk.loss, &walk.carry, ranking.weights[i] * fabs(ranking.sorted[i] - ranking.sorted[walk.median]))
+            add_exactly(
+                &walk.loss, &walk.carry,
+                ranking.weights[i] * fabs(ranking.sorted[i] - ranking.sorted[walk.median]),
+            )
         ranking.whole = walk
     return 0
 
@@ -108,7 +118,9 @@ cdef int sweep_medians(
     for i in range(n):
         sides[i * step].cost = 0
     for output in range(problem.n_outputs):
-        walked = walked and shrink_by_walking(worker, problem, node, &rankings[output], entries, step, n, sides)
+        walked = walked and shrink_by_walking(
+            worker, problem, node, &rankings[output], entries, step, n, sides
+        )
     if not walked:
         for i in range(n):
             sides[i * step].cost = 0
@@ -156,7 +168,10 @@ cdef bint shrink_by_walking(
             move_up(&walk, &ranking, link.next)
         elif place == walk.median:
             move_down(&walk, &ranking, link.previous)
-        add_exactly(&walk.loss, &walk.carry, -weight * fabs(ranking.sorted[place] - ranking.sorted[walk.median]))
+        add_exactly(
+            &walk.loss, &walk.carry,
+            -weight * fabs(ranking.sorted[place] - ranking.sorted[walk.median]),
+        )
         walk.weight -= weight
         walk.below -= weight & -<int64_t>(place < walk.median)
         links[link.previous].next, links[link.next].previous = link.next, link.previous
@@ -180,9 +195,10 @@ cdef bint shrink_by_walking(
 cdef inline double middle_of(const Walk* walk, const Ranking* ranking, Link link) noexcept nogil:
     """Where half the weight ends between two rows, the median is their middle."""
     cdef Py_ssize_t other = walk.median
+    cdef int64_t through = walk.below + ranking.weights[other]
     if not is_heavier(walk.weight - walk.below, walk.below):
         other = link.previous
-    elif not is_heavier(walk.below + ranking.weights[other], walk.weight - walk.below - ranking.weights[other]):
+    elif not is_heavier(through, walk.weight - through):
         other = link.next
     return (ranking.sorted[walk.median] + ranking.sorted[other]) / 2
 
@@ -210,7 +226,8 @@ cdef int grow_in_tree(
         if entries[i * step].rank == entries[(i + 1) * step].rank:
             continue
         median = y[quantile(tree, size, total.weight / 2 * (1 - tolerance()), &below)]
-        sides[i * step].cost += total.moment - 2 * below.moment - median * (total.weight - 2 * below.weight)
+        sides[i * step].cost += total.moment - 2 * below.moment
+        sides[i * step].cost -= median * (total.weight - 2 * below.weight)
         if problem.monotonic != NULL:
             place = quantile(tree, size, total.weight / 2 * (1 + tolerance()), &below)
             sides[i * step].value = (median + y[place]) / 2

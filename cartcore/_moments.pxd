@@ -8,7 +8,9 @@ cdef enum:
     MAX_VARIABLES = 52  # the target and the terms, padded to pairs
 
 
-cdef void merge_moments(Py_ssize_t q, double* merged, const double* a, const double* b) noexcept nogil
+cdef void merge_moments(
+    Py_ssize_t q, double* merged, const double* a, const double* b
+) noexcept nogil
 cdef void add_moments(
     Py_ssize_t q, const Node* node, const int32_t* rows, Py_ssize_t step, Py_ssize_t n, double* sums
 ) noexcept nogil

@@ -26,12 +26,16 @@ cdef inline void add_outer(
     for i in range(q):
         scaled = factor * vector[i]
         for j in range(0, i + 1, 2):
-            products[0], products[1] = start[0] + scaled * vector[j], start[1] + scaled * vector[j + 1]
+            products[0], products[1] = (
+                start[0] + scaled * vector[j], start[1] + scaled * vector[j + 1]
+            )
             products += 2
             start += 2
 
 
-cdef void merge_moments(Py_ssize_t q, double* merged, const double* a, const double* b) noexcept nogil:
+cdef void merge_moments(
+    Py_ssize_t q, double* merged, const double* a, const double* b
+) noexcept nogil:
     """Chan's update. `merged` may be `a`."""
     cdef Py_ssize_t k, first = MEANS + in_pairs(q)
     cdef double[MAX_VARIABLES] gap
@@ -97,19 +101,24 @@ cdef void measure(Py_ssize_t q, const double** rows, Py_ssize_t n, double* sums)
             j = min(r + i, n - 1)
             w[i] = rows[j][padded] if r + i < n else 0
             for k in range(0, padded, 2):
-                centred[i][k], centred[i][k + 1] = rows[j][k] - mean[k], rows[j][k + 1] - mean[k + 1]
+                centred[i][k], centred[i][k + 1] = (
+                    rows[j][k] - mean[k], rows[j][k + 1] - mean[k + 1]
+                )
         products = sums + MEANS + padded
         for i in range(q):
             for k in range(4):
                 f[k] = w[k] * centred[k][i]
             for j in range(0, i + 1, 2):
                 products[0], products[1] = (
-                    products[0] + four_terms(f, centred, j), products[1] + four_terms(f, centred, j + 1)
+                    products[0] + four_terms(f, centred, j),
+                    products[1] + four_terms(f, centred, j + 1),
                 )
                 products += 2
 
 
-cdef inline double four_terms(const double* f, double[4][MAX_VARIABLES] x, Py_ssize_t j) noexcept nogil:
+cdef inline double four_terms(
+    const double* f, double[4][MAX_VARIABLES] x, Py_ssize_t j
+) noexcept nogil:
     return (f[0] * x[0][j] + f[1] * x[1][j]) + (f[2] * x[2][j] + f[3] * x[3][j])
 
 

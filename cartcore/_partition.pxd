@@ -1,6 +1,7 @@
 # Stable partitions without branches: write each item to both sides, and advance only one.
 #
-# Where an item is stored depends on loads, and a processor may hold later loads back until it knows.
+# Where an item is stored depends on loads, and a processor may hold later loads back until it
+# knows.
 # So these loops load four items and their sides before they store any.
 
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
@@ -45,7 +46,7 @@ cdef inline Py_ssize_t partition(
 cdef inline void keep_side(
     uint64_t* entries, Py_ssize_t step, Py_ssize_t n, const uint8_t* goes_right
 ) noexcept nogil:
-    """Close up the left rows towards the front (step 1), or the right rows towards the back (-1)."""
+    """Close up the left rows towards the front (step 1), or the right towards the back (-1)."""
     cdef Py_ssize_t i, right, kept = 0
     cdef uint64_t entry
     for i in range(n):

@@ -92,7 +92,9 @@ cdef Py_ssize_t rate(
             break
     if n >= MIN_ROUGH and 0 < best < perfect:
         start(&criterion, search, &run, counts)
-        best = greatest_gain(&criterion, list_of(search.node, features[leader]), 1, run.first, run.stop, True)
+        best = greatest_gain(
+            &criterion, list_of(search.node, features[leader]), 1, run.first, run.stop, True
+        )
     expect(search.contest, best)
     return n_features
 
@@ -119,17 +121,25 @@ cdef inline double greatest_gain(
     return greatest
 
 
-cdef inline double rough_gain(Running* criterion, const Entry* entries, const Run* run) noexcept nogil:
+cdef inline double rough_gain(
+    Running* criterion, const Entry* entries, const Run* run
+) noexcept nogil:
     """At least the greatest gain, but for rounding, by the cheapest walk that suits the list."""
     cdef Py_ssize_t n = run.n, half = n // 2, quarter = n // 4
     cdef int32_t middle = entries[half].rank
     if entries[0].rank == middle:  # one value fills half the list: walk from the other end up to it
         return greatest_gain(
-            criterion, entries + n - 1, -1, run.first, min(run.stop, count_others(entries + n - 1, -1, middle)), True
+            criterion, entries + n - 1, -1, run.first,
+            min(run.stop, count_others(entries + n - 1, -1, middle)), True,
         )
     if entries[n - 1].rank == middle:
-        return greatest_gain(criterion, entries, 1, run.first, min(run.stop, count_others(entries, 1, middle)), True)
-    if is_tied(entries) | is_tied(entries + quarter) | is_tied(entries + half) | is_tied(entries + n - quarter):
+        return greatest_gain(
+            criterion, entries, 1, run.first, min(run.stop, count_others(entries, 1, middle)), True
+        )
+    if (
+        is_tied(entries) | is_tied(entries + quarter)
+        | is_tied(entries + half) | is_tied(entries + n - quarter)
+    ):
         return greatest_gain(criterion, entries, 1, run.first, run.stop, True)
     return greatest_gain(criterion, entries, 1, run.first, run.stop, False)
 
@@ -138,7 +148,9 @@ cdef inline bint is_tied(const Entry* entries) noexcept nogil:
     return entries[0].rank == entries[1].rank
 
 
-cdef inline Py_ssize_t count_others(const Entry* entries, Py_ssize_t step, int32_t rank) noexcept nogil:
+cdef inline Py_ssize_t count_others(
+    const Entry* entries, Py_ssize_t step, int32_t rank
+) noexcept nogil:
     cdef Py_ssize_t count = 0
     while entries[count * step].rank != rank:
         count += 1

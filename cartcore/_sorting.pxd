@@ -9,7 +9,9 @@ cdef extern from *:
     int trailing_zeros "__builtin_ctzll"(unsigned long long bits) noexcept nogil
 
 
-cdef int sort_values(Worker* worker, const double* values, Py_ssize_t n, Entry* entries) except -1 nogil
+cdef int sort_values(
+    Worker* worker, const double* values, Py_ssize_t n, Entry* entries
+) except -1 nogil
 cdef int sort_codes(
     Worker* worker, const uint8_t* codes, Py_ssize_t stride, Py_ssize_t missing,
     const int32_t* rows, Py_ssize_t n, Entry* entries,
@@ -34,4 +36,6 @@ cdef inline void sort_few_values(
             smaller += values[j] < values[i]
         free = trailing_zeros(~taken >> smaller) + smaller  # equal values line up in their order
         taken |= 1 << free
-        entries[free] = Entry(i if rows == NULL else rows[i], MISSING_RANK if smaller == n_present else smaller)
+        entries[free] = Entry(
+            i if rows == NULL else rows[i], MISSING_RANK if smaller == n_present else smaller
+        )

@@ -18,7 +18,9 @@ cdef enum:
     EVEN_SPARE_BITS = 7
 
 
-cdef int sort_values(Worker* worker, const double* values, Py_ssize_t n, Entry* entries) except -1 nogil:
+cdef int sort_values(
+    Worker* worker, const double* values, Py_ssize_t n, Entry* entries
+) except -1 nogil:
     """List the indices of `values` in stable ascending order. `entries` may be their own memory."""
     cdef Arena mark = worker.scratch
     cdef double* own = <double*>memcpy(take_doubles(&worker.scratch, n), values, n * sizeof(double))
@@ -30,7 +32,9 @@ cdef int sort_values(Worker* worker, const double* values, Py_ssize_t n, Entry* 
     return 0
 
 
-cdef inline void find_range(const double* values, Py_ssize_t n, double* low, double* high) noexcept nogil:
+cdef inline void find_range(
+    const double* values, Py_ssize_t n, double* low, double* high
+) noexcept nogil:
     """Of four values or more, passing over NaN."""
     cdef double[4] least = [INFINITY, INFINITY, INFINITY, INFINITY]
     cdef double[4] most = [-INFINITY, -INFINITY, -INFINITY, -INFINITY]
@@ -41,7 +45,8 @@ cdef inline void find_range(const double* values, Py_ssize_t n, double* low, dou
         for k in range(4):
             least[k] = least[k] if not four[k] < least[k] else four[k]
             most[k] = most[k] if not four[k] > most[k] else four[k]
-    low[0], high[0] = min(least[0], least[1], least[2], least[3]), max(most[0], most[1], most[2], most[3])
+    low[0] = min(least[0], least[1], least[2], least[3])
+    high[0] = max(most[0], most[1], most[2], most[3])
 
 
 cdef inline bint are_whole(const double* values, Py_ssize_t n) noexcept nogil:
@@ -57,7 +62,9 @@ cdef inline bint are_whole(const double* values, Py_ssize_t n) noexcept nogil:
     return not fractions
 
 
-cdef bint sort_evenly(Worker* worker, const double* values, Py_ssize_t n, Entry* entries) except -1 nogil:
+cdef bint sort_evenly(
+    Worker* worker, const double* values, Py_ssize_t n, Entry* entries
+) except -1 nogil:
     """Sort by the place in the range, if that is finite. Integers are their own places."""
     cdef double low, high
     find_range(values, n, &low, &high)
@@ -85,7 +92,7 @@ cdef int sort_codes(
     Worker* worker, const uint8_t* codes, Py_ssize_t stride, Py_ssize_t missing,
     const int32_t* rows, Py_ssize_t n, Entry* entries,
 ) except -1 nogil:
-    """The same for the one-byte codes of these rows, or of the first n; `missing` is the highest."""
+    """The same for the one-byte codes of these rows, or of the first n. `missing` is the last."""
     cdef Arena mark = worker.scratch
     cdef Entry* unsorted = <Entry*>take(&worker.scratch, n * sizeof(Entry))
     cdef uint32_t[257] counts
@@ -142,7 +149,9 @@ cdef inline int bit_length(uint64_t number) noexcept nogil:
     return 64 - leading_zeros(number | 1)
 
 
-cdef int sort_by_keys(Worker* worker, const double* values, Py_ssize_t n, Entry* entries) except -1 nogil:
+cdef int sort_by_keys(
+    Worker* worker, const double* values, Py_ssize_t n, Entry* entries
+) except -1 nogil:
     cdef uint64_t low = UINT64_MAX, above = 0, ones = 0, key
     cdef Py_ssize_t i
     for i in range(n):
@@ -160,7 +169,9 @@ cdef int sort_by_keys(Worker* worker, const double* values, Py_ssize_t n, Entry*
     cdef Entry* unsorted = first_buffer(worker, n, n_bits, entries)
     for i in range(n):
         key = key_of(&values[i])
-        unsorted[i] = Entry(i, MISSING_RANK if key == UINT64_MAX else <int32_t>((key - low) >> shift))
+        unsorted[i] = Entry(
+            i, MISSING_RANK if key == UINT64_MAX else <int32_t>((key - low) >> shift)
+        )
     sort_ranks(worker, unsorted, n, n_bits, entries)
     return settle_shared_ranks(worker, values, n, entries) if shift > exact_shift else 0
 
@@ -170,20 +181,29 @@ cdef inline int count_passes(Py_ssize_t n, int n_bits) noexcept nogil:
     return min(3, (n_bits + widest - 1) // widest)
 
 
-cdef inline Entry* first_buffer(Worker* worker, Py_ssize_t n, int n_bits, Entry* entries) except NULL nogil:
+cdef inline Entry* first_buffer(
+    Worker* worker, Py_ssize_t n, int n_bits, Entry* entries
+) except NULL nogil:
     """Where the unsorted entries must lie for the last pass to end in `entries`."""
-    return <Entry*>take(&worker.scratch, n * sizeof(Entry)) if count_passes(n, n_bits) & 1 else entries
+    if count_passes(n, n_bits) & 1:
+        return <Entry*>take(&worker.scratch, n * sizeof(Entry))
+    return entries
 
 
-cdef int sort_ranks(Worker* worker, Entry* source, Py_ssize_t n, int n_bits, Entry* entries) except -1 nogil:
+cdef int sort_ranks(
+    Worker* worker, Entry* source, Py_ssize_t n, int n_bits, Entry* entries
+) except -1 nogil:
     """Sort by the low bits of the ranks, least significant digit first."""
-    cdef int step, n_passes = count_passes(n, n_bits), digit_bits = (n_bits + n_passes - 1) // n_passes
+    cdef int step, n_passes = count_passes(n, n_bits)
+    cdef int digit_bits = (n_bits + n_passes - 1) // n_passes
     cdef uint32_t rank, mask = (1 << digit_bits) - 1
     cdef Arena mark = worker.scratch
     cdef uint32_t* counts = <uint32_t*>take(&worker.scratch, 3 * sizeof(uint32_t) << digit_bits)
     cdef uint32_t* middle = counts + mask + 1
     cdef uint32_t* top = middle + mask + 1
-    cdef Entry* target = <Entry*>take(&worker.scratch, n * sizeof(Entry)) if source == entries else entries
+    cdef Entry* target = entries
+    if source == entries:
+        target = <Entry*>take(&worker.scratch, n * sizeof(Entry))
     cdef Py_ssize_t i
     memset(counts, 0, n_passes * sizeof(uint32_t) << digit_bits)
     for i in range(n):
@@ -204,7 +224,7 @@ cdef int sort_ranks(Worker* worker, Entry* source, Py_ssize_t n, int n_bits, Ent
 cdef int settle_shared_ranks(
     Worker* worker, const double* values, Py_ssize_t n, Entry* entries
 ) except -1 nogil:
-    """Order the runs that the radix passes left tied, and make each rank the count of smaller values."""
+    """Order the runs that the radix passes left tied. A rank becomes a count of smaller values."""
     cdef Py_ssize_t i, stop, start = 0, n_present = count_present(entries, n)
     cdef int32_t rank, previous = MISSING_RANK
     cdef double value, last = 0

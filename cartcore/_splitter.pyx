@@ -67,7 +67,9 @@ cdef int search_features(
     return 0
 
 
-cdef int search_feature(const Search* search, const double* shares, Py_ssize_t feature) except -1 nogil:
+cdef int search_feature(
+    const Search* search, const double* shares, Py_ssize_t feature
+) except -1 nogil:
     if search.problem.columns[feature].n_levels:
         offer_subsets(search.worker, search.contest, search.problem, search.node, feature)
     else:
@@ -102,7 +104,7 @@ cdef inline int search_thresholds(
     return 0
 
 
-cdef inline int scan_run(const Search* search, Run* run) except -1 nogil:
+cdef int scan_run(const Search* search, Run* run) except -1 nogil:
     """Scan with the node's criterion, those cuts that leave min_samples_leaf rows on each side."""
     cdef Py_ssize_t min_leaf = search.problem.min_leaf
     cdef Py_ssize_t n_before = 0 if run.before == NULL else <Py_ssize_t>run.before[ROWS]

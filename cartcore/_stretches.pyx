@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
 
-from cartcore._arena cimport Arena, take, take_doubles
+from cartcore._arena cimport Arena, take_doubles
 from cartcore._bounds cimport (
     MAX_GROUPS,
     Edge,
@@ -67,14 +67,16 @@ cdef int sweep_open_stretches(const Search* search, const Run* run, Swept* swept
 
 
 cdef int sift_stretch(
-    const Stretch* outer, Py_ssize_t start, Py_ssize_t stop, const double* before, const double* after
+    const Stretch* outer, Py_ssize_t start, Py_ssize_t stop, const double* before,
+    const double* after,
 ) except -1 nogil:
     """Each call makes the groups many times shorter, so the recursion is shallow."""
     cdef const Search* search = outer.search
     cdef const Problem* problem = search.problem
     cdef Arena mark = search.worker.scratch
     cdef Stretch stretch
-    stretch.search, stretch.run, stretch.swept, stretch.sieve = search, outer.run, outer.swept, outer.sieve
+    stretch.search, stretch.run = search, outer.run
+    stretch.swept, stretch.sieve = outer.swept, outer.sieve
     cdef Py_ssize_t g, n = form_groups(&stretch, start, stop), width = problem.width
     cdef double* groups = take_doubles(&search.worker.scratch, room_for_groups(problem, n))
     cdef double* spare = take_doubles(&search.worker.scratch, 2 * width)
@@ -102,7 +104,9 @@ cdef int sift_stretch(
 cdef Py_ssize_t form_groups(Stretch* stretch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     """Groups of about equal length that never part equal values. A long run stands alone."""
     cdef const Entry* entries = stretch.run.entries
-    cdef Py_ssize_t length = max(grain(stretch.search.problem), 2 * (stop - start) // MAX_GROUPS + 2)
+    cdef Py_ssize_t length = max(
+        grain(stretch.search.problem), 2 * (stop - start) // MAX_GROUPS + 2
+    )
     cdef Py_ssize_t end, n = 0
     while start < stop:
         end = min(start + length, stop)
@@ -125,7 +129,8 @@ cdef int visit_group(
     cdef const Run* run = stretch.run
     cdef Side* left = stretch.swept.left
     cdef Side* right = stretch.swept.right
-    cdef Py_ssize_t start = stretch.starts[group], stop = stretch.starts[group + 1], n = stop - start
+    cdef Py_ssize_t start = stretch.starts[group], stop = stretch.starts[group + 1]
+    cdef Py_ssize_t n = stop - start
     if first.legal_gain > -INFINITY:
         left[start - 1], right[start - 1] = first.left, first.right
     if last.legal_gain > -INFINITY:

@@ -94,7 +94,9 @@ cdef inline void fold(
         block[k] = 0
 
 
-cdef inline double weight_of(const Node* node, const Targets* targets, Py_ssize_t row) noexcept nogil:
+cdef inline double weight_of(
+    const Node* node, const Targets* targets, Py_ssize_t row
+) noexcept nogil:
     if targets.weights == NULL:
         return 1
     return max(targets.weights[row] * node.weight_scale, 1e-300)  # never rounded away
@@ -150,7 +152,8 @@ cdef inline double gini_loss(const double* classes, Py_ssize_t n) noexcept nogil
         pairs[0] += classes[k] * weight[0]
         weight[0] += classes[k]
     return 2 * (
-        (pairs[0] + pairs[1] + weight[0] * weight[1]) + (pairs[2] + pairs[3] + weight[2] * weight[3])
+        (pairs[0] + pairs[1] + weight[0] * weight[1])
+        + (pairs[2] + pairs[3] + weight[2] * weight[3])
         + (weight[0] + weight[1]) * (weight[2] + weight[3])
     ) / ((weight[0] + weight[1]) + (weight[2] + weight[3]))
 
@@ -184,7 +187,9 @@ cdef inline double deviance(double r, double centre) noexcept nogil:
     )
 
 
-cdef inline double cost(const Problem* problem, const Node* node, const double* sums) noexcept nogil:
+cdef inline double cost(
+    const Problem* problem, const Node* node, const double* sums
+) noexcept nogil:
     """Of a set of rows that is not empty."""
     cdef double total = 0
     cdef Py_ssize_t output, first, n, n_outputs = problem.n_outputs
@@ -208,7 +213,9 @@ cdef inline double cost(const Problem* problem, const Node* node, const double* 
     return total
 
 
-cdef inline Side side_of(const Problem* problem, const Node* node, const double* sums) noexcept nogil:
+cdef inline Side side_of(
+    const Problem* problem, const Node* node, const double* sums
+) noexcept nogil:
     cdef Side side = Side(0, sums[WEIGHT], 0)
     cdef Py_ssize_t output
     if sums[ROWS]:
@@ -222,7 +229,8 @@ cdef inline Side side_of(const Problem* problem, const Node* node, const double*
 
 
 cdef inline bint is_allowed(
-    const Problem* problem, const Node* node, Py_ssize_t feature, const Side* left, const Side* right
+    const Problem* problem, const Node* node, Py_ssize_t feature, const Side* left,
+    const Side* right,
 ) noexcept nogil:
     """Whether a cut respects the least weight of a child, and the monotonic constraints."""
     cdef double slack, origin
@@ -230,7 +238,9 @@ cdef inline bint is_allowed(
         return False
     if problem.monotonic == NULL or problem.monotonic[feature] == 0:
         return True
-    slack = tolerance() * (1 if has_classes(problem) else sqrt(node.sums[SQUARED] / node.sums[WEIGHT]))
+    slack = tolerance()
+    if not has_classes(problem):
+        slack *= sqrt(node.sums[SQUARED] / node.sums[WEIGHT])
     if problem.monotonic[feature] * (right.value - left.value) < -slack:
         return False
     origin = node.centre[0]

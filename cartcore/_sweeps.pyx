@@ -71,19 +71,23 @@ cdef inline void sweep_means(const Search* search, Sweep sweep, Py_ssize_t outpu
     """Add one output's squared error; or Gini for two classes, twice the label's squared error."""
     cdef Node node = search.node[0]
     cdef Targets targets = search.targets[0]
-    cdef Py_ssize_t i, row, start = 0, slot = search.slot + output, n_outputs = search.problem.n_outputs
+    cdef Py_ssize_t i, row, start = 0, slot = search.slot + output
+    cdef Py_ssize_t n_outputs = search.problem.n_outputs
     cdef double[2] by_label = [0, 0]
     cdef double w, r, weight, total, block_weight, block_total, offset
     cdef double past_weight = 0, past_total = 0, weight_carry = 0, total_carry = 0
-    cdef double factor = -1, centre = node.centre[output], mean = node.sums[slot] / node.sums[WEIGHT]
+    cdef double factor = -1, centre = node.centre[output]
+    cdef double mean = node.sums[slot] / node.sums[WEIGHT]
     cdef Side* side
     if targets.labels != NULL:
-        factor, by_label[0], by_label[1] = -2, -mean, node.sums[search.other_slot] / node.sums[WEIGHT]
+        factor, by_label[0] = -2, -mean
+        by_label[1] = node.sums[search.other_slot] / node.sums[WEIGHT]
     if sweep.outside != NULL:
         past_weight = sweep.outside[WEIGHT]
         past_total = sweep.outside[slot] - mean * past_weight
         if targets.labels != NULL:
-            past_total = sweep.outside[search.other_slot] * by_label[0] + sweep.outside[slot] * by_label[1]
+            past_total = sweep.outside[search.other_slot] * by_label[0]
+            past_total += sweep.outside[slot] * by_label[1]
     while start < sweep.n:
         block_weight = block_total = 0
         for i in range(start, min(start + BLOCK, sweep.n)):
@@ -97,7 +101,9 @@ cdef inline void sweep_means(const Search* search, Sweep sweep, Py_ssize_t outpu
             block_total += w * r
             weight, total = past_weight + block_weight, past_total + block_total
             offset = total / weight
-            side[0] = Side(factor * total * offset + (side.cost if output else 0), weight, mean + offset)
+            side[0] = Side(
+                factor * total * offset + (side.cost if output else 0), weight, mean + offset
+            )
         add_exactly(&past_weight, &weight_carry, block_weight)
         add_exactly(&past_total, &total_carry, block_total)
         start += BLOCK
@@ -110,7 +116,8 @@ cdef inline void bound_deviances(const Search* search, Sweep sweep) noexcept nog
     cdef Py_ssize_t i
     for i in range(sweep.n):
         side = &sweep.sides[i * sweep.step]
-        side.cost = -1.000001 * side.weight * side.value * side.value / (2 * centre + min(side.value, 0.0))
+        side.cost = -side.weight * side.value * side.value / (2 * centre + min(side.value, 0.0))
+        side.cost *= 1.000001  # room for rounding
     if sweep.outside == NULL or sweep.outside[LINEAR + 1] == 0:
         for i in range(sweep.n):  # a side may not hold only zeros
             if search.targets.y[sweep.entries[i * sweep.step].row] > 0:

@@ -99,19 +99,25 @@ cdef class Router:
                 continue
             left_is_second = missing_left[node]
             fork.child, fork.source = n_placed, 2 * column[feature[node]]
-            place[node + 1], place[right[node]] = n_placed + left_is_second, n_placed + 1 - left_is_second
+            place[node + 1] = n_placed + left_is_second
+            place[right[node]] = n_placed + 1 - left_is_second
             n_placed += 2
             if is_missing(threshold[node]):
                 self.levels = <const int32_t*>address_of(tree.levels)
-                list_levels(fork, self.levels, offsets[node], offsets[node + 1], levels_left[node] != left_is_second)
+                list_levels(
+                    fork, self.levels, offsets[node], offsets[node + 1],
+                    levels_left[node] != left_is_second,
+                )
             elif left_is_second:  # x > s exactly when -x <= -(the next double after s)
                 fork.source += 1
-                fork.test.threshold = -nextafter(threshold[node], INFINITY) if threshold[node] < INFINITY else NAN
+                fork.test.threshold = NAN  # nothing is above infinity
+                if threshold[node] < INFINITY:
+                    fork.test.threshold = -nextafter(threshold[node], INFINITY)
             else:
                 fork.test.threshold = threshold[node]
 
     def route(self, X, table, results, Py_ssize_t start, Py_ssize_t stop):
-        """For each row from start to stop, copy its leaf's item of `table`, or the leaf's number."""
+        """For each row from start to stop, copy its leaf's item of `table`, or else its number."""
         cdef Columns columns = Columns(X)
         if columns.count != self.n_features:
             raise ValueError(f"X has {columns.count} columns; the tree has {self.n_features}")
@@ -132,10 +138,15 @@ cdef class Router:
             in_place &= columns.each[self.used[j]].kind == first.kind
             in_place &= columns.each[self.used[j]].stride == first.stride
         cdef Py_ssize_t n_copied = 0 if in_place else min(BATCH, stop - start)
-        cdef bytearray scratch = bytearray(self.n_used * (2 * sizeof(Source) + n_copied * sizeof(double)))
+        cdef bytearray scratch = bytearray(
+            self.n_used * (2 * sizeof(Source) + n_copied * sizeof(double))
+        )
         cdef Source* sources = <Source*><char*>scratch
         cdef double* copies = <double*>(sources + 2 * self.n_used)
-        cdef Batch batch = Batch(self.forks, self.levels, sources, first.stride if in_place else 8, self.depth, self.is_large, 0, 0, 0)
+        cdef Batch batch = Batch(
+            self.forks, self.levels, sources, first.stride if in_place else 8, self.depth,
+            self.is_large, 0, 0, 0,
+        )
         if in_place and 16 < first.stride <= 512:
             batch.fetch_step = first.stride * LANES // 2 // min(self.depth, FIRST_STEPS) + 1
 
@@ -148,7 +159,10 @@ cdef class Router:
             while start < stop:
                 n = min(BATCH, stop - start)
                 for j in range(self.n_used if in_place and 0 < first.stride <= 8 else 0):
-                    fetch(<size_t>sources[2 * j].data + (start + BATCH) * first.stride, BATCH * first.stride)
+                    fetch(
+                        <size_t>sources[2 * j].data + (start + BATCH) * first.stride,
+                        BATCH * first.stride,
+                    )
                 for j in range(0 if in_place else self.n_used):
                     read_values(&columns.each[self.used[j]], NULL, start, n, &copies[j * n_copied])
                 if in_place and first.kind == b"f":
@@ -169,7 +183,9 @@ cdef void list_levels(
 ) noexcept:
     cdef bint has_listing = start < stop and levels[stop - 1] >= 64
     cdef int64_t i
-    fork.source = ~(fork.source << 2 | HAS_LISTING * has_listing | LISTED_GO_FIRST * listed_go_first)
+    fork.source = ~(
+        fork.source << 2 | HAS_LISTING * has_listing | LISTED_GO_FIRST * listed_go_first
+    )
     fork.test.bits = 0
     if has_listing:
         fork.test.listing = Listing(start, stop - start)
@@ -183,9 +199,11 @@ cdef inline int32_t step(
 ) noexcept nogil:
     cdef const Fork* fork = &batch.forks[at]
     cdef const Source* source
+    cdef double x
     if not has_levels or fork.source >= 0:
         source = &batch.sources[fork.source]
-        return fork.child + (not source.sign * (<const Real*>(source.data + offset))[0] <= fork.test.threshold)
+        x = (<const Real*>(source.data + offset))[0]
+        return fork.child + (not source.sign * x <= fork.test.threshold)
     cdef int32_t flags = ~fork.source
     cdef double level = (<const Real*>(batch.sources[flags >> 2].data + offset))[0]
     cdef bint listed
@@ -216,7 +234,9 @@ cdef inline void step_lanes(
         prefetch(&batch.forks[forks[lane]])
 
 
-cdef void descend(Real kind, Batch batch, Py_ssize_t first, Py_ssize_t n, int32_t* leaves) noexcept nogil:
+cdef void descend(
+    Real kind, Batch batch, Py_ssize_t first, Py_ssize_t n, int32_t* leaves
+) noexcept nogil:
     """Move every row of a batch a few forks down, drop those that arrived, and repeat."""
     cdef int32_t[BATCH + LANES] rows, at
     cdef uint8_t[BATCH] goes_on
@@ -272,33 +292,6 @@ cdef inline void look_up(
     else:
         for i in range(n):
             memcpy(out + size * i, table + size * leaves[i], size)
-
-
-def trace_paths(const int32_t[::1] children_right, const Py_ssize_t[::1] leaves, const int64_t[::1] bounds, int32_t[::1] nodes):
-    """Write the nodes from the root to leaves[i] into nodes[bounds[i]:bounds[i + 1]]."""
-    cdef int64_t[::1] traced = np.full(len(children_right) if len(leaves) > len(children_right) // 8 else 0, -1)
-    cdef Py_ssize_t row, slot
-    cdef int32_t node, right
-    with nogil:
-        for row in range(len(leaves)):
-            if len(traced):  # among many rows, most find their leaf's path already written
-                if traced[leaves[row]] >= 0:
-                    memcpy(&nodes[bounds[row]], &nodes[traced[leaves[row]]], 4 * (bounds[row + 1] - bounds[row]))
-                    continue
-                traced[leaves[row]] = bounds[row]
-            node = 0
-            for slot in range(bounds[row], bounds[row + 1]):
-                nodes[slot], right = node, children_right[node]
-                node += 1 + (right - node - 1 & -<int32_t>(leaves[row] >= right))  # in preorder
-
-
-def node_depths(const int32_t[::1] children_right, int32_t[::1] depths):
-    """Fill in the depth of each node of a preorder tree."""
-    cdef Py_ssize_t node
-    depths[0] = 0
-    for node in range(len(depths)):
-        if children_right[node] >= 0:
-            depths[node + 1] = depths[children_right[node]] = depths[node] + 1
 
 
 def evaluate_rows(equations, X, const Py_ssize_t[::1] nodes, double[::1] predictions):

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cartcore._traversal import Router, node_depths, trace_paths
+from cartcore._paths import node_depths, trace_paths
+from cartcore._traversal import Router
 from cartcore.problem import Features, count_rows
 from cartcore.threads import over_row_blocks
 
