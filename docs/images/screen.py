@@ -1,5 +1,6 @@
 """Draw screen.png: the gain of every cut of two features, and what the screen keeps of them."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -26,7 +27,7 @@ def gains_and_ceilings(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return rows.var() * len(rows) if len(rows) else 0.0
 
     ceilings = []
-    for start, stop in zip(edges[:-1], edges[1:], strict=True):
+    for start, stop in pairwise(edges):
         ceiling = loss - error(ordered[:start]) - error(ordered[stop:])
         if start > 0 and stop < N_ROWS:
             stray, ends = np.sqrt(size * error(ordered[start:stop])) / 2, np.array([start, stop])
