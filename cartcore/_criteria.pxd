@@ -18,6 +18,8 @@ cdef enum Form:
     RUNNING_ENTROPY
     SWEPT_MEAN
     SWEPT_POISSON
+    SWEPT_GINI
+    SWEPT_VECTOR
     SWEPT_MEDIAN
     SWEPT_SUMS
 
@@ -30,8 +32,8 @@ cdef struct Search:
     const Targets* targets  # of the rows in the runs
     Form form
     double cost  # the node's, as this form counts it
-    Py_ssize_t slot  # in the sums, of the target: y, or the second of two classes present
-    Py_ssize_t other_slot  # of the first of those classes
+    Py_ssize_t slot  # in the sums, of the target: y, the second of two classes, or the heaviest
+    Py_ssize_t other_slot  # of the first of two classes
     double mean  # of the target, in the node's frame
     double unit  # integer steps per 1 of the running statistic
     Py_ssize_t n_classes  # present in the node; targets.coded numbers them from 0

@@ -19,15 +19,13 @@ cdef Form form_of(const Problem* problem, const Node* node) noexcept nogil:
     if problem.family == MEDIAN:
         return SWEPT_MEDIAN
     if problem.n_outputs > 1:
-        if problem.family == SQUARES and (problem.n_outputs <= 4 or node.n < 96):
-            return SWEPT_MEAN  # output by output
-        return SWEPT_SUMS
+        return SWEPT_VECTOR if problem.family == SQUARES else SWEPT_SUMS
     if problem.family == POISSON:
         return SWEPT_POISSON
     if problem.family == SQUARES or problem.family == GINI and node.n_classes == 2:
         return RUNNING_MEAN if plain else SWEPT_MEAN
-    if plain and problem.family == GINI:
-        return RUNNING_GINI
+    if problem.family == GINI:
+        return RUNNING_GINI if plain else SWEPT_GINI
     # In a nearly pure node, c log c is so much larger than the loss that its rounding would show.
     if plain and problem.family == ENTROPY and node.loss * 64 > node.n:
         return RUNNING_ENTROPY
@@ -63,8 +61,12 @@ cdef int open_search(
         ready_walks(worker, problem, node, search.rankings)
         for i in range(n):
             targets.coded[row_at(rows, i)] = i
+    elif search.form == SWEPT_MEAN or search.form == SWEPT_POISSON:
+        search.cost = 0  # they centre the target
     else:
-        search.cost = cost(problem, node, node.sums) if search.form == SWEPT_SUMS else 0
+        search.cost = cost(problem, node, node.sums)
+    for i in range(CLASSES, problem.width if search.form == SWEPT_GINI else 0):
+        search.slot = i if node.sums[i] > node.sums[search.slot] else search.slot
     return 0
 
 

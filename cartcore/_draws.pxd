@@ -7,6 +7,12 @@ from cartcore._workers cimport Worker
 cdef const int32_t* draw_features(
     Worker* worker, const Problem* problem, const Node* node, Py_ssize_t* n_drawn
 ) except NULL nogil
+cdef bint varies(const Problem* problem, const Node* node, Py_ssize_t feature) noexcept nogil
 cdef Py_ssize_t draw_cut(
     const Problem* problem, const Node* node, Py_ssize_t feature, double* threshold
 ) noexcept nogil
+
+
+cdef inline bint draws_few(const Problem* problem) noexcept nogil:
+    """Then sorting the drawn features at each node costs less than keeping every list."""
+    return 6 * problem.max_features <= problem.n_features

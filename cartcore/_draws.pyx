@@ -2,10 +2,10 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memchr, memcpy, memset
 
 from cartcore._arena cimport take
-from cartcore._columns cimport is_missing
+from cartcore._columns cimport is_listed, is_missing
 from cartcore._contest cimport midpoint
 from cartcore._nodes cimport Entry, below, count_present, feature_at, list_of, mix
 
@@ -21,33 +21,33 @@ cdef const int32_t* draw_features(
     """Up to max_features of those that vary in the node, ascending, in scratch memory."""
     cdef Py_ssize_t i, pick, n = problem.n_features, found = 0
     n_drawn[0] = node.n_features
-    if problem.max_features >= n:
+    if problem.max_features >= n or node.n_features == 0:
         return node.features
     cdef int32_t* deck = <int32_t*>take(&worker.scratch, n * sizeof(int32_t))
     cdef uint8_t* drawn = <uint8_t*>take(&worker.scratch, n)
+    cdef bint all_vary = node.lists != NULL and not draws_few(problem)  # of the node's features
     cdef uint64_t seed = mix(node.seed, FEATURES)
     memcpy(deck, problem.all_features, n * sizeof(int32_t))
     memset(drawn, 0, n)
     for i in range(n):
         pick = i + below(mix(seed, i), n - i)
-        drawn[deck[pick]] = varies(problem, node, deck[pick])
+        drawn[deck[pick]] = is_listed(node.features, node.n_features, deck[pick]) and (
+            all_vary or varies(problem, node, deck[pick])
+        )
         found += drawn[deck[pick]]
         deck[pick] = deck[i]
         if found == problem.max_features:
             break
     n_drawn[0] = found
-    found = 0
-    for i in range(n):
-        deck[found] = i
-        found += drawn[i]
+    cdef const uint8_t* at = drawn - 1
+    for i in range(found):
+        at = <const uint8_t*>memchr(at + 1, True, drawn + n - at - 1)
+        deck[i] = at - drawn
     return deck
 
 
-cdef inline bint varies(
-    const Problem* problem, const Node* node, Py_ssize_t feature
-) noexcept nogil:
-    if node.lists != NULL:
-        return list_of(node, feature)[0].rank != list_of(node, feature)[node.n - 1].rank
+cdef bint varies(const Problem* problem, const Node* node, Py_ssize_t feature) noexcept nogil:
+    """By the rows themselves, which for most features takes two or three."""
     cdef double value, first = feature_at(problem, node.targets, feature, node.rows[0])
     cdef Py_ssize_t i
     for i in range(1, node.n):

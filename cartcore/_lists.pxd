@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t
 
 from cartcore._contest cimport Contest, Cut
+from cartcore._draws cimport draws_few
 from cartcore._nodes cimport SQUARES, Node, Problem, Targets
 from cartcore._sums cimport has_classes
 from cartcore._workers cimport Worker
@@ -26,7 +27,12 @@ cdef int partition_lists(
 
 
 cdef inline bint is_plain_pair(const Problem* problem, const Node* node) noexcept nogil:
-    """Among a few rows, an early feature has the best conceivable split: few lists are needed."""
+    """Whether the node sorts the few lists that it needs, so that its parent need keep none.
+
+    Among a few rows, an early feature tends to have the best conceivable split.
+    """
+    if draws_few(problem):
+        return True
     if problem.max_features < problem.n_features or problem.monotonic != NULL or node.depth == 0:
         return False
     if node.n == 2:

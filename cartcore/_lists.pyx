@@ -7,7 +7,7 @@ from cartcore._arena cimport Arena, take, take_doubles
 from cartcore._columns cimport read_values, value_at
 from cartcore._contest cimport has_reached, merge_contests, midpoint, open_contest
 from cartcore._criteria cimport Search, open_search, share_table
-from cartcore._draws cimport draw_cut
+from cartcore._draws cimport draw_cut, draws_few, varies
 from cartcore._nodes cimport (
     Buckets,
     Entry,
@@ -35,6 +35,12 @@ cdef struct Task:
     const Node* node
     bint keep_left  # which children will use their lists
     bint keep_right
+
+cdef struct SortTask:
+    const Problem* problem
+    const Node* node
+    const int32_t* features
+    const int32_t* origins  # of the node's rows in X; NULL if they are all of X
 
 cdef struct SearchTask:
     Search search
@@ -85,19 +91,17 @@ cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except 
 
     The scratch memory that this takes must last as long as the node's subtree grows.
     """
-    cdef Task task = Task(problem, node, True, True)
     if node.lists == NULL:
         renumber_rows(worker, problem, node)
         node.list_stride = node.n + 7 & ~7 | 8  # an odd number of cache lines spreads the lists
         node.lists = <Entry*>take(
             &worker.scratch, problem.n_features * node.list_stride * sizeof(Entry)
         )
-        share_out(worker, sort_lists, &task, node.n_features, 8 * node.n * node.n_features, 1)
-    elif is_plain_pair(problem, node):
-        return 0
+        if not draws_few(problem):
+            sort_lists(worker, problem, node, node.features, node.n_features)
     elif node.targets.n > CACHED_ROWS and 256 <= node.n <= node.targets.n // 16:
         renumber_rows(worker, problem, node)
-    if problem.max_features < problem.n_features:
+    elif is_plain_pair(problem, node) and not (draws_few(problem) and node.n >= 64):
         return 0
 
     cdef int32_t* varying = <int32_t*>take(&worker.scratch, node.n_features * sizeof(int32_t))
@@ -106,7 +110,10 @@ cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except 
     for j in range(node.n_features):
         entries = list_of(node, node.features[j])
         varying[n_varying] = node.features[j]
-        n_varying += entries[0].rank != entries[node.n - 1].rank
+        if draws_few(problem):
+            n_varying += varies(problem, node, node.features[j])
+        else:
+            n_varying += entries[0].rank != entries[node.n - 1].rank
     node.features, node.n_features = varying, n_varying
     return 0
 
@@ -123,46 +130,62 @@ cdef int renumber_rows(Worker* worker, const Problem* problem, Node* node) excep
     node.rows = <int32_t*>take(&worker.scratch, node.n * sizeof(int32_t))
     for i in range(node.n):
         node.rows[i] = i
-    if node.lists == NULL:
+    if node.lists == NULL or draws_few(problem):
         return 0
     for i in range(node.n):
         old.coded[old_rows[i]] = i
     for j in range(node.n_features):
         entries = list_of(node, node.features[j])
-        for i in range(node.n if entries[0].rank != entries[node.n - 1].rank else 0):
+        for i in range(node.n):
             entries[i].row = old.coded[entries[i].row]
     return 0
 
 
 cdef int sort_lists(
+    Worker* worker, const Problem* problem, const Node* node, const int32_t* features,
+    Py_ssize_t n_features,
+) except -1 nogil:
+    cdef SortTask task = SortTask(problem, node, features, node.targets.origin)
+    cdef int32_t* origins
+    cdef Py_ssize_t i
+    if node.n < node.targets.n:
+        task.origins = origins = <int32_t*>take(&worker.scratch, node.n * sizeof(int32_t))
+        for i in range(node.n):
+            origins[i] = origin_of(node.targets, node.rows[i])
+    return share_out(worker, sort_some, &task, n_features, 8 * node.n * n_features, 1)
+
+
+cdef int sort_some(
     Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop
 ) except -1 nogil:
-    cdef const Problem* problem = (<Task*>context).problem
-    cdef const Node* node = (<Task*>context).node
-    cdef const Buckets* buckets = problem.buckets
-    cdef Py_ssize_t j, feature, n, start = 0
+    cdef const SortTask* task = <SortTask*>context
+    cdef const Node* node = task.node
+    cdef const Buckets* buckets = task.problem.buckets if node.n > 4 * FEW else NULL
+    cdef Py_ssize_t i, j, feature, n, start = 0
+    cdef Entry* entries
     while start < node.n:
         n = min(READ_BLOCK, node.n - start)
         for j in range(first, stop):
-            feature = node.features[j]
+            feature = task.features[j]
             if buckets == NULL or not buckets.lossless[feature]:
                 read_values(
-                    &problem.columns[feature], node.targets.origin, start, n,
+                    &task.problem.columns[feature], task.origins, start, n,
                     <double*>list_of(node, feature) + start,
                 )
                 spend(worker, n)
         start += n
     for j in range(first, stop):
-        feature = node.features[j]
+        feature = task.features[j]
+        entries = list_of(node, feature)
         if buckets == NULL or not buckets.lossless[feature]:
-            sort_values(worker, <double*>list_of(node, feature), node.n, list_of(node, feature))
+            sort_values(worker, <double*>entries, node.n, entries)
         else:
             sort_codes(
-                worker, buckets.codes + feature, buckets.row_stride, missing_bucket(
-                    buckets, feature
-                ),
-                node.targets.origin, node.n, list_of(node, feature),
+                worker, buckets.codes + feature, buckets.row_stride,
+                missing_bucket(buckets, feature), task.origins, node.n, entries,
             )
+        for i in range(node.n if node.n < node.targets.n else 0):
+            entries[i].row = node.rows[entries[i].row]
     return 0
 
 
@@ -173,7 +196,9 @@ cdef int search_lists(
     cdef SearchTask task
     open_search(&task.search, worker, contest, problem, node, node.targets, node.rows, node.n)
     task.shares = share_table(&task.search, 0, node.n)
-    if is_plain_pair(problem, node):
+    if draws_few(problem):
+        sort_lists(worker, problem, node, features, n_features)
+    elif is_plain_pair(problem, node):
         return search_on_demand(&task.search, task.shares)
     task.features, task.n_features = features, n_features
     return share_out(worker, search_some, &task, n_features, node.n * n_features, PARTS_PER_THREAD)
@@ -279,7 +304,6 @@ cdef int partition_lists(
 cdef int partition_some(
     Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop
 ) except -1 nogil:
-    """A constant list is left alone: any part of it looks constant too, so it is never read."""
     cdef const Task* task = <Task*>context
     cdef Node node = task.node[0]
     cdef const uint8_t* goes_right = node.targets.goes_right
@@ -290,8 +314,6 @@ cdef int partition_some(
     cdef Entry* entries
     for j in range(first, stop):
         entries = list_of(&node, node.features[j])
-        if entries[0].rank == entries[n - 1].rank:
-            continue
         if keep_left and keep_right:
             partition(<uint64_t*>entries, n, goes_right, spare)
         elif keep_left:

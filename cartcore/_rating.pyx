@@ -21,6 +21,7 @@ from cartcore._criteria cimport (
     move_left,
     start,
 )
+from cartcore._draws cimport draw_cut
 from cartcore._nodes cimport MISSING_RANK, Entry, list_of
 from cartcore._sorting cimport FEW, sort_few_values
 from cartcore._workers cimport spend
@@ -46,7 +47,7 @@ cdef Py_ssize_t rate_features(
     Return how many features are worth scanning: none is after one that splits perfectly.
     """
     cdef Py_ssize_t j
-    if n_features > 1 and not search.problem.random_cuts:
+    if n_features > 1:
         if search.form == RUNNING_MEAN:
             return rate(<Mean*>NULL, search, shares, features, n_features, ceilings)
         if search.form == RUNNING_GINI:
@@ -69,6 +70,7 @@ cdef Py_ssize_t rate(
     cdef const Entry* entries
     cdef double gain, best = 0, rounding = 8 * search.contest.step
     cdef double perfect = max(search.node.loss - rounding, rounding)
+    cdef bint is_random = search.problem.random_cuts
     cdef Running criterion
     for j in range(n_features):
         entries = lists + features[j] * stride
@@ -76,7 +78,9 @@ cdef Py_ssize_t rate(
             ceilings[j] = INFINITY
             continue
         start(&criterion, search, &run, counts)
-        if n < MIN_ROUGH:
+        if is_random:
+            gain = gain_of_drawn_cut(&criterion, search, features[j], &run) + rounding
+        elif n < MIN_ROUGH:
             gain = greatest_gain(&criterion, entries, 1, run.first, run.stop, True)
         else:
             gain = rough_gain(&criterion, entries, &run) + rounding
@@ -87,10 +91,12 @@ cdef Py_ssize_t rate(
         ceilings[j] = gain
         leader += (j - leader) & -<Py_ssize_t>(gain > best)
         best = max(best, gain)
-        if gain >= perfect:
+        if gain >= perfect and not is_random:
             n_features = j + 1
             break
-    if n >= MIN_ROUGH and 0 < best < perfect:
+    if is_random:
+        best -= 2 * rounding
+    elif n >= MIN_ROUGH and 0 < best < perfect:
         start(&criterion, search, &run, counts)
         best = greatest_gain(
             &criterion, list_of(search.node, features[leader]), 1, run.first, run.stop, True
@@ -142,6 +148,20 @@ cdef inline double rough_gain(
     ):
         return greatest_gain(criterion, entries, 1, run.first, run.stop, True)
     return greatest_gain(criterion, entries, 1, run.first, run.stop, False)
+
+
+cdef inline double gain_of_drawn_cut(
+    Running* criterion, const Search* search, Py_ssize_t feature, const Run* run
+) noexcept nogil:
+    """By a walk from the nearer end."""
+    cdef Py_ssize_t cut = draw_cut(search.problem, search.node, feature, NULL)
+    cdef const Entry* entries = list_of(search.node, feature)
+    cdef Py_ssize_t mirrored = run.n - 2 - cut, step = 1 - 2 * (mirrored < cut)
+    if not run.first <= cut < run.stop:
+        return 0
+    entries += (run.n - 1) * (step < 0)
+    cut = min(cut, mirrored)
+    return greatest_gain(criterion, entries, step, cut, cut + 1, False)
 
 
 cdef inline bint is_tied(const Entry* entries) noexcept nogil:

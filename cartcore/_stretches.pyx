@@ -15,7 +15,7 @@ from cartcore._bounds cimport (
     sift,
     stack_groups,
 )
-from cartcore._criteria cimport SWEPT_SUMS
+from cartcore._criteria cimport SWEPT_SUMS, SWEPT_VECTOR
 from cartcore._nodes cimport MODEL, Entry, Problem
 from cartcore._summary cimport sum_entries
 from cartcore._sums cimport Side, combine
@@ -40,6 +40,8 @@ cdef inline Py_ssize_t grain(const Problem* problem) noexcept nogil:
 
 cdef bint is_worth_sifting(const Search* search, const Run* run) noexcept nogil:
     cdef Py_ssize_t least = 16 if search.problem.family == MODEL else 96
+    if search.form == SWEPT_VECTOR:
+        return run.stop - run.first >= 512
     return search.form == SWEPT_SUMS and run.stop - run.first >= least
 
 

@@ -7,9 +7,9 @@ So one sweep grows the left side from the front, and another the right side from
 from libc.math cimport INFINITY
 
 from cartcore._arena cimport Arena, take_doubles
-from cartcore._criteria cimport SWEPT_MEAN, SWEPT_MEDIAN, SWEPT_POISSON
+from cartcore._criteria cimport SWEPT_GINI, SWEPT_MEAN, SWEPT_MEDIAN, SWEPT_POISSON, SWEPT_VECTOR
 from cartcore._median cimport sweep_medians
-from cartcore._nodes cimport Entry, Node, Problem, Targets
+from cartcore._nodes cimport MODEL, Entry, Node, Problem, Targets
 from cartcore._summary cimport BLOCK, add_rows
 from cartcore._sums cimport (
     CLASSES,
@@ -18,12 +18,14 @@ from cartcore._sums cimport (
     add_exactly,
     assign,
     clear,
+    cost,
     fold,
     side_of,
     weight_of,
 )
 from cartcore._workers cimport spend
 
+cdef double[2] AS_FACTOR = [0, 1]  # choosing by multiplication leaves no branch to mispredict
 
 # Rows that join one side in turn; sides[i * step] describes it once entries[i * step] has.
 cdef struct Sweep:
@@ -50,13 +52,10 @@ cdef int sweep_into(const Search* search, const Run* run, Side* left, Side* righ
 
 
 cdef inline int grow_side(const Search* search, Sweep sweep) except -1 nogil:
-    cdef Py_ssize_t output
-    if search.form == SWEPT_MEAN:
-        for output in range(search.problem.n_outputs):
-            sweep_means(search, sweep, output)
-    elif search.form == SWEPT_POISSON:
-        sweep_means(search, sweep, 0)
-        bound_deviances(search, sweep)
+    if search.form == SWEPT_MEAN or search.form == SWEPT_POISSON:
+        sweep_means(search, sweep)
+        if search.form == SWEPT_POISSON:
+            bound_deviances(search, sweep)
     elif search.form == SWEPT_MEDIAN:
         sweep_medians(
             search.worker, search.problem, search.node, search.rankings, sweep.entries, sweep.step,
@@ -67,16 +66,15 @@ cdef inline int grow_side(const Search* search, Sweep sweep) except -1 nogil:
     return 0
 
 
-cdef inline void sweep_means(const Search* search, Sweep sweep, Py_ssize_t output) noexcept nogil:
-    """Add one output's squared error; or Gini for two classes, twice the label's squared error."""
+cdef inline void sweep_means(const Search* search, Sweep sweep) noexcept nogil:
+    """Squared error; or Gini for two classes, twice the label's squared error."""
     cdef Node node = search.node[0]
     cdef Targets targets = search.targets[0]
-    cdef Py_ssize_t i, row, start = 0, slot = search.slot + output
-    cdef Py_ssize_t n_outputs = search.problem.n_outputs
+    cdef Py_ssize_t i, row, start = 0, slot = search.slot
     cdef double[2] by_label = [0, 0]
     cdef double w, r, weight, total, block_weight, block_total, offset
     cdef double past_weight = 0, past_total = 0, weight_carry = 0, total_carry = 0
-    cdef double factor = -1, centre = node.centre[output]
+    cdef double factor = -1, centre = node.centre[0]
     cdef double mean = node.sums[slot] / node.sums[WEIGHT]
     cdef Side* side
     if targets.labels != NULL:
@@ -96,13 +94,13 @@ cdef inline void sweep_means(const Search* search, Sweep sweep, Py_ssize_t outpu
             if targets.labels != NULL:
                 r = by_label[targets.labels[row] == slot - CLASSES]
             else:
-                r = targets.y[row * n_outputs + output] * node.scale - centre - mean
+                r = targets.y[row] * node.scale - centre - mean
             block_weight += w
             block_total += w * r
             weight, total = past_weight + block_weight, past_total + block_total
             offset = total / weight
             side[0] = Side(
-                factor * total * offset + (side.cost if output else 0), weight, mean + offset
+                factor * total * offset, weight, mean + offset
             )
         add_exactly(&past_weight, &weight_carry, block_weight)
         add_exactly(&past_total, &total_carry, block_total)
@@ -126,34 +124,99 @@ cdef inline void bound_deviances(const Search* search, Sweep sweep) noexcept nog
 
 
 cdef int sweep_sums(const Search* search, Sweep sweep) except -1 nogil:
-    """Any criterion with additive sums."""
+    """Criteria with a vector of sums, a block of rows at a time. Between blocks it sheds drift."""
     cdef const Problem* problem = search.problem
     cdef Arena mark = search.worker.scratch
     cdef double* running = take_doubles(&search.worker.scratch, 4 * problem.width)
     cdef double* past = running + problem.width
     cdef double* carry = past + problem.width
     cdef double* block = carry + problem.width
-    cdef const Entry* entry = sweep.entries
-    cdef Py_ssize_t i
+    cdef Py_ssize_t n_left = sweep.n
     assign(problem, running, sweep.outside)
-    if sweep.n > BLOCK:
+    if n_left > BLOCK:
         assign(problem, past, sweep.outside)
         clear(problem, carry)
         clear(problem, block)
-    for i in range(sweep.n):
-        if i and i % BLOCK == 0:  # shed the running sums' drift
+    while True:
+        sweep.n = min(BLOCK, n_left)
+        if search.form == SWEPT_GINI:
+            advance_gini(search, sweep, running)
+        elif search.form == SWEPT_VECTOR:
+            advance_vector(search, sweep, running)
+        else:
+            advance_any(search, sweep, running)
+        n_left -= sweep.n
+        if n_left == 0:
+            break
+        if problem.family != MODEL:  # moments are centred, and do not drift
             add_rows(
-                problem, search.node, search.targets, &entry[-BLOCK * sweep.step].row,
-                2 * sweep.step, BLOCK, block,
+                problem, search.node, search.targets, &sweep.entries.row, 2 * sweep.step, BLOCK,
+                block,
             )
             fold(problem, past, carry, block)
             assign(problem, running, past)
-            spend(search.worker, BLOCK * problem.width)
-        add_rows(problem, search.node, search.targets, &entry.row, 0, 1, running)
+        sweep.entries += BLOCK * sweep.step
+        sweep.sides += BLOCK * sweep.step
+        sweep.first -= BLOCK
+        spend(search.worker, BLOCK * problem.width)
+    search.worker.scratch = mark
+    return 0
+
+
+cdef inline void advance_any(const Search* search, Sweep sweep, double* sums) noexcept nogil:
+    cdef const Entry* entry = sweep.entries
+    cdef Py_ssize_t i
+    for i in range(sweep.n):
+        add_rows(search.problem, search.node, search.targets, &entry.row, 0, 1, sums)
         if i >= sweep.first and entry.rank != entry[sweep.step].rank:
-            sweep.sides[i * sweep.step] = side_of(problem, search.node, running)
+            sweep.sides[i * sweep.step] = side_of(search.problem, search.node, sums)
         else:
             sweep.sides[i * sweep.step].cost = INFINITY
         entry += sweep.step
-    search.worker.scratch = mark
-    return 0
+
+
+cdef inline void advance_gini(const Search* search, Sweep sweep, double* sums) noexcept nogil:
+    """A row pairs with the weight of the other classes. For the heaviest, that is kept apart."""
+    cdef Node node = search.node[0]
+    cdef Targets targets = search.targets[0]
+    cdef double w, own, weight = sums[WEIGHT], pairs = 0, minority = 0
+    cdef Py_ssize_t i, k, row, heaviest = search.slot
+    if weight:
+        pairs = cost(search.problem, &node, sums) * weight / 2
+        for k in range(CLASSES, search.problem.width):
+            minority += sums[k] * (k != heaviest)
+    for i in range(sweep.n):
+        row = sweep.entries[i * sweep.step].row
+        k, w = CLASSES + targets.labels[row], weight_of(&node, &targets, row)
+        own = sums[k]
+        sums[k] = own + w
+        pairs += w * (minority * AS_FACTOR[k == heaviest] + (weight - own) * AS_FACTOR[k != heaviest])
+        minority += w * AS_FACTOR[k != heaviest]
+        weight += w
+        sweep.sides[i * sweep.step] = Side(2 * pairs / weight, weight, 0)
+
+
+cdef inline void advance_vector(const Search* search, Sweep sweep, double* sums) noexcept nogil:
+    """Squared error of several outputs, two at a time."""
+    cdef Node node = search.node[0]
+    cdef Targets targets = search.targets[0]
+    cdef Py_ssize_t i, k, pair, row, n_outputs = search.problem.n_outputs
+    cdef double* totals = sums + LINEAR
+    cdef const double* y
+    cdef double w, inverse, weight = sums[WEIGHT]
+    cdef double[2] total, costs
+    for i in range(sweep.n):
+        row = sweep.entries[i * sweep.step].row
+        y, w = targets.y + row * n_outputs, weight_of(&node, &targets, row)
+        weight += w
+        inverse, costs[0], costs[1] = 1 / weight, 0, 0
+        for pair in range(0, n_outputs - 1, 2):
+            for k in range(2):
+                total[k] = totals[pair + k] + w * (y[pair + k] * node.scale - node.centre[pair + k])
+            for k in range(2):
+                totals[pair + k] = total[k]
+                costs[k] -= total[k] * (total[k] * inverse)
+        for k in range(n_outputs & ~1, n_outputs):
+            totals[k] += w * (y[k] * node.scale - node.centre[k])
+            costs[0] -= totals[k] * (totals[k] * inverse)
+        sweep.sides[i * sweep.step] = Side(costs[0] + costs[1], weight, 0)
