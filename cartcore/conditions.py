@@ -4,7 +4,14 @@ import math
 from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 
-from cartcore.notation import EXACT_DIGITS, datetime_text, duration_text, number_text, one_line
+from cartcore.notation import (
+    DISPLAY_DIGITS,
+    EXACT_DIGITS,
+    datetime_text,
+    duration_text,
+    number_text,
+    one_line,
+)
 from cartcore.schema import Column, Level, Schema
 from cartcore.tree import Tree
 
@@ -106,11 +113,14 @@ class Condition:
     def _bound(self, threshold: float, digits: int) -> str:
         if self._scale:
             return repr(self._scale[math.floor(threshold)])
-        if self.column.kind == "datetime":
-            return datetime_text(threshold) + " UTC" * self.column.zoned
-        if self.column.kind == "duration":
-            return duration_text(threshold)
-        return number_text(threshold, digits)
+        return quantity_text(threshold, self.column, digits)
+
+
+def quantity_text(number: float, column: Column, digits: int = DISPLAY_DIGITS) -> str:
+    """A number of the tree's, as the date, duration or number that it stands for."""
+    if column.kind == "datetime":
+        return datetime_text(number) + " UTC" * column.zoned
+    return duration_text(number) if column.kind == "duration" else number_text(number, digits)
 
 
 def feature_name(schema: Schema, feature: int) -> str:

@@ -3,13 +3,13 @@
 import html
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 
-from cartcore.conditions import Condition, branches, feature_name
+from cartcore.conditions import Condition, branches, feature_name, quantity_text
 from cartcore.notation import (
     DISPLAY_DIGITS,
     EXACT_DIGITS,
@@ -18,7 +18,7 @@ from cartcore.notation import (
     number_text,
     one_line,
 )
-from cartcore.schema import Schema
+from cartcore.schema import Column, Schema
 from cartcore.tree import NO_CHILD, Tree
 
 NOTEBOOK_DEPTH = 5
@@ -33,30 +33,40 @@ class Equation:
     fill: dict[str, float]
     low: float
     high: float
+    times: frozenset[str] = frozenset()  # the terms that count microseconds
 
     @staticmethod
     def of_node(tree: Tree, schema: Schema, node: int) -> "Equation":
         equations = tree.equations
         assert equations is not None
         terms = np.flatnonzero(equations.coef[node])
-        names = [feature_name(schema, feature) for feature in equations.features[terms]]
+        columns = {feature_name(schema, at): schema.columns[at] for at in equations.features[terms]}
         return Equation(
             float(equations.intercept[node]),
-            dict(zip(names, equations.coef[node, terms].tolist(), strict=True)),
-            dict(zip(names, equations.fill[terms].tolist(), strict=True)),
+            dict(zip(columns, equations.coef[node, terms].tolist(), strict=True)),
+            dict(zip(columns, equations.fill[terms].tolist(), strict=True)),
             float(equations.low[node]),
             float(equations.high[node]),
+            frozenset(name for name, column in columns.items() if _is_time(column)),
         )
 
     def __str__(self) -> str:
         return " ".join(self.pieces(EXACT_DIGITS))
 
-    def pieces(self, digits: int) -> list[str]:
-        """The text, in the pieces between which a line may break."""
-        pieces = [number_text(self.intercept, digits)]
+    def pieces(self, digits: int, typical: float = math.inf) -> list[str]:
+        """The text, in the pieces between which a line may break.
+
+        Terms far larger than a `typical` prediction cancel, as a timestamp does against the
+        intercept. They get the further digits that leave `digits` of the sum right.
+        """
+        terms = (coef * self.fill[name] for name, coef in self.coef.items())
+        excess = max(map(abs, [self.intercept, *terms])) / typical if typical else math.inf
+        term_digits = int(min(digits + math.log10(max(1, excess)), EXACT_DIGITS))
+        pieces = [number_text(self.intercept, term_digits)]
         for name, coef in self.coef.items():
             sign = "-" if coef < 0 else "+"
-            pieces.append(f"{sign} {number_text(abs(coef), digits)} * {one_line(name)}")
+            term = f"microseconds({one_line(name)})" if name in self.times else one_line(name)
+            pieces.append(f"{sign} {number_text(abs(coef), term_digits)} * {term}")
         if self.coef and (math.isfinite(self.low) or math.isfinite(self.high)):
             pieces.append(
                 f"within [{number_text(self.low, digits)}, {number_text(self.high, digits)}]"
@@ -88,12 +98,19 @@ class Outline:
         self.tree, self.schema, self.classes, self.max_depth = tree, schema, classes, max_depth
         self.entries: list[Entry] = []
         thresholds: dict[int, list[float]] = defaultdict(list)
-        stack: list[tuple[int, int, Condition | None, bool]] = [(0, 0, None, True)]
+        # Each entry comes with the features whose missing values have gone another way.
+        stack: list[tuple[int, int, Condition | None, bool, frozenset[int]]]
+        stack = [(0, 0, None, True, frozenset())]
         while stack:
-            node, depth, condition, is_last = stack.pop()
+            node, depth, condition, is_last, present = stack.pop()
+            if condition is not None and condition.feature in present:
+                condition = replace(condition, missing=False)
+            elif condition is not None and not condition.missing:
+                present |= {condition.feature}
             children = [] if depth == max_depth else branches(tree, schema, node)
             self.entries.append(Entry(node, depth, condition, is_last, not children))
-            stack += [(child, depth + 1, ask, child != node + 1) for child, ask in children[::-1]]
+            for child, ask in reversed(children):
+                stack.append((child, depth + 1, ask, child != node + 1, present))
             if condition is not None and condition.low is not None:
                 thresholds[condition.feature].append(condition.low)
         # Per feature, the digits at which its thresholds all print differently.
@@ -104,9 +121,12 @@ class Outline:
 
     def prediction(self, node: int, digits: int = DISPLAY_DIGITS) -> list[str]:
         """What the node predicts, in the pieces between which a line may break."""
-        if self.tree.equations is not None:
-            return Equation.of_node(self.tree, self.schema, node).pieces(digits)
         value = self.tree.value[node]
+        if self.tree.equations is not None:
+            equation = Equation.of_node(self.tree, self.schema, node)
+            residual = math.sqrt(abs(self.tree.impurity[node]))
+            sizes = value.item(), residual, equation.low, equation.high
+            return equation.pieces(digits, max(abs(size) for size in sizes if math.isfinite(size)))
         if self.classes:
             outputs = [
                 f"{one_line(labels[shares.argmax()])} ({_percent(shares.max())})"
@@ -152,17 +172,24 @@ class Outline:
             if entry.is_end:
                 line += f" -> {' '.join(self.prediction(entry.node))}"
             lines.append(f"{line}  [{self.size(entry)}]")
-        return "\n".join(filter(None, [*lines, self._fill_note(), self.cut_note()]))
+        return "\n".join(filter(None, [*lines, *self._equation_notes(), self.cut_note()]))
 
-    def _fill_note(self) -> str:
+    def _equation_notes(self) -> list[str]:
         equations = self.tree.equations
-        if equations is None or not len(equations.features):
-            return ""
-        fills = (
-            f"{one_line(feature_name(self.schema, feature))} = {number_text(fill)}"
-            for feature, fill in zip(equations.features, equations.fill.tolist(), strict=True)
+        if equations is None:
+            return []
+        ends = [entry.node for entry in self.entries if entry.is_end]
+        shown = equations.coef[ends].any(axis=0)
+        features, fills = equations.features[shown], equations.fill[shown].tolist()
+        columns = {feature_name(self.schema, at): self.schema.columns[at] for at in features}
+        stand_ins = ", ".join(
+            f"{one_line(name)} = {quantity_text(fill // 1 if _is_time(column) else fill, column)}"
+            for (name, column), fill in zip(columns.items(), fills, strict=True)
         )
-        return f"In an equation, a missing value counts as: {', '.join(fills)}."
+        notes = [f"In an equation, a missing value counts as: {stand_ins}."] if columns else []
+        if any(column.kind == "datetime" for column in columns.values()):
+            notes.append("microseconds() counts a date from 1970-01-01 UTC.")
+        return notes
 
 
 def notebook_bundle(
@@ -171,6 +198,10 @@ def notebook_bundle(
     """What a fitted model's `_repr_mimebundle_` returns: its repr, then the top of its tree."""
     text = f"{heading}\n{Outline(tree, schema, classes, NOTEBOOK_DEPTH)}"
     return {"text/plain": text, "text/html": f"<pre>{html.escape(text)}</pre>"}
+
+
+def _is_time(column: Column) -> bool:
+    return column.kind in ("datetime", "duration")
 
 
 def _percent(share: float) -> str:

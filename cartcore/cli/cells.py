@@ -111,7 +111,7 @@ def _numbers(table: Table, name: str, other_cure: str = "") -> pa.ChunkedArray:
         return plain.cast(pa.float64())
     except pa.ArrowInvalid:
         readable = pc.match_substring_regex(plain, NUMBER)
-        cure = ", --decimal or --thousands for other notations" + other_cure
+        cure = "--decimal or --thousands for other notations" + other_cure
         _refuse_strays(table, name, text, readable, "a number", cure)
         raise
 
@@ -119,7 +119,7 @@ def _numbers(table: Table, name: str, other_cure: str = "") -> pa.ChunkedArray:
 def _dates(table: Table, name: str, other_cure: str = "") -> pa.ChunkedArray:
     text, pattern = trimmed(table, name), table.dialect.date_format
     dates = _map_distinct(text, lambda cell: _parse_date(cell, pattern), pa.timestamp("us"))
-    cure = ", --date-format such as %d/%m/%Y" + other_cure
+    cure = "--date-format such as %d/%m/%Y" + other_cure
     _refuse_strays(table, name, text, dates.is_valid(), f"a {pattern or 'YYYY-MM-DD'} date", cure)
     return dates
 
@@ -151,10 +151,15 @@ def _refuse_strays(
         row = pc.index(strays, True).as_py()
         cell = text[row].as_py()
         others = f" (nor {count_text(total - 1, 'other')})" if total > 1 else ""
-        title = ", --skip N if it is the header under N lines of title" if row == 0 else ""
+        cures = [cure] if cure else []
+        # Calling 1,5 or $12 missing would throw a real value away.
+        if not (cure and pc.match_substring_regex(text[row], LIKE_A_NUMBER).as_py()):
+            if row == 0:
+                cures.insert(0, "--skip N if it is the header under N lines of title")
+            cures.insert(0, f"--na {cell!r} if it means missing")
         raise CommandError(
             f"{_cell(table, name, row)}: {cell!r} is not {kind}{others}; mend it, or pass "
-            f"--na {cell!r} if it means missing{title}{cure}"
+            + ", ".join(cures)
         )
 
 
@@ -186,7 +191,12 @@ def _sample(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _mostly(text: pa.ChunkedArray, pattern: str) -> bool:
-    return (pc.mean(pc.match_substring_regex(text, pattern)).as_py() or 0) >= 0.5
+    """Half the cells match, or most distinct ones do: a word for "missing" may outnumber them."""
+
+    def share(cells: pa.ChunkedArray) -> float:
+        return pc.mean(pc.match_substring_regex(cells, pattern)).as_py() or 0
+
+    return share(text) >= 0.5 or share(text.unique()) >= 0.8
 
 
 def _composed(text: str) -> str:

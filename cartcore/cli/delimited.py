@@ -21,6 +21,7 @@ SAMPLE_LINES = 10
 SAMPLE_WIDTH = 2000  # csv.Sniffer's patterns are quadratic in the length of a line
 BYTES_PER_COLUMN = 256  # a row must fit in one of Arrow's blocks
 MIN_BLOCK_BYTES = 1 << 22
+PADDED_QUOTES = r'^[ \t]+"(.*)"\s*$'  # to both parsers, a quote after a space is plain text
 
 
 class DelimitedFile:
@@ -53,9 +54,9 @@ class DelimitedFile:
             columns = self._parse(as_text, skip_blanks=True)
         # Arrow is silent on two faults: bad bytes make a column binary, and a quote that is never
         # closed makes one cell of the lines below it.
-        if any(column.type == pa.binary() or _spans_lines(column) for column in columns):
+        if any(column.type == pa.binary() or _holds(column, "\n") for column in columns):
             self._check_every_record()
-        return columns
+        return list(map(_without_padded_quotes, columns))
 
     def locate(self, row: int) -> str:
         line, _, _ = next(islice(self._body(), row, None))
@@ -141,7 +142,7 @@ class DelimitedFile:
         start = skip + 1
         try:
             for cells in reader:
-                yield start, skip + reader.line_num, [cell.strip() for cell in cells]
+                yield start, skip + reader.line_num, [_unquoted(cell).strip() for cell in cells]
                 start = skip + reader.line_num + 1
         except csv.Error as error:
             raise CommandError(
@@ -163,5 +164,18 @@ def _skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
     return "error" if row.text.strip() else "skip"
 
 
-def _spans_lines(column: pa.ChunkedArray) -> bool:
-    return column.type == pa.string() and bool(pc.any(pc.match_substring(column, "\n")).as_py())
+def _unquoted(cell: str) -> str:
+    match = re.match(PADDED_QUOTES, cell)
+    return match[1].replace('""', '"') if match else cell
+
+
+def _without_padded_quotes(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not _holds(column, '"'):
+        return column
+    distinct = column.unique()
+    cells = pa.array(map(_unquoted, distinct.to_pylist()), pa.string())
+    return cells.take(pc.index_in(column, distinct))
+
+
+def _holds(column: pa.ChunkedArray, mark: str) -> bool:
+    return column.type == pa.string() and bool(pc.any(pc.match_substring(column, mark)).as_py())

@@ -12,7 +12,7 @@ import pyarrow as pa
 import cartcore
 from cartcore.cli.datasets import Training, read_held_out, read_training
 from cartcore.cli.dialect import Dialect
-from cartcore.cli.main import GROWTH_LIMITS
+from cartcore.cli.flags import GROWTH_LIMITS
 from cartcore.cli.messages import CommandError
 from cartcore.cli.outputs import Picture, check_outputs
 from cartcore.cli.tables import Table
@@ -40,7 +40,7 @@ def run(flags: Namespace) -> None:
     picture = Picture(flags.plot) if flags.plot else None
 
     training = read_training(table, flags.target, flags.task, flags.ignore, flags.categorical)
-    model = _estimator(training, flags).fit(training.X, training.y)
+    model = _estimator(training, table, flags).fit(training.X, training.y)
     if flags.prune == "cv":
         errors = [_cross_validated_error(model)]
     elif pruning is not None:
@@ -65,13 +65,18 @@ def run(flags: Namespace) -> None:
     print(report)
 
 
-def _estimator(training: Training, flags: Namespace) -> Any:
+def _estimator(training: Training, table: Table, flags: Namespace) -> Any:
     name, criteria = ESTIMATORS[training.task]
     params = {key: value for key in GROWTH_LIMITS if (value := getattr(flags, key)) is not None}
     if flags.criterion not in (None, *criteria):
         raise CommandError(f"for --task {training.task}, --criterion is {' or '.join(criteria)}")
     if flags.criterion not in (None, criteria[0]):
         params["criterion"] = flags.criterion
+    if flags.linear_features:
+        if training.task != "linear":
+            raise CommandError("--linear-features needs --task linear")
+        params["linear_features"] = list(map(table.find, flags.linear_features))
+    params["categorical_split"] = flags.categorical_split
     progress = int(sys.stderr.isatty())
     tree = getattr(cartcore, name)(**params, random_state=flags.seed, n_jobs=flags.jobs)
     if flags.prune != "cv":
@@ -107,12 +112,8 @@ def _cross_validated_error(model: Any) -> str:
     table = model.cv_table_
     chosen = np.searchsorted(table["alpha"], model.alpha_)
     risk, error = float(table["cv_risk"][chosen]), float(table["cv_se"][chosen])
-    criterion = getattr(model.estimator, "criterion", "squared_error")
     if model.risk == "error":
         figure = f"{risk:.1%} misclassified (standard error {error:.1%})"
-    elif criterion == "squared_error":
+    else:  # held-out rows are scored by squared error, whatever criterion grew the tree
         figure = f"RMSE {number_text(math.sqrt(risk), ERROR_DIGITS)}"
-    else:
-        loss = "half Poisson deviance" if criterion == "poisson" else "absolute error"
-        figure = f"mean {loss} {number_text(risk, ERROR_DIGITS)}"
     return f"Held-out error, {model.cv}-fold cross-validation: {figure}"

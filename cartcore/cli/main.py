@@ -1,30 +1,13 @@
-"""The flags, and the one place where an error becomes a line and an exit status."""
+"""The entry point, and the one place where an error becomes a line and an exit status."""
 
-import argparse
-import codecs
 import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
-from typing import NoReturn
 
+from cartcore.cli.flags import make_parser
 from cartcore.cli.messages import note
-from cartcore.problem import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
-
-SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-
-# The estimators' parameters that `fit` passes on: type and help.
-GROWTH_LIMITS = {
-    "max_depth": (int, "most splits from the root to a leaf"),
-    "max_leaf_nodes": (int, "most leaves, grown best first"),
-    "min_samples_split": (int, "fewest rows in a node that is split"),
-    "min_samples_leaf": (int, "fewest rows in a leaf"),
-    "min_weight_fraction_leaf": (float, "smallest share of the rows in a leaf"),
-    "min_impurity_decrease": (float, "smallest gain of a split, per training row"),
-    "max_features": (int, "columns drawn at random for each split"),
-}
 
 
 class _WithoutPandas:
@@ -44,7 +27,7 @@ def console() -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    flags = _parser().parse_args(arguments)
+    flags = make_parser().parse_args(arguments)
     try:
         # Imported only now, so that --help is quick and `show` needs no extra.
         import_module(f"cartcore.cli.{flags.verb}").run(flags)
@@ -68,117 +51,3 @@ def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return "out of memory" if isinstance(error, MemoryError) else str(error)
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"cartcore: error: {message}; see {self.prog} --help\n")
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="cartcore", description="Grow, apply and show exact CART decision trees.")
-    verbs = parser.add_subparsers(dest="verb", required=True)
-    for name, add_flags, summary in (
-        ("fit", _add_fit_flags, "grow a tree from a table, prune it and print it"),
-        ("predict", _add_predict_flags, "write one prediction for each row of a table, as CSV"),
-        ("show", _add_show_flags, "print a saved model as a tree, as rules or as SQL"),
-    ):
-        add_flags(verbs.add_parser(name, help=summary, description=summary))
-    return parser
-
-
-def _add_fit_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="a CSV, TSV, Parquet or numeric text file")
-    add("--target", metavar="COLUMN", help="the column to predict (default: the last)")
-    add(
-        "--task",
-        choices=("classification", "regression", "linear"),
-        help="linear fits an equation in each leaf (default: inferred from the target)",
-    )
-    add(
-        "--prune",
-        default="cv",
-        metavar="cv|none|FILE",
-        help="by cross-validation (the default), not at all, or against the rows of FILE",
-    )
-    add("--test", type=Path, metavar="FILE", help="report the error on the rows of FILE")
-    add("-o", "--output", type=Path, metavar="MODEL", help="save the model")
-    _add_plot_flag(parser)
-    for flag, text in (("--ignore", "leave out"), ("--categorical", "take as labels")):
-        add(flag, action="append", default=[], metavar="COLUMN", help=f"{text}; may be repeated")
-
-    add = parser.add_argument_group("growth").add_argument
-    add("--criterion", choices=CLASSIFICATION_CRITERIA + REGRESSION_CRITERIA)
-    for name, (kind, text) in GROWTH_LIMITS.items():
-        add("--" + name.replace("_", "-"), type=kind, metavar="N", help=text)
-    add("--folds", type=int, default=10, metavar="N", help="of cross-validation (default: 10)")
-    add(
-        "--rule",
-        choices=("1se", "min"),
-        default="1se",
-        help="keep the smallest tree within one standard error of the best (default), or the best",
-    )
-    add("--seed", type=int, default=0, metavar="N", help="of the folds and draws (default: 0)")
-    add("--jobs", type=int, metavar="N", help="threads (default: every usable CPU)")
-    _add_reading_flags(parser)
-
-
-def _add_predict_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    _add_model_argument(parser)
-    add("data", type=Path, metavar="DATA", help="a table with the model's columns")
-    add("--proba", action="store_true", help="add each class's probability")
-    add("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
-    add("--skip-empty-rows", action="store_true", help="predict nothing for rows with no values")
-    _add_reading_flags(parser)
-
-
-def _add_show_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    _add_model_argument(parser)
-    add("--format", choices=("text", "rules", "sql"), default="text")
-    add("--max-depth", type=int, metavar="N", help="levels of the text and the picture to show")
-    _add_plot_flag(parser)
-
-
-def _add_model_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a file saved by fit -o")
-
-
-def _add_plot_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--plot", type=Path, metavar="IMAGE", help="draw to a .png, .svg or .pdf")
-
-
-def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading").add_argument
-    add("--sep", type=_separator, metavar="CHAR", help="between cells: a character, tab or space")
-    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
-    add("--skip", type=_line_count, default=0, metavar="N", help="lines above the table")
-    add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default: utf-8")
-    add("--decimal", choices=(".", ","), default=".", metavar="CHAR", help=". (default) or ,")
-    add("--thousands", metavar="CHAR", help="the mark between groups of digits")
-    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y (default: ISO 8601)")
-    for flag, text in (("--na", "also means missing"), ("--not-na", "is a real value")):
-        add(flag, action="append", default=[], metavar="TEXT", help=f"{text}; may be repeated")
-
-
-def _separator(text: str) -> str:
-    separator = SEPARATOR_NAMES.get(text, text)
-    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
-        raise argparse.ArgumentTypeError("give one ASCII character, tab or space")
-    return separator
-
-
-def _line_count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError("give a number of lines")
-    return int(text)
-
-
-def _encoding(text: str) -> str:
-    try:
-        "".encode(text)
-    except LookupError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a known text encoding") from None
-    return codecs.lookup(text).name

@@ -11,7 +11,7 @@ def run(flags: Namespace) -> None:
     model = cartcore.load(flags.model)
     depth = {} if flags.max_depth is None else {"max_depth": flags.max_depth}
     if flags.format == "sql":
-        text = cartcore.export_sql(model)
+        text = cartcore.export_sql(model, flags.dialect)
     elif flags.format == "rules":
         text = "\n".join(map(str, cartcore.rules(model)))
     else:

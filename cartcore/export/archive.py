@@ -27,9 +27,8 @@ def write_archive(file: IO[bytes], document: Any) -> None:
     arrays: dict[str, np.ndarray] = {}
     text = json.dumps(_encode(document, "", arrays))
     with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(
-            zipfile.ZipInfo(_DOCUMENT), text
-        )  # undated: the same model, the same bytes
+        # A bare ZipInfo is undated, so the same model gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=True) as member:
                 npy.write_array(member, array, version=(1, 0), allow_pickle=False)

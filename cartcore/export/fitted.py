@@ -17,13 +17,17 @@ from cartcore.schema import Schema
 
 def fitted_tree(model: Any) -> BaseTree:
     """The model itself, or the tree that a search such as PrunedTreeCV chose."""
+    while hasattr(model, "best_estimator_"):
+        model = model.best_estimator_
     if isinstance(model, Estimator):
         model._check_fitted()
-    chosen = getattr(model, "best_estimator_", model)
-    if not isinstance(chosen, BaseTree):
-        kind = type(chosen)
-        raise TypeError(f"Expected a fitted cartcore tree, not {kind.__module__}.{kind.__name__}.")
-    return chosen
+    if not isinstance(model, BaseTree):
+        kind = type(model)
+        raise TypeError(
+            f"Expected a fitted cartcore tree, not {kind.__module__}.{kind.__name__}. "
+            "Of a pipeline or an ensemble, pass the tree inside it."
+        )
+    return model
 
 
 class Journey(NamedTuple):

@@ -5,6 +5,7 @@ import io
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +64,32 @@ def test_fit_prints_the_tree_and_its_held_out_error(run):
     assert f"10-fold cross-validation: {risk:.1%} misclassified" in result.out
     assert "classification of 'species'" in result.err
     assert "\r" not in result.err
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "poisson"])
+def test_the_held_out_error_of_numbers_is_an_rmse_under_any_criterion(run, criterion):
+    Path("flat.csv").write_text("x,y\n" + "1,0\n" * 9 + "1,1000\n")
+    out = run("fit", "flat.csv", "--task", "regression", "--criterion", criterion).out
+    # Each zero is predicted as the median or the mean of the other rows, and 1000 as zero.
+    assert out.endswith("RMSE 316.2\n" if criterion == "absolute_error" else "RMSE 333.3\n")
+
+
+def test_the_terms_and_the_kind_of_categorical_split_can_be_chosen(run):
+    task = "--target", "body_mass_g", "--task", "linear", "--prune", "none", "-o", "model"
+    choices = "--linear-features", "Bill Depth mm", "--categorical-split", "one_vs_rest"
+    run("fit", PENGUINS, *task, *choices)
+    model = cartcore.load("model")
+    assert model.feature_names_in_[model.coef_.any(axis=0)].tolist() == ["bill_depth_mm"]
+    assert model.categorical_split == "one_vs_rest"
+    assert "--task linear" in run("fit", PENGUINS, *choices, status=1).err
+
+
+def test_sql_for_sqlite_reads_durations(run):
+    waits = np.array([[1], [3]], "timedelta64[us]")
+    cartcore.save(cartcore.DecisionTreeRegressor().fit(waits, [10, 20]), "model")
+    case = run("show", "model", "--format", "sql", "--dialect", "sqlite").out
+    with closing(sqlite3.connect(":memory:")) as database:
+        assert database.execute(f"SELECT {case} FROM (SELECT 3 AS x0)").fetchall() == [(20,)]
 
 
 def test_progress_is_shown_on_a_terminal(run, monkeypatch):

@@ -1,6 +1,7 @@
 """Files as people save them give the clean file's columns, or a message with the cure."""
 
 import gzip
+import re
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -57,6 +58,7 @@ SAME_TABLE = {
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
+    "spaces around quotes": re.sub(r"([^,\n]+)", r' "\1" ', CLEAN),
     "spaces around cells": CLEAN.replace(",", " , "),
     "quotes": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()),
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -235,3 +237,14 @@ def test_new_rows_are_matched_by_name(opened):
 )
 def test_new_rows_take_the_trained_kind(opened, trained, cells, values):
     assert conformed(opened("\n".join(["x", *cells.split()])), trained) == {"x": values}
+
+
+def test_numbers_outnumbered_by_a_word_for_missing_do_not_become_levels(opened):
+    cells = ["unknown"] * 20 + ["1.5", "2", "7", "9"]
+    with pytest.raises(CommandError, match=r"line 2, column 'x'.*--na 'unknown'"):
+        columns(opened("x,y\n" + "".join(f"{cell},a\n" for cell in cells)))
+
+
+def test_a_number_in_another_notation_is_not_offered_as_missing(opened):
+    with pytest.raises(CommandError, match="mend it, or pass --decimal"):
+        columns(opened(GERMAN))

@@ -1,12 +1,10 @@
 """Tables with every kind of column, and trees that fitting would take too long to make."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
-from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, PrunedTreeCV
-from cartcore.tree import Equations, Tree
+from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor, PrunedTreeCV
+from cartcore.tree import Tree
 
 AWKWARD = ["it's", 'say "hi"', "$x^$", "_a, b", "back\\slash", "'); DROP TABLE t; --", "", "é\n"]
 SIZES = ["XS", "S", "M", "L", "XL"]
@@ -40,23 +38,6 @@ def mixed_table(seed, n=300, unseen=False):
     return table.mask(rng.random(table.shape) < 0.1)
 
 
-class RandomEquations(DecisionTreeRegressor):
-    """Clipped random equations in the first two columns, evaluated straight from the definition."""
-
-    def _grow(self, data, rules):
-        tree, draw = super()._grow(data, rules), np.random.default_rng(0).normal
-        n = tree.node_count
-        terms = np.int32([0, 1]), draw(size=2), draw(size=(n, 2)), draw(size=n)
-        return replace(tree, equations=Equations(*terms, -np.ones(n), np.ones(n)))
-
-    def _predict_nodes(self, nodes, X=None):
-        equations = self.tree_.equations
-        total = equations.intercept[nodes]
-        for x, fill, coef in zip(X, equations.fill, equations.coef[nodes].T, strict=False):
-            total = total + coef * np.where(np.isnan(x), fill, x.astype(float))
-        return total.clip(equations.low[nodes], equations.high[nodes])
-
-
 def fit_on_noise(kind, X, seed=0):
     """Targets without signal make a tree use every column, in every way."""
     rng = np.random.default_rng(seed)
@@ -67,10 +48,7 @@ def fit_on_noise(kind, X, seed=0):
         "regression": (DecisionTreeRegressor(), numbers[:, 0]),
         "several_classes": (DecisionTreeClassifier(), labels),
         "several_numbers": (DecisionTreeRegressor(), numbers),
-        "equations": (
-            RandomEquations(max_depth=4),
-            numbers[:, 0],
-        ),
+        "equations": (ModelTreeRegressor(max_depth=4, min_samples_leaf=15), numbers[:, 0]),
         "pruned": (PrunedTreeCV(DecisionTreeClassifier(), cv=3), X.iloc[:, 0].isna()),
     }[kind]
     return model.fit(X, y)

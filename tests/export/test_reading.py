@@ -7,11 +7,13 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy.sparse import csr_matrix
+from sklearn.model_selection import GridSearchCV
 from specimens import KINDS, SIZES, chain, fit_on_noise, mixed_table
 
 from cartcore import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    ModelTreeRegressor,
     PrunedTreeCV,
     explain,
     export_text,
@@ -177,6 +179,39 @@ def test_a_model_tree_shows_its_equations():
     ]
     assert rules(model)[1].prediction.coef == {"x0": -0.5, "x1": 1 / 3}
     assert "within [0, 9]  (this row: x0 = 1, x1 = missing)" in str(explain(model, [1, None]))
+
+
+@pytest.mark.parametrize("clip", [True, False])
+def test_a_printed_equation_predicts_although_its_terms_cancel(clip):
+    x = 1.7e9 + np.arange(50.0)
+    y = 1.23456789 * (x - x[0])
+    text = export_text(ModelTreeRegressor(clip=clip).fit(x[:, None], y))
+    intercept, slope = map(float, re.search(r"-> (\S+) \+ (\S+) \* x0", text).groups())
+    assert intercept + slope * x == pytest.approx(y, abs=1e-3)
+
+
+def test_an_equation_gives_the_unit_of_its_times():
+    days = np.arange(5)
+    X = pd.DataFrame({"day": np.datetime64("2020-01-01") + days, "idle": 0})
+    X["wait"] = pd.to_timedelta([0, 2, 1, 0, 2], "h")
+    model = ModelTreeRegressor().fit(X, days + X["wait"].dt.seconds)
+    tree, fills, origin = export_text(model).splitlines()
+    for text in tree, str(rules(model)[0]), str(explain(model, X[:1])):
+        assert "* microseconds(day) + " in text
+        assert "* microseconds(wait) within" in text
+    assert fills.endswith("counts as: day = 2020-01-03, wait = 01:00:00.")
+    assert "1970-01-01" in origin
+
+
+def test_missing_values_are_not_shown_where_they_cannot_arrive():
+    model = DecisionTreeRegressor().fit([[1], [2], [3], [np.nan]], [1, 2, 4, 50])
+    assert export_text(model).count("missing") == 1
+
+
+def test_the_tree_is_found_inside_nested_searches():
+    search = GridSearchCV(PrunedTreeCV(DecisionTreeRegressor(), cv=2), {"rule": ["min"]}, cv=2)
+    search.fit(np.arange(20).reshape(-1, 1) % 2, np.arange(20) % 2)
+    assert [rule.prediction for rule in rules(search)] == [0, 1]
 
 
 @pytest.mark.parametrize("wrap", [lambda model: model, lambda model: PrunedTreeCV(model, cv=2)])
