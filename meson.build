@@ -19,7 +19,8 @@ cython_args = ['-X', 'boundscheck=@0@,initializedcheck=@0@'.format(bounds),
 
 kernels = [
   '_arena', '_bounds', '_buckets', '_categories', '_columns', '_criteria', '_draws', '_engine',
-  '_flatten', '_growth', '_levels', '_linear', '_lists', '_maps', '_median', '_moments', '_pruning', '_paths', '_rating', '_screen', '_sorting',
+  '_flatten', '_groups', '_growth', '_levels', '_linear', '_lists', '_maps', '_median', '_moments',
+  '_parts', '_paths', '_pruning', '_rating', '_remote', '_screen', '_setting', '_sorting',
   '_splitter', '_stretches', '_summary', '_sweeps', '_tables', '_traversal', '_workers',
 ]
 foreach kernel : kernels
@@ -29,5 +30,6 @@ foreach kernel : kernels
 endforeach
 
 install_subdir('cartcore', install_dir: py.get_install_dir(), install_tag: 'python-runtime',
-               exclude_directories: ['__pycache__', 'cli/__pycache__', 'estimators/__pycache__',
-                                     'export/__pycache__', 'inputs/__pycache__'])
+               exclude_directories: ['__pycache__', 'cli/__pycache__', 'cluster/__pycache__',
+                                     'estimators/__pycache__', 'export/__pycache__',
+                                     'inputs/__pycache__'])

@@ -7,7 +7,7 @@ from cartcore._sums cimport Side
 
 cdef enum:
     MAX_GROUPS = 256
-    MAX_LEVELS = 10
+    MAX_LEVELS = 24
 
 # A search for the groups of sorted rows (buckets, say) that could hold or border a node's best cut.
 cdef struct Sieve:

@@ -1,4 +1,4 @@
-"""One byte per value: its bucket. What the search relies on, each bucket's range, covers every row."""
+"""One byte per value: its bucket. The search relies only on the buckets' ranges of values."""
 
 from libc.math cimport INFINITY, fabs, nextafter
 from libc.stdint cimport int32_t, uint8_t, uint64_t
@@ -18,20 +18,15 @@ from cartcore._maps cimport (
     most_cells,
     squeezed_cell,
 )
-from cartcore._nodes cimport below, goes_left, is_bucketed, missing_bucket, mix
+from cartcore._nodes cimport Range, below, goes_left, is_bucketed, missing_bucket, mix
 from cartcore._partition cimport select
 from cartcore._workers cimport share_out, spend
 
 
 cdef enum:
-    MAX_SAMPLE = 8192
     BLOCK = 128  # rows whose features are all coded while they are in cache
     LOOK_INSIDE = 2  # neither left nor right: the threshold falls inside the bucket
     PARTITION_BLOCK = 1024
-
-cdef struct Range:
-    double low
-    double high
 
 cdef struct Task:
     const Problem* problem
@@ -46,26 +41,39 @@ cdef Map* draw_maps(Worker* worker, const Problem* problem, const Node* root) ex
     """One map per feature, in scratch memory."""
     cdef Py_ssize_t i, n_features = problem.n_features
     cdef Py_ssize_t n_sample = min(MAX_SAMPLE, root.n // 16 + 1), gap = root.n // n_sample
+    if problem.remote != NULL:  # the columns hold a sample already
+        n_sample = problem.targets.n
     cdef int32_t* sample = <int32_t*>take(&worker.scratch, n_sample * sizeof(int32_t))
     cdef Map* maps = <Map*>take(&worker.scratch, n_features * sizeof(Map))
     for i in range(n_sample):
-        sample[i] = root.rows[i * root.n // n_sample + below(mix(0, i), gap)]
+        sample[i] = i if root.rows == NULL else (
+            root.rows[i * root.n // n_sample + below(mix(0, i), gap)]
+        )
     for i in range(n_features):
         maps[i].buckets = <uint8_t*>take(&worker.scratch, most_cells(n_sample))
-    cdef Task task = Task(problem, maps, NULL, sample, n_sample, min(MAX_BUCKETS, max(64, root.n // 128)))
+    cdef Task task = Task(
+        problem, maps, NULL, sample, n_sample, min(MAX_BUCKETS, max(64, root.n // 128))
+    )
     share_out(worker, draw_some_maps, &task, n_features, 16 * n_sample * n_features, 1)
     return maps
 
 
-cdef int draw_some_maps(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
+cdef int draw_some_maps(
+    Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop
+) except -1 nogil:
     cdef const Task* task = <Task*>context
     cdef Py_ssize_t j
     for j in range(first, stop):
-        draw_map(worker, &task.maps[j], &task.problem.columns[j], task.sample, task.n_sample, task.most_buckets)
+        draw_map(
+            worker, &task.maps[j], &task.problem.columns[j], task.sample, task.n_sample,
+            task.most_buckets,
+        )
     return 0
 
 
-cdef int number_buckets(Worker* worker, const Problem* problem, const Map* maps, Buckets* buckets) except -1 nogil:
+cdef int number_buckets(
+    Worker* worker, const Problem* problem, const Map* maps, Buckets* buckets
+) except -1 nogil:
     """Lay the features' buckets end to end, with the ranges that the maps alone vouch for."""
     cdef Py_ssize_t j, n_features = problem.n_features
     buckets.start = <Py_ssize_t*>take(&worker.kept, (n_features + 1) * sizeof(Py_ssize_t))
@@ -99,21 +107,28 @@ cdef void presume_ranges(const Map* map, double* low, double* high) noexcept nog
             low[map.buckets[cell]] = map.origin + (cell - 0.01) / map.scale
 
 
-cdef int code_values(Worker* worker, const Problem* problem, const Map* maps, Buckets* buckets) except -1 nogil:
+cdef int code_values(
+    Worker* worker, const Problem* problem, const Map* maps, Buckets* buckets
+) except -1 nogil:
+    """Write the codes to `buckets.codes`; if that is NULL, find them a place."""
     cdef Py_ssize_t j, n_features = problem.n_features, n_rows = problem.targets.n
     cdef const Column* columns = problem.columns
     cdef Task task = Task(problem, <Map*>maps, buckets, NULL, 0, 0)
-    cdef bint in_place = True  # a matrix of bytes is its own code
+    cdef bint in_place = buckets.codes == NULL  # a matrix of bytes is its own code
     for j in range(n_features):
         in_place &= maps[j].kind == OWN_CODE and is_beside_first(columns, j, 1)
     if in_place:
         buckets.codes, buckets.row_stride = <const uint8_t*>columns[0].data, columns[0].stride
         return 0
-    buckets.codes, buckets.row_stride = <uint8_t*>take(&worker.kept, n_rows * n_features), n_features
+    if buckets.codes == NULL:
+        buckets.codes = <uint8_t*>take(&worker.kept, n_rows * n_features)
+    buckets.row_stride = n_features
     return share_out(worker, code_rows, &task, n_rows, 2 * n_rows * n_features, 1)
 
 
-cdef inline bint is_beside_first(const Column* columns, Py_ssize_t j, Py_ssize_t size) noexcept nogil:
+cdef inline bint is_beside_first(
+    const Column* columns, Py_ssize_t j, Py_ssize_t size
+) noexcept nogil:
     return columns[j].data == columns[0].data + j * size and columns[j].stride == columns[0].stride
 
 
@@ -125,7 +140,9 @@ cdef void find_lossless(const Problem* problem, Buckets* buckets) noexcept nogil
             buckets.lossless[j] &= not buckets.low[bucket] < buckets.high[bucket]
 
 
-cdef int code_rows(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
+cdef int code_rows(
+    Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop
+) except -1 nogil:
     cdef const Task* task = <Task*>context
     cdef Buckets* buckets = task.buckets
     cdef Py_ssize_t n_features = task.problem.n_features, n_buckets = buckets.start[n_features]
@@ -142,7 +159,9 @@ cdef int code_rows(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t s
             ranges[i] = Range(buckets.low[i], buckets.high[i])
     for j in range(n_features):
         if task.maps[j].kind == INTEGERS:
-            used[j] = <uint8_t*>memset(take(&worker.scratch, task.maps[j].n_cells), False, task.maps[j].n_cells)
+            used[j] = <uint8_t*>memset(
+                take(&worker.scratch, task.maps[j].n_cells), False, task.maps[j].n_cells
+            )
     while first < stop:
         n = min(BLOCK, stop - first)
         for j in range(n_features):
@@ -150,7 +169,9 @@ cdef int code_rows(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t s
             codes = <uint8_t*>buckets.codes + first * n_features + j
             if map.kind == UNMAPPED or map.kind == OWN_CODE:
                 for i in range(n):
-                    codes[i * n_features] = column.data[(first + i) * column.stride] * (map.kind == OWN_CODE)
+                    codes[i * n_features] = (
+                        column.data[(first + i) * column.stride] * (map.kind == OWN_CODE)
+                    )
                 continue
             read_values(column, NULL, first, n, values)
             prefetch_share(column, first + n, min(BLOCK, stop - first - n), j, n_features)
@@ -181,7 +202,9 @@ cdef inline void prefetch_share(
     cdef Py_ssize_t offset, size = n * column.stride
     cdef Py_ssize_t start = 0, stop = size
     if column.stride > 8:
-        start, stop = size * j // n_features, min(size * (j + 1) // n_features, size * j // n_features + 1024)
+        start, stop = size * j // n_features, min(
+            size * (j + 1) // n_features, size * j // n_features + 1024
+        )
     for offset in range(start, stop, 64):
         prefetch(column.data + first * column.stride + offset)
 
@@ -192,8 +215,8 @@ cdef inline void widen(Range* seen, double value) noexcept nogil:
 
 
 cdef inline void code_by_cells(
-    const Map* map, Range* ranges, uint8_t* used, const double* values, Py_ssize_t n, uint8_t* codes,
-    Py_ssize_t stride,
+    const Map* map, Range* ranges, uint8_t* used, const double* values, Py_ssize_t n,
+    uint8_t* codes, Py_ssize_t stride,
 ) noexcept nogil:
     """While integers are just that, the cells in use tell the ranges."""
     cdef int32_t[BLOCK] cells
@@ -225,7 +248,8 @@ cdef inline void code_by_cells(
 
 
 cdef inline void code_by_starts(
-    const Map* map, Range* ranges, const double* values, Py_ssize_t n, uint8_t* codes, Py_ssize_t stride
+    const Map* map, Range* ranges, const double* values, Py_ssize_t n, uint8_t* codes,
+    Py_ssize_t stride,
 ) noexcept nogil:
     """A value inside the range of its hinted bucket needs nothing more."""
     cdef int32_t[BLOCK] cells
@@ -256,7 +280,9 @@ cdef inline Py_ssize_t find_bucket(const Map* map, double value, Py_ssize_t hint
     return bucket
 
 
-cdef Py_ssize_t partition_coded_rows(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
+cdef Py_ssize_t partition_coded_rows(
+    Worker* worker, const Problem* problem, Node* node
+) except -1 nogil:
     """Put the rows that go left first, keeping their order, and count them."""
     cdef const Buckets* buckets = problem.buckets
     cdef Py_ssize_t feature = node.record.feature, missing = missing_bucket(buckets, feature)
@@ -264,7 +290,8 @@ cdef Py_ssize_t partition_coded_rows(Worker* worker, const Problem* problem, Nod
     cdef const double* low = buckets.low + buckets.start[feature]
     cdef const double* high = buckets.high + buckets.start[feature]
     cdef uint8_t[257] goes_right
-    cdef Py_ssize_t i, count, n = node.n, start = 0, n_left = 0, n_right = 0, stride = buckets.row_stride
+    cdef Py_ssize_t i, count, n = node.n, start = 0, n_left = 0, n_right = 0
+    cdef Py_ssize_t stride = buckets.row_stride
     for i in range(missing):
         goes_right[i] = not goes_left(node.record, low[i])
         if goes_right[i] == goes_left(node.record, high[i]) or not is_bucketed(column):

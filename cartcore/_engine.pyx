@@ -1,17 +1,18 @@
 """The kernels' face to Python: one fit's rows, and the steps that the builder may take on them."""
 
+from cpython.object cimport PyObject
 from libc.math cimport INFINITY, ceil, log2
 from libc.stdint cimport INT32_MAX, int8_t, int32_t
 from libc.string cimport memcpy
 
-from cartcore._arena cimport Arena, address_of, take, take_doubles
-from cartcore._buckets cimport code_values, draw_maps, find_lossless, number_buckets
-from cartcore._columns cimport Columns
+from cartcore._arena cimport Arena, address_of, take
+from cartcore._buckets cimport MAX_SAMPLE, code_values, draw_maps, find_lossless, number_buckets
 from cartcore._contest cimport Contest, open_contest, tolerance
 from cartcore._flatten cimport flatten
 from cartcore._growth cimport (
     choose_split,
     divide,
+    drop_table,
     grow_best_first,
     grow_depth_first,
     is_splittable,
@@ -20,41 +21,24 @@ from cartcore._growth cimport (
 )
 from cartcore._linear cimport COEFFICIENTS
 from cartcore._lists cimport ready_lists, search_lists, threshold_in_list
-from cartcore._maps cimport Map
+from cartcore._maps cimport Map, most_cells
 from cartcore._moments cimport MAX_VARIABLES, moments_width
-from cartcore._nodes cimport (
-    ENTROPY,
-    GINI,
-    MEDIAN,
-    MODEL,
-    POISSON,
-    SQUARES,
-    Buckets,
-    Node,
-    Problem,
-    Record,
-    record_size,
-)
+from cartcore._nodes cimport ENTROPY, MEDIAN, MODEL, Node, Problem, Record, record_size
+from cartcore._remote cimport view
 from cartcore._screen cimport is_worth_screening
-from cartcore._summary cimport as_impurity, summarize
-from cartcore._sums cimport CLASSES, LINEAR, WEIGHT, has_classes
+from cartcore._setting cimport Setting
+from cartcore._summary cimport as_impurity, in_root_units, summarize
+from cartcore._sums cimport WEIGHT
 from cartcore._tables cimport table_size
 from cartcore._workers cimport Crew, Worker
 
 import numpy as np
 
+SAMPLE_ROWS = MAX_SAMPLE
+
 cdef enum:
     MIN_SCREENED_ROWS = 1000  # below this, drawing the buckets costs more than they can save
     MAX_XLOGX = 1 << 20
-
-cdef dict FAMILIES = {
-    "gini": GINI,
-    "entropy": ENTROPY,
-    "log_loss": ENTROPY,
-    "squared_error": SQUARES,
-    "poisson": POISSON,
-    "absolute_error": MEDIAN,
-}
 
 
 cdef class Leaf:
@@ -62,82 +46,58 @@ cdef class Leaf:
 
     cdef Node* node
     cdef readonly Py_ssize_t n_rows
+    cdef readonly Py_ssize_t depth
+    cdef readonly Py_ssize_t place  # how many rows lie in the leaves to its left
 
 
 cdef Leaf leaf_of(Node* node):
     cdef Leaf leaf = Leaf.__new__(Leaf)
-    leaf.node, leaf.n_rows = node, node.n
+    leaf.node, leaf.n_rows, leaf.depth, leaf.place = node, node.n, node.depth, node.place
     return leaf
 
 
-cdef class Engine:
-    cdef Problem problem
-    cdef Buckets buckets
+cdef class Engine(Setting):
     cdef Record* root_record
     cdef Node* root_node
-    cdef Crew crew
-    cdef Columns columns
-    cdef tuple inputs  # the problem points into their arrays
+    cdef object rules  # the problem points into their arrays
     cdef readonly Leaf root  # None if the root is all there is
 
     def __init__(self, data, rules, Crew crew):
-        self.inputs, self.crew = (data, rules), crew
-        self.columns = Columns(data.X, data.n_levels)
-        self.describe_data(data, rules.criterion)
-        self.describe_rules(rules)
+        self.describe_data(data, rules.criterion, crew)
+        cdef Py_ssize_t n_rows = self.problem.targets.n
+        if data.remote is not None:
+            self.problem.remote, n_rows = <PyObject*>data.remote, data.remote.n_rows
+        self.tabulate_xlogx(n_rows)
+        self.describe_rules(rules, n_rows)
         if rules.terms is not None:
             self.describe_terms(rules.terms)
         cdef Py_ssize_t member
         for member in range(crew.size):
             crew.workers[member].nodes.item_size = node_size(&self.problem)
-        self.plant(rules.seed)
+        self.plant(rules.seed, n_rows)
 
-    cdef void* keep(self, size_t size) except NULL:
-        return take(&self.crew.workers[0].kept, size)
-
-    cdef int describe_data(self, data, str criterion) except -1:
+    cdef int tabulate_xlogx(self, Py_ssize_t n_rows) except -1:
         cdef Problem* p = &self.problem
-        p.columns, p.n_features = self.columns.each, self.columns.count
-        p.targets.n, p.n_outputs = data.y.shape
-        if p.targets.n != self.columns.n_rows:
-            raise ValueError("X and y differ in length")
-        if data.weights is not None:
-            p.targets.weights = <const double*>address_of(data.weights)
-        p.family = FAMILIES[criterion]
-
-        cdef Py_ssize_t i
-        cdef Py_ssize_t* class_start
-        if has_classes(p):
-            p.targets.labels = <const int32_t*>address_of(data.y)
-            p.class_start = class_start = <Py_ssize_t*>self.keep((p.n_outputs + 1) * sizeof(Py_ssize_t))
-            class_start[0] = CLASSES
-            for i in range(p.n_outputs):
-                class_start[i + 1] = class_start[i] + data.n_classes[i]
-            p.width, p.values_per_output = class_start[p.n_outputs], max(data.n_classes)
-        else:
-            p.targets.y = <const double*>address_of(data.y)
-            p.width, p.values_per_output = LINEAR + p.n_outputs * (1 + (p.family == POISSON)), 1
-
-        cdef int32_t* features = <int32_t*>self.keep(p.n_features * sizeof(int32_t))
-        for i in range(p.n_features):
-            features[i] = i
-        p.all_features = features
         cdef double* xlogx
+        cdef Py_ssize_t i
         if p.family == ENTROPY and p.targets.weights == NULL:
-            p.n_xlogx = min(p.targets.n + 1, MAX_XLOGX)
+            p.n_xlogx = min(n_rows + 1, MAX_XLOGX)
             p.xlogx = xlogx = <double*>self.keep(p.n_xlogx * sizeof(double))
             for i in range(p.n_xlogx):
                 xlogx[i] = i * log2(max(i, 1))
         return 0
 
-    cdef int describe_rules(self, rules) except -1:
+    cdef int describe_rules(self, rules, Py_ssize_t n_rows) except -1:
+        self.rules = rules
         cdef Problem* p = &self.problem
         p.max_depth = limit(rules.max_depth)
         p.max_features = limit(rules.max_features)
         p.min_leaf = limit(rules.min_samples_leaf)
         p.min_weight_fraction = rules.min_weight_fraction_leaf
         if p.targets.weights == NULL:  # then weight is a count of rows
-            p.min_leaf = max(p.min_leaf, <Py_ssize_t>ceil(p.min_weight_fraction * (1 - tolerance()) * p.targets.n))
+            p.min_leaf = max(
+                p.min_leaf, <Py_ssize_t>ceil(p.min_weight_fraction * (1 - tolerance()) * n_rows)
+            )
             p.min_weight_fraction = 0
         p.min_split = max(limit(rules.min_samples_split), 2 * p.min_leaf)
         p.min_decrease = rules.min_impurity_decrease
@@ -161,20 +121,24 @@ cdef class Engine:
         p.width, p.values_per_output = moments_width(p.n_terms + 1), COEFFICIENTS + p.n_terms
         return 0
 
-    cdef int plant(self, seed) except -1:
+    cdef int plant(self, seed, Py_ssize_t n_rows) except -1:
         cdef Problem* p = &self.problem
         cdef Worker* worker = &self.crew.workers[0]
         self.root_record = <Record*>self.keep(record_size(p))
         cdef Node* root = new_node(worker, p, self.root_record)
-        root.targets, root.rows = &p.targets, <int32_t*>self.keep(p.targets.n * sizeof(int32_t))
-        root.features, root.n_features = p.all_features, p.n_features
+        cdef int32_t* rows = <int32_t*>self.keep(p.targets.n * sizeof(int32_t))
+        root.targets, root.features, root.n_features = &p.targets, p.all_features, p.n_features
         root.place, root.depth, root.seed = 0, 0, seed
         root.scale, root.weight_scale, root.lower, root.upper = 1, 1, -INFINITY, INFINITY
         cdef Py_ssize_t row, n = 0
         with nogil:
-            for row in range(p.targets.n):
-                root.rows[n] = row
-                n += p.targets.weights == NULL or p.targets.weights[row] > 0
+            if p.remote != NULL:
+                root.rows, n = NULL, n_rows
+            else:
+                root.rows = rows
+                for row in range(n_rows):
+                    rows[n] = row
+                    n += p.targets.weights == NULL or p.targets.weights[row] > 0
             root.n = n
             summarize(worker, p, root)
         p.root_loss, p.root_weight = root.loss, root.sums[WEIGHT]
@@ -190,7 +154,12 @@ cdef class Engine:
         """What the crew's progress will have come to when the tree is grown."""
         return self.root_record.n_rows * self.problem.planned_depth
 
-    def prepare_screen(self, bint always, Py_ssize_t max_sorted_rows):
+    @property
+    def table_bytes(self):
+        """The size of one node's sums per bucket, once the screen is prepared."""
+        return self.crew.workers[0].tables.item_size
+
+    def prepare_screen(self, bint always, Py_ssize_t max_sorted_rows, Py_ssize_t batch_rows):
         """Bucket the values, if the criterion has bounds and the root would gain by them."""
         cdef Problem* p = &self.problem
         cdef Node* root = self.root_node
@@ -201,16 +170,19 @@ cdef class Engine:
         cdef Worker* worker = self.leader()
         cdef Arena mark = worker.scratch
         cdef const Map* maps
-        p.always_screen, p.max_sorted_rows = always, max_sorted_rows
+        p.always_screen, p.max_sorted_rows, p.batch_rows = always, max_sorted_rows, batch_rows
         with nogil:
             maps = draw_maps(worker, p, root)
             number_buckets(worker, p, maps, &self.buckets)
             p.buckets = &self.buckets
-            if is_worth_screening(p, root):
-                code_values(worker, p, maps, &self.buckets)
-                find_lossless(p, &self.buckets)
-            else:
+            if not is_worth_screening(p, root):
                 p.buckets = NULL
+            elif p.remote == NULL:
+                code_values(worker, p, maps, &self.buckets)
+        if p.remote != NULL:
+            self.code_remote_values(maps)
+        if p.buckets != NULL:
+            find_lossless(p, &self.buckets)
         worker.scratch = mark
         cdef Py_ssize_t member
         for member in range(0 if p.buckets == NULL else self.crew.size):
@@ -218,6 +190,18 @@ cdef class Engine:
             worker.tables.item_size = table_size(p)
             worker.screening_order = <int32_t*>take(&worker.kept, p.n_features * sizeof(int32_t))
             memcpy(worker.screening_order, p.all_features, p.n_features * sizeof(int32_t))
+
+    cdef int code_remote_values(self, const Map* maps) except -1:
+        """Each map travels as its own bytes, then those of its cells."""
+        cdef Problem* p = &self.problem
+        cdef Py_ssize_t size = self.buckets.start[p.n_features] * sizeof(double)
+        packed = [
+            (<char*>&maps[j])[:sizeof(Map)] + (<char*>maps[j].buckets)[:most_cells(p.targets.n)]
+            for j in range(p.n_features)
+        ]
+        low, high = view(self.buckets.low, size, float), view(self.buckets.high, size, float)
+        low[:], high[:] = self.data.remote.code(packed)
+        return 0
 
     cdef Worker* leader(self):
         """The calling thread's worker, with the whole team at its call."""
@@ -229,7 +213,7 @@ cdef class Engine:
         return &self.crew.workers[member]
 
     def split(self, Leaf leaf, member=None):
-        """Split once, on one member's thread or with the whole team; return what may be split next."""
+        """Split once, on one member's thread or with the whole team; list what may split next."""
         cdef Worker* worker = self.leader() if member is None else self.loner(member)
         cdef Node* children[2]
         cdef Py_ssize_t n = 0
@@ -243,6 +227,16 @@ cdef class Engine:
         cdef Worker* worker = self.loner(member)
         with nogil:
             grow_depth_first(worker, &self.problem, leaf.node)
+
+    def set_aside(self, Leaf leaf):
+        """Leave a leaf to be grown elsewhere. Return its shares of the root's weight and loss."""
+        cdef Problem* p = &self.problem
+        cdef Node* node = leaf.node
+        drop_table(&self.crew.workers[0], node)
+        return (
+            node.sums[WEIGHT] * (p.root_weight_scale / node.weight_scale) / p.root_weight,
+            in_root_units(p, node, node.loss) / p.root_loss if p.root_loss > 0 else 0.0,
+        )
 
     def grow_best_first(self, Py_ssize_t max_leaves):
         cdef Worker* worker = self.leader()
@@ -275,7 +269,9 @@ cdef class Engine:
             for position in range(1, root.n):
                 if loss[position] >= 0:
                     threshold[n] = threshold_in_list(p, root, 0, position)
-                    loss[n] = as_impurity(p, root.scale, max(root.loss - loss[position], 0.0), root.weight_scale)
+                    loss[n] = as_impurity(
+                        p, root.scale, max(root.loss - loss[position], 0.0), root.weight_scale
+                    )
                     n += 1
         return thresholds[:n], gains[:n]
 

@@ -1,8 +1,6 @@
 """Growing a subtree: choose a node's split, divide its rows, and go on with its children."""
 
-from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
-from libc.string cimport memset
 
 from cartcore._arena cimport Arena, borrow, give_back, take
 from cartcore._buckets cimport partition_coded_rows
@@ -20,9 +18,10 @@ from cartcore._contest cimport (
 )
 from cartcore._draws cimport draw_features
 from cartcore._frontier cimport Frontier, add_leaf, is_empty, open_frontier, take_best_leaf
+from cartcore._groups cimport has_missing
 from cartcore._linear cimport prepare_design
 from cartcore._lists cimport (
-    is_plain_pair,
+    sorts_on_demand,
     partition_listed_rows,
     partition_lists,
     ready_lists,
@@ -30,7 +29,8 @@ from cartcore._lists cimport (
     threshold_in_list,
 )
 from cartcore._nodes cimport MISSING_RANK, MODEL, list_of, mix, record_size, right_child, value_of
-from cartcore._screen cimport has_missing, is_worth_screening, screen
+from cartcore._remote cimport ask_partition
+from cartcore._screen cimport is_worth_screening, screen
 from cartcore._summary cimport as_impurity, in_root_units, summarize, summarize_rest
 from cartcore._sums cimport WEIGHT, has_classes
 from cartcore._tables cimport can_subtract, drop_constants_by_table, fill_table, subtract_table
@@ -53,30 +53,18 @@ cdef Node* new_node(Worker* worker, const Problem* problem, Record* record) exce
     return node
 
 
-cdef inline void drop_table(Worker* worker, Node* node) noexcept nogil:
-    if node.table != NULL:
-        give_back(&worker.tables, node.table)
-        node.table = NULL
-
-
 cdef inline void retire(Worker* worker, const Problem* problem, Node* node) noexcept nogil:
     cdef Py_ssize_t levels_done = max(0, problem.planned_depth - node.depth)
-    worker.progress += node.n * (levels_done if node.record.children == NULL else min(levels_done, 1))
+    if node.record.children != NULL:
+        levels_done = min(levels_done, 1)
+    worker.progress += node.n * levels_done
     drop_table(worker, node)
     give_back(&worker.nodes, node)
 
 
-cdef inline bint is_splittable(const Problem* problem, Node* node) noexcept nogil:
-    if node.pure or node.depth >= problem.max_depth or node.n < problem.min_split:
-        return False
-    if problem.min_weight_fraction:
-        node.min_weight = problem.min_weight_fraction * (1 - tolerance()) * problem.root_weight * (
-            node.weight_scale / problem.root_weight_scale
-        )
-    return node.sums[WEIGHT] >= 2 * node.min_weight
-
-
-cdef inline bint keep_if_splittable(Worker* worker, const Problem* problem, Node* node) noexcept nogil:
+cdef inline bint keep_if_splittable(
+    Worker* worker, const Problem* problem, Node* node
+) noexcept nogil:
     if is_splittable(problem, node):
         return True
     retire(worker, problem, node)
@@ -93,7 +81,8 @@ cdef bint choose_split(Worker* worker, const Problem* problem, Node* node) excep
     if screened and not draws:
         if node.table == NULL:
             fill_table(worker, problem, node, node.features, node.n_features)
-        drop_constants_by_table(worker, problem, node)
+        if problem.remote == NULL:
+            drop_constants_by_table(worker, problem, node)
     cdef Arena mark = worker.scratch
     if screened:
         features = draw_features(worker, problem, node, &n_features)
@@ -128,7 +117,9 @@ cdef inline bint gains_enough(const Problem* problem, const Node* node, double g
     )
 
 
-cdef int record_split(Worker* worker, const Problem* problem, Node* node, const Cut* cut) except -1 nogil:
+cdef int record_split(
+    Worker* worker, const Problem* problem, Node* node, const Cut* cut
+) except -1 nogil:
     cdef Record* record = node.record
     cdef Py_ssize_t feature = feature_of(cut)
     record.feature, record.gain_share, record.levels_left = feature, 0, False
@@ -148,17 +139,23 @@ cdef int record_split(Worker* worker, const Problem* problem, Node* node, const 
     return 0
 
 
-cdef Py_ssize_t divide(Worker* worker, const Problem* problem, Node* node, Node** children) except -1 nogil:
+cdef Py_ssize_t divide(
+    Worker* worker, const Problem* problem, Node* node, Node** children
+) except -1 nogil:
     """Carry out the chosen split. List the children that may be split, the larger first."""
     cdef Record* record = node.record
     cdef Py_ssize_t n_left, n_kept = 0
-    if node.lists == NULL:
+    if node.lists != NULL:
+        n_left = partition_listed_rows(worker, problem, node)
+    elif problem.remote == NULL:
         n_left = partition_coded_rows(worker, problem, node)
     else:
-        n_left = partition_listed_rows(worker, problem, node)
+        n_left = ask_partition(problem, node)
     record.children = <Record*>take(&worker.kept, 2 * record_size(problem))
     cdef Node* left = new_child(worker, problem, node, record.children, 0, n_left)
-    cdef Node* right = new_child(worker, problem, node, right_child(problem, record), n_left, node.n - n_left)
+    cdef Node* right = new_child(
+        worker, problem, node, right_child(problem, record), n_left, node.n - n_left
+    )
     cdef Node* large = left if left.n >= right.n else right
     cdef Node* small = right if left.n >= right.n else left
     summarize(worker, problem, small)
@@ -178,8 +175,8 @@ cdef Py_ssize_t divide(Worker* worker, const Problem* problem, Node* node, Node*
             fill_table(worker, problem, small, node.features, node.n_features)
             subtract_table(problem, node, small, large)
     cdef bint[2] wants_lists = [
-        is_splittable(problem, left) and not is_plain_pair(problem, left),
-        is_splittable(problem, right) and not is_plain_pair(problem, right),
+        is_splittable(problem, left) and not sorts_on_demand(problem, left),
+        is_splittable(problem, right) and not sorts_on_demand(problem, right),
     ]
     if keep_if_splittable(worker, problem, large):
         children[n_kept], n_kept = large, n_kept + 1
@@ -196,7 +193,8 @@ cdef inline Node* new_child(
     Py_ssize_t n,
 ) except NULL nogil:
     cdef Node* child = new_node(worker, problem, record)
-    child.targets, child.rows, child.n = parent.targets, parent.rows + start, n
+    child.targets, child.n = parent.targets, n
+    child.rows = NULL if parent.rows == NULL else parent.rows + start
     child.place, child.depth = parent.place + start, parent.depth + 1
     child.features, child.n_features = parent.features, parent.n_features
     child.seed = mix(parent.seed, start > 0)
@@ -207,7 +205,9 @@ cdef inline Node* new_child(
     return child
 
 
-cdef void constrain_children(const Problem* problem, const Node* node, Node* left, Node* right) noexcept nogil:
+cdef void constrain_children(
+    const Problem* problem, const Node* node, Node* left, Node* right
+) noexcept nogil:
     """Keep each child's values on its own side of the middle between the two."""
     cdef Py_ssize_t k = has_classes(problem)
     cdef int sign = problem.monotonic[node.record.feature]
@@ -255,7 +255,9 @@ cdef int grow_best_first(
     cdef Frontier frontier
     cdef Node* children[2]
     cdef Py_ssize_t i, _leaves, n_children = 1
-    cdef Py_ssize_t most_tables = 4 + root.n * problem.n_features // 2 // max(1, worker.tables.item_size)
+    cdef Py_ssize_t most_tables = 4 + root.n * problem.n_features // 2 // max(
+        1, worker.tables.item_size
+    )
     open_frontier(&frontier, &worker.scratch, root.n)
     children[0] = root
     for _leaves in range(1, max_leaves):

@@ -3,6 +3,7 @@
 from cartcore._arena cimport take, take_doubles
 from cartcore._columns cimport is_missing, read_values
 from cartcore._nodes cimport Entry, feature_at, is_bucketed, list_of
+from cartcore._remote cimport ask_levels
 from cartcore._sorting cimport sort_values
 from cartcore._summary cimport sum_entries
 from cartcore._tables cimport load_buckets
@@ -20,6 +21,9 @@ cdef int sum_levels(
         levels.n = load_buckets(problem, node.table, feature, levels.sums, levels.codes)
         if levels.codes[levels.n - 1] == problem.columns[feature].n_levels:
             levels.codes[levels.n - 1] = MISSING_LEVEL
+        return 0
+    if problem.remote != NULL:
+        levels.n = ask_levels(problem, node, feature, levels.codes, levels.sums)
         return 0
 
     cdef Entry* entries

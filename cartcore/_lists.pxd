@@ -26,7 +26,7 @@ cdef int partition_lists(
 ) except -1 nogil
 
 
-cdef inline bint is_plain_pair(const Problem* problem, const Node* node) noexcept nogil:
+cdef inline bint sorts_on_demand(const Problem* problem, const Node* node) noexcept nogil:
     """Whether the node sorts the few lists that it needs, so that its parent need keep none.
 
     Among a few rows, an early feature tends to have the best conceivable split.

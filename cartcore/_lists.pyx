@@ -101,7 +101,7 @@ cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except 
             sort_lists(worker, problem, node, node.features, node.n_features)
     elif node.targets.n > CACHED_ROWS and 256 <= node.n <= node.targets.n // 16:
         renumber_rows(worker, problem, node)
-    elif is_plain_pair(problem, node) and not (draws_few(problem) and node.n >= 64):
+    elif sorts_on_demand(problem, node) and not (draws_few(problem) and node.n >= 64):
         return 0
 
     cdef int32_t* varying = <int32_t*>take(&worker.scratch, node.n_features * sizeof(int32_t))
@@ -198,7 +198,7 @@ cdef int search_lists(
     task.shares = share_table(&task.search, 0, node.n)
     if draws_few(problem):
         sort_lists(worker, problem, node, features, n_features)
-    elif is_plain_pair(problem, node):
+    elif sorts_on_demand(problem, node):
         return search_on_demand(&task.search, task.shares)
     task.features, task.n_features = features, n_features
     return share_out(worker, search_some, &task, n_features, node.n * n_features, PARTS_PER_THREAD)

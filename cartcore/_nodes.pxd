@@ -6,6 +6,7 @@
 # cut     a place between two rows in some order; a split is the cut that wins
 # frame   the centre and powers of two that keep a node's sums precise and in range
 
+from cpython.object cimport PyObject
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from cartcore._arena cimport Arena
@@ -52,7 +53,30 @@ cdef struct Table:
     double magnitude  # the largest loss that went into the cells: their rounding error scales so
     double quantum  # a sum of squares is rounded up by at most this much per row
 
+cdef struct Range:
+    double low
+    double high
+
+# Neighbouring values of one feature that the screen could not rule out: a bucket, or part of one.
+cdef struct OpenGroup:
+    double ceiling
+    Range values  # the group is the bucket's rows within this range
+    int32_t feature
+    int32_t index  # among the feature's groups
+    int32_t bucket
+    int32_t n_to_sort  # its rows, or 0 if they share one value
+
+# Open groups of one feature, ascending, whose rows are sorted together.
+cdef struct Piece:
+    const OpenGroup* groups
+    Py_ssize_t n_groups
+    Py_ssize_t n_rows
+    int32_t* rows
+    double* values
+    const Targets* targets
+
 cdef struct Problem:
+    PyObject* remote  # NULL if the rows are here (_remote.pyx)
     const Column* columns
     Py_ssize_t n_features
     Targets targets
@@ -80,7 +104,8 @@ cdef struct Problem:
 
     const Buckets* buckets  # NULL without the screen
     bint always_screen
-    Py_ssize_t max_sorted_rows  # the memory that sorted lists may take
+    Py_ssize_t max_sorted_rows  # the memory that a thread's sorted lists may take
+    Py_ssize_t batch_rows  # and its open rows
     Py_ssize_t planned_depth  # for progress
     const int32_t* all_features  # 0, 1, 2, ...
 
@@ -108,7 +133,7 @@ cdef struct Node:
     Arena mark  # the scratch memory that was in use when it was stacked
     Record* record
     const Targets* targets
-    int32_t* rows  # ascending
+    int32_t* rows  # ascending; NULL if they are remote
     Py_ssize_t n
     Py_ssize_t place  # how many rows lie in the leaves to its left
     Py_ssize_t depth

@@ -10,4 +10,3 @@ cdef int screen(
     Worker* worker, Contest* contest, const Problem* problem, Node* node, const int32_t* features,
     Py_ssize_t n_features,
 ) except -1 nogil
-cdef bint has_missing(Worker* worker, const Problem* problem, const Node* node, Py_ssize_t feature) except -1 nogil

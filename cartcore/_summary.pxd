@@ -11,11 +11,14 @@ cdef enum:
 
 
 cdef int summarize(Worker* worker, const Problem* problem, Node* node) except -1 nogil
+cdef double tally(Worker* worker, const Problem* problem, Node* node) except -1 nogil
 cdef int summarize_rest(
     Worker* worker, const Problem* problem, Node* node, const Node* parent, const Node* sibling
 ) except -1 nogil
 cdef double in_root_units(const Problem* problem, const Node* node, double loss) noexcept nogil
-cdef double as_impurity(const Problem* problem, double scale, double loss, double weight) noexcept nogil
+cdef double as_impurity(
+    const Problem* problem, double scale, double loss, double weight
+) noexcept nogil
 
 
 cdef inline void add_rows(
@@ -68,7 +71,7 @@ cdef inline void sum_entries(
     const Problem* problem, const Node* node, const Targets* targets, const Entry* entries,
     Py_ssize_t n, double* sums, double* spare,
 ) noexcept nogil:
-    """The sums of any number of listed rows, without drift. `spare` is room for two more vectors."""
+    """The sums of any number of listed rows, without drift. `spare` has room for two vectors."""
     cdef Py_ssize_t start = 0
     clear(problem, sums)
     if n <= BLOCK or problem.family == MODEL:

@@ -6,7 +6,18 @@ from cartcore._arena cimport Arena, take_doubles
 from cartcore._linear cimport fit_equation
 from cartcore._median cimport centre_on_medians
 from cartcore._nodes cimport MEDIAN, POISSON, SQUARES, value_of
-from cartcore._sums cimport assign, clear, cost, deviance, fold, has_classes, add_exactly, shift, squares_cost
+from cartcore._remote cimport ask_tally
+from cartcore._sums cimport (
+    add_exactly,
+    assign,
+    clear,
+    cost,
+    deviance,
+    fold,
+    has_classes,
+    shift,
+    squares_cost,
+)
 from cartcore._workers cimport spend
 
 
@@ -25,16 +36,19 @@ cdef int summarize(Worker* worker, const Problem* problem, Node* node) except -1
         node.record.impurity = as_impurity(problem, node.scale, node.loss, node.sums[WEIGHT])
         return 0
     cdef Py_ssize_t output, _attempt
-    if node.n == 1 and problem.values_per_output == 1 and node.targets.y != NULL and node.depth:  # half the nodes of a full regression tree
+    cdef const Targets* targets = node.targets
+    cdef bint has_y = targets.y != NULL and problem.remote == NULL
+    if node.n == 1 and problem.values_per_output == 1 and has_y and node.depth:
+        # Half the nodes of a full regression tree.
         node.pure, node.weight_scale, node.record.n_rows, node.record.impurity = True, 1, 1, 0
-        node.record.weight = 1 if node.targets.weights == NULL else node.targets.weights[node.rows[0]]
+        node.record.weight = 1 if targets.weights == NULL else targets.weights[node.rows[0]]
         node.sums[WEIGHT], node.loss = node.record.weight, 0
         for output in range(problem.n_outputs):
-            value_of(node.record)[output] = node.targets.y[node.rows[0] * problem.n_outputs + output]
+            value_of(node.record)[output] = targets.y[node.rows[0] * problem.n_outputs + output]
         return 0
     for output in range(problem.n_outputs):
-        node.centre[output] = 0 if has_classes(problem) else (
-            node.targets.y[node.rows[0] * problem.n_outputs + output] * node.scale
+        node.centre[output] = 0 if not has_y else (
+            targets.y[node.rows[0] * problem.n_outputs + output] * node.scale
         )
     for _attempt in range(MAX_REFRAMINGS):
         if reframe(problem, node, tally(worker, problem, node)):
@@ -57,7 +71,10 @@ cdef int summarize_rest(
             node.sums[k] = parent.sums[k] - sibling.sums[k]
         node.centre[0] = 0
         return describe(worker, problem, node)
-    if problem.family != SQUARES or problem.n_outputs > 1 or sibling.n == 1 or sibling.scale != node.scale:
+    if (
+        problem.family != SQUARES or problem.n_outputs > 1 or sibling.n == 1
+        or sibling.scale != node.scale
+    ):
         return summarize(worker, problem, node)
     assign(problem, taken, sibling.sums)
     shift(taken, 0, parent.centre[0] - sibling.centre[0])
@@ -84,6 +101,8 @@ cdef inline int describe(Worker* worker, const Problem* problem, Node* node) exc
 
 cdef double tally(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
     """Sum the rows in the node's frame, find the range of y, and return the greatest weight."""
+    if problem.remote != NULL:
+        return ask_tally(problem, node)
     cdef Arena mark = worker.scratch
     cdef const Targets* targets = node.targets
     cdef double* block = node.sums
@@ -184,7 +203,9 @@ cdef int describe_numbers(Worker* worker, const Problem* problem, Node* node) ex
         node.loss = node.sums[SQUARED] + squares_cost(node.sums, problem.n_outputs)
     node.loss = max(node.loss, 0.0)
     for output in range(problem.n_outputs):
-        value[output] = min(max(node.centre[output] / node.scale, node.low[output]), node.high[output])
+        value[output] = min(
+            max(node.centre[output] / node.scale, node.low[output]), node.high[output]
+        )
     return 0
 
 
@@ -196,7 +217,8 @@ cdef double deviance_from_centre(const Problem* problem, const Node* node) noexc
             row = node.rows[i]
             r = node.targets.y[row * problem.n_outputs + output] * node.scale - node.centre[output]
             add_exactly(
-                &total, &carry, weight_of(node, node.targets, row) * deviance(r, node.centre[output])
+                &total, &carry,
+                weight_of(node, node.targets, row) * deviance(r, node.centre[output])
             )
     return total
 
@@ -205,7 +227,9 @@ cdef inline bint is_quadratic(const Problem* problem) noexcept nogil:
     return problem.family == SQUARES or problem.family == MODEL
 
 
-cdef double as_impurity(const Problem* problem, double scale, double loss, double weight) noexcept nogil:
+cdef double as_impurity(
+    const Problem* problem, double scale, double loss, double weight
+) noexcept nogil:
     """A loss per unit of weight and per output, in the caller's units."""
     cdef double impurity = loss / (weight * problem.n_outputs)
     if scale == 1:

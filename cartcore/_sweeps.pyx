@@ -190,7 +190,9 @@ cdef inline void advance_gini(const Search* search, Sweep sweep, double* sums) n
         k, w = CLASSES + targets.labels[row], weight_of(&node, &targets, row)
         own = sums[k]
         sums[k] = own + w
-        pairs += w * (minority * AS_FACTOR[k == heaviest] + (weight - own) * AS_FACTOR[k != heaviest])
+        pairs += w * (
+            minority * AS_FACTOR[k == heaviest] + (weight - own) * AS_FACTOR[k != heaviest]
+        )
         minority += w * AS_FACTOR[k != heaviest]
         weight += w
         sweep.sides[i * sweep.step] = Side(2 * pairs / weight, weight, 0)

@@ -4,12 +4,13 @@ Unweighted classes are counted in integers. Everything else is a vector of sums 
  in the node's frame.
 """
 
-from libc.math cimport copysign, fabs, sqrt
+from libc.math cimport copysign, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from cartcore._arena cimport Arena, borrow, prefetch, take
 from cartcore._nodes cimport POISSON, Buckets, is_bucketed
+from cartcore._remote cimport ask_table
 from cartcore._sums cimport (
     CLASSES,
     LINEAR,
@@ -18,7 +19,6 @@ from cartcore._sums cimport (
     WEIGHT,
     add_row,
     assign,
-    has_classes,
     shift,
 )
 from cartcore._workers cimport share_out, spend
@@ -62,23 +62,25 @@ cdef struct Group:
     char* cells[GROUP]
 
 
-cdef inline bint is_counted(const Problem* problem) noexcept nogil:
-    return has_classes(problem) and problem.targets.weights == NULL
-
-
 cdef inline bint is_packed(const Problem* problem) noexcept nogil:
     return not has_classes(problem) and problem.targets.weights == NULL and problem.width == 4
 
 
-cdef inline int32_t* counts_of(const Problem* problem, const Table* table, Py_ssize_t bucket) noexcept nogil:
+cdef inline int32_t* counts_of(
+    const Problem* problem, const Table* table, Py_ssize_t bucket
+) noexcept nogil:
     return <int32_t*>(table + 1) + bucket * (problem.width - CLASSES)
 
 
-cdef inline double* sums_of(const Problem* problem, const Table* table, Py_ssize_t bucket) noexcept nogil:
+cdef inline double* sums_of(
+    const Problem* problem, const Table* table, Py_ssize_t bucket
+) noexcept nogil:
     return <double*>(table + 1) + bucket * problem.width
 
 
-cdef inline Py_ssize_t count_rows(const Problem* problem, const Table* table, Py_ssize_t bucket) noexcept nogil:
+cdef inline Py_ssize_t count_rows(
+    const Problem* problem, const Table* table, Py_ssize_t bucket
+) noexcept nogil:
     if not is_counted(problem):
         return <Py_ssize_t>sums_of(problem, table, bucket)[ROWS]
     cdef const int32_t* counts = counts_of(problem, table, bucket)
@@ -94,13 +96,15 @@ cdef inline Py_ssize_t count_buckets(const Buckets* buckets, Py_ssize_t feature)
 
 
 cdef size_t table_size(const Problem* problem) noexcept nogil:
+    cdef Py_ssize_t n_buckets = problem.buckets.start[problem.n_features]
     if is_counted(problem):
-        return sizeof(Table) + problem.buckets.start[problem.n_features] * (problem.width - CLASSES) * sizeof(int32_t)
-    return sizeof(Table) + problem.buckets.start[problem.n_features] * problem.width * sizeof(double)
+        return sizeof(Table) + n_buckets * (problem.width - CLASSES) * sizeof(int32_t)
+    return sizeof(Table) + n_buckets * problem.width * sizeof(double)
 
 
 cdef int fill_table(
-    Worker* worker, const Problem* problem, Node* node, const int32_t* features, Py_ssize_t n_features
+    Worker* worker, const Problem* problem, Node* node, const int32_t* features,
+    Py_ssize_t n_features,
 ) except -1 nogil:
     """Give the node a table in which these features are summed."""
     cdef Task task = Task(problem, node, features, 0)
@@ -109,14 +113,20 @@ cdef int fill_table(
     memset(node.table, 0, table_size(problem))
     node.table.magnitude = node.loss
     if is_packed(problem) and not node.pure:
-        reach = max(node.high[0] * node.scale - node.centre[0], node.centre[0] - node.low[0] * node.scale)
+        reach = max(
+            node.high[0] * node.scale - node.centre[0], node.centre[0] - node.low[0] * node.scale
+        )
         squares = min(node.sums[SQUARED], PACKED_ROWS * reach * reach)  # between two flushes
         task.unit = 4611686018427387904.0 / sqrt(min(node.n, PACKED_ROWS) * squares)  # 2**62
         node.table.quantum = squares / (1LL << SQUARE_BITS - 1)
+    if problem.remote != NULL:
+        return ask_table(problem, node, table_size(problem) - sizeof(Table))
     return share_out(worker, fill_some, &task, n_features, node.n * n_features, 1)
 
 
-cdef int fill_some(Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop) except -1 nogil:
+cdef int fill_some(
+    Worker* worker, void* context, Py_ssize_t first, Py_ssize_t stop
+) except -1 nogil:
     cdef const Task* task = <Task*>context
     cdef Group group
     cdef Py_ssize_t j
@@ -165,8 +175,8 @@ cdef inline void add_to_tile(
 
 
 cdef inline void add_terms(
-    const Group* group, Py_ssize_t n_classes, const Py_ssize_t* offsets, const Term* terms, Py_ssize_t n,
-    const Task* task, const int32_t* ahead, Py_ssize_t n_ahead,
+    const Group* group, Py_ssize_t n_classes, const Py_ssize_t* offsets, const Term* terms,
+    Py_ssize_t n, const Task* task, const int32_t* ahead, Py_ssize_t n_ahead,
 ) noexcept nogil:
     """Between tiles, fetch a share of the rows that come next."""
     cdef Py_ssize_t j, n_tiles = group.n // 4, rest = group.n % 4
@@ -214,7 +224,9 @@ cdef int count_classes(Worker* worker, const Task* task, Group* group) except -1
     cdef Count[STAGE] terms
     cdef Py_ssize_t i, j, n, output, first, left = task.node.n, n_outputs = problem.n_outputs
     for j in range(group.n):
-        group.cells[j] = <char*>counts_of(problem, task.node.table, problem.buckets.start[group.features[j]])
+        group.cells[j] = <char*>counts_of(
+            problem, task.node.table, problem.buckets.start[group.features[j]]
+        )
     while left:
         n = min(STAGE, left)
         locate_rows(task, group, rows, n, offsets)
@@ -223,9 +235,14 @@ cdef int count_classes(Worker* worker, const Task* task, Group* group) except -1
             for i in range(n):
                 terms[i].label = first + labels[rows[i] * n_outputs + output]
             if problem.width == 4:
-                add_terms(group, 2, offsets, <Count*>terms, n, task, rows + n, count_ahead(task, rows + n))
+                add_terms(
+                    group, 2, offsets, <Count*>terms, n, task, rows + n, count_ahead(task, rows + n)
+                )
             else:
-                add_terms(group, problem.width - CLASSES, offsets, <Count*>terms, n, task, rows + n, count_ahead(task, rows + n))
+                add_terms(
+                    group, problem.width - CLASSES, offsets, <Count*>terms, n, task, rows + n,
+                    count_ahead(task, rows + n),
+                )
         spend(worker, n * group.n)
         rows += n
         left -= n
@@ -244,7 +261,9 @@ cdef int sum_in_blocks(Worker* worker, const Task* task, Group* group) except -1
         size += count_buckets(problem.buckets, group.features[j]) * cell_size
     group.cells[0] = <char*>take(&worker.scratch, size)
     for j in range(1, group.n):
-        group.cells[j] = group.cells[j - 1] + count_buckets(problem.buckets, group.features[j - 1]) * cell_size
+        group.cells[j] = (
+            group.cells[j - 1] + count_buckets(problem.buckets, group.features[j - 1]) * cell_size
+        )
     while start < task.node.n:
         memset(group.cells[0], 0, size)
         stop = min(start + block, task.node.n)
@@ -262,7 +281,9 @@ cdef int sum_in_blocks(Worker* worker, const Task* task, Group* group) except -1
     return 0
 
 
-cdef void add_packed(const Task* task, const Group* group, const int32_t* rows, Py_ssize_t n) noexcept nogil:
+cdef void add_packed(
+    const Task* task, const Group* group, const int32_t* rows, Py_ssize_t n
+) noexcept nogil:
     cdef const Node* node = task.node
     cdef const double* y = task.problem.targets.y
     cdef Py_ssize_t[STAGE] offsets
@@ -278,7 +299,9 @@ cdef void add_packed(const Task* task, const Group* group, const int32_t* rows, 
     add_terms(group, 0, offsets, <Packed*>terms, n, task, rows + n, count_ahead(task, rows + n))
 
 
-cdef void add_floats(const Task* task, const Group* group, const int32_t* rows, Py_ssize_t n) noexcept nogil:
+cdef void add_floats(
+    const Task* task, const Group* group, const int32_t* rows, Py_ssize_t n
+) noexcept nogil:
     cdef const Problem* problem = task.problem
     cdef Py_ssize_t[STAGE] offsets
     cdef Four[STAGE] terms
@@ -318,8 +341,10 @@ cdef void flush(const Task* task, Py_ssize_t feature, const char* cells) noexcep
         sums += 4
 
 
-cdef int drop_constants_by_table(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
-    """Leave out of the node's features those whose first row's bucket is one value and holds all."""
+cdef int drop_constants_by_table(
+    Worker* worker, const Problem* problem, Node* node
+) except -1 nogil:
+    """Drop the node's features whose first row's bucket is one value and holds all."""
     cdef const Buckets* buckets = problem.buckets
     cdef int32_t* varying = <int32_t*>take(&worker.scratch, node.n_features * sizeof(int32_t))
     cdef const uint8_t* codes = buckets.codes + node.rows[0] * buckets.row_stride
@@ -345,7 +370,8 @@ cdef bint can_subtract(
     if problem.family == POISSON:  # a difference would not be exactly 0 where every y is
         return False
     return is_counted(problem) or (
-        small.n > 1 and parent.scale == small.scale == large.scale and parent.table.magnitude <= 16 * large.loss
+        small.n > 1 and parent.scale == small.scale == large.scale
+        and parent.table.magnitude <= 16 * large.loss
     )
 
 
@@ -383,7 +409,8 @@ cdef Py_ssize_t load_buckets(
     const Problem* problem, const Table* table, Py_ssize_t feature, double* sums, int32_t* buckets
 ) noexcept nogil:
     """List the feature's buckets that hold rows, with their sums. Both need room for one more."""
-    cdef Py_ssize_t i, k, bucket, n = 0, width = problem.width, first = problem.buckets.start[feature]
+    cdef Py_ssize_t i, k, bucket, n = 0, width = problem.width
+    cdef Py_ssize_t first = problem.buckets.start[feature]
     cdef Py_ssize_t n_buckets = count_buckets(problem.buckets, feature), n_classes = width - CLASSES
     cdef const int32_t* counts = counts_of(problem, table, first)
     cdef const double* cells = sums_of(problem, table, first)
@@ -407,7 +434,8 @@ cdef Py_ssize_t load_buckets(
         if not counted:
             assign(problem, sums, cells + bucket * width)
         elif two_classes:
-            sums[0], sums[1], sums[2], sums[3] = n_rows[bucket], n_rows[bucket], counts[2 * bucket], counts[2 * bucket + 1]
+            sums[ROWS] = sums[WEIGHT] = n_rows[bucket]
+            sums[CLASSES], sums[CLASSES + 1] = counts[2 * bucket], counts[2 * bucket + 1]
         else:
             sums[ROWS] = sums[WEIGHT] = n_rows[bucket]
             for k in range(n_classes):

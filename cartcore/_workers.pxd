@@ -21,7 +21,9 @@ cdef struct Worker:
     PyObject* crew
     char[128] padding  # keeps two workers out of one cache line
 
-ctypedef int (*Job)(Worker* worker, void* context, Py_ssize_t start, Py_ssize_t stop) except -1 nogil
+ctypedef int (*Job)(
+    Worker* worker, void* context, Py_ssize_t start, Py_ssize_t stop
+) except -1 nogil
 
 
 cdef class Crew:

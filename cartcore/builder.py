@@ -1,6 +1,8 @@
 """Growth policy: which leaves are split by whom, on how many threads, and with what progress."""
 
-from contextlib import ExitStack
+import mmap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -8,47 +10,70 @@ import numpy as np
 from cartcore._engine import Engine, Leaf
 from cartcore._workers import Crew
 from cartcore.equations import from_records
-from cartcore.problem import MAX_ROWS, Data, Rules
+from cartcore.problem import MAX_ROWS, Data, Features, Rules
 from cartcore.threads import Team, count_threads
 from cartcore.tree import Tree
 
 MIN_THREADED_VALUES = 1 << 18  # less work than this is done before a second thread has started
 SUBTREES_PER_THREAD = 16
+MIN_BATCH_ROWS = 1 << 20  # open rows that a thread may hold at once, however few rows there are
+MIN_SORTED_ROWS = 1 << 16  # and rows that it may sort, however few a mapped file has
 ALWAYS_SCREEN = False  # tests set this, to screen nodes of any size
 
 
-def grow(data: Data, rules: Rules, n_jobs: int | None = 1, verbose: bool = False) -> Tree:
-    """Grow the tree that exhaustive search gives for these rows under these rules."""
-    n_features = data.X.shape[1] if isinstance(data.X, np.ndarray) else len(data.X)
+def grow(
+    data: Data,
+    rules: Rules,
+    n_jobs: int | None = 1,
+    verbose: bool = False,
+    watch: Callable[[int], None] | None = None,
+) -> Tree:
+    """Grow the tree that exhaustive search gives for these rows under these rules.
+
+    `watch(progress)` is called every few milliseconds of a long fit, and may raise to stop it.
+    """
     cost_per_value = 1 if rules.terms is None else 16
-    is_small = len(data.y) * n_features * cost_per_value < MIN_THREADED_VALUES
+    is_small = len(data.y) * _count_features(data) * cost_per_value < MIN_THREADED_VALUES
     if is_small and not verbose:
         engine = Engine(data, rules, Crew())
         _grow(engine, data, rules, None)
-        return _assemble(engine, n_features, rules)
+        return assemble(engine, data, rules)
 
-    with ExitStack() as stack:
-        team = stack.enter_context(Team(1 if is_small else count_threads(n_jobs)))
-        bar = None
+    with Team(1 if is_small else count_threads(n_jobs)) as team:
+        watchers = [watch] if watch else []
 
         def on_pulse(progress: int) -> None:
             team.give_up_if_failed()
-            if bar is not None:
-                bar.update(max(0, progress - bar.n))
+            for watcher in watchers:
+                watcher(progress)
 
         engine = Engine(data, rules, Crew(team, on_pulse, MIN_THREADED_VALUES * 4))
-        if verbose:
-            from tqdm import tqdm
-
-            layout = "growing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-            bar = stack.enter_context(tqdm(total=engine.planned_progress, bar_format=layout))
-        _grow(engine, data, rules, team)
-        on_pulse(engine.planned_progress)
-    return _assemble(engine, n_features, rules)
+        with progress_bar(engine.planned_progress, verbose) as show:
+            watchers.append(show)
+            _grow(engine, data, rules, team)
+    return assemble(engine, data, rules)
 
 
-def _assemble(engine: Engine, n_features: int, rules: Rules) -> Tree:
-    tree = Tree(n_features, *engine.arrays())
+@contextmanager
+def progress_bar(total: int, verbose: bool) -> Iterator[Callable[[int], None]]:
+    """Gives the function that moves the bar. The bar is full when the block ends well."""
+    if not verbose:
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    layout = "growing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    with tqdm(total=total, bar_format=layout) as bar:
+        yield lambda progress: bar.update(max(0, progress - bar.n))
+        bar.update(total - bar.n)
+
+
+def _count_features(data: Data) -> int:
+    return data.X.shape[1] if isinstance(data.X, np.ndarray) else len(data.X)
+
+
+def assemble(engine: Engine, data: Data, rules: Rules) -> Tree:
+    tree = Tree(_count_features(data), *engine.arrays())
     if rules.terms is None:
         return tree
     equations = from_records(rules.terms, tree.value[:, 0])
@@ -60,7 +85,7 @@ def _grow(engine: Engine, data: Data, rules: Rules, team: Team | None) -> None:
     if root is None:
         return
     if rules.screen:
-        engine.prepare_screen(ALWAYS_SCREEN, _max_sorted_rows(data))
+        engine.prepare_screen(ALWAYS_SCREEN, *_memory_limits(data, team.size if team else 1))
     if rules.max_leaf_nodes is not None and rules.max_leaf_nodes < root.n_rows:
         engine.grow_best_first(rules.max_leaf_nodes)
     elif team is None or team.size == 1:
@@ -84,9 +109,26 @@ def _grow_on_threads(engine: Engine, root: Leaf, team: Team) -> None:
     team.run(advance, leaves)
 
 
-def _max_sorted_rows(data: Data) -> int:
-    """Sorted lists take 8 bytes a value, which a file larger than memory cannot spare."""
-    return max(len(data.y) // 64, 1 << 16) if isinstance(data.X, np.memmap) else MAX_ROWS
+def _memory_limits(data: Data, n_threads: int) -> tuple[int, int]:
+    """The rows that a thread may hold in sorted lists, and as open rows.
+
+    Sorted lists take 8 bytes a value, which a file larger than memory cannot spare.
+    """
+    share = len(data.y) // n_threads
+    spares_memory = len(data.y) > MIN_SORTED_ROWS and mapped_bytes(data.X)
+    sorted_rows = max(share // 16, MIN_SORTED_ROWS) if spares_memory else MAX_ROWS
+    return sorted_rows, max(share // 8, MIN_BATCH_ROWS)
+
+
+def mapped_bytes(X: Features) -> int:
+    """How much of X is a view of a memory map."""
+    total = 0
+    for array in [X] if isinstance(X, np.ndarray) else X:
+        owner = array.base
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        total += array.nbytes * isinstance(owner, mmap.mmap)
+    return total
 
 
 def cut_profile(data: Data, rules: Rules) -> tuple[np.ndarray, np.ndarray]:

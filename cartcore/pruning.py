@@ -16,7 +16,7 @@ from cartcore._pruning import (
     training_errors,
 )
 from cartcore.problem import TIE_TOLERANCE, Data
-from cartcore.pruning_losses import HeldOut, Scale
+from cartcore.pruning_losses import node_losses
 from cartcore.tree import NO_CHILD, UNDEFINED, Tree
 
 Risk: TypeAlias = Literal["impurity", "error"]
@@ -118,7 +118,7 @@ def _training_risk(tree: Tree, risk: Risk) -> tuple[float, np.ndarray, np.ndarra
 
 def prune_reduced_error(tree: Tree, data: Data, n_jobs: int | None = 1) -> Tree:
     """From the bottom up, make a subtree a leaf whenever that is no worse on these rows."""
-    sums = HeldOut(tree, data, n_jobs).losses(tree, Scale.of(data, tree), count_misses=True)
+    sums = node_losses(tree, data, n_jobs, count_misses=True)[0]
     kept = np.zeros(tree.node_count, np.int32)
     keep_better_subtrees(tree.children_right, sums[:, 0], TIE_TOLERANCE, kept)
     cap_by_ancestors(tree.children_right, kept)
@@ -130,10 +130,9 @@ def merge_leaves(tree: Tree, data: Data, n_jobs: int | None = 1) -> Tree:
     # Whatever merges, a node that ends as a leaf holds the average of its children's averages.
     averages = tree.value.copy()
     average_children(tree.children_right, averages[:, :, 0])
-    rows = HeldOut(tree, data, n_jobs)
-    sums = rows.losses(replace(tree, value=averages), Scale.of(data, tree))
+    sums, spans = node_losses(replace(tree, value=averages), data, n_jobs)
     kept = np.zeros(tree.node_count, np.int32)
-    keep_unmerged_leaves(tree.children_right, sums[:, 0], rows.spans, TIE_TOLERANCE, kept)
+    keep_unmerged_leaves(tree.children_right, sums[:, 0], spans, TIE_TOLERANCE, kept)
     splits = kept > 0
     return subtree(
         replace(tree, value=np.where(splits[:, None, None], tree.value, averages)), splits

@@ -7,7 +7,7 @@ import numpy as np
 
 from cartcore._pruning import group_rows, sum_row_losses
 from cartcore.equations import evaluate
-from cartcore.problem import Data, Features
+from cartcore.problem import Data, take_features, take_rows
 from cartcore.tree import NO_CHILD, Tree
 
 
@@ -28,6 +28,30 @@ class Scale(NamedTuple):
 def _inverse_magnitude(*arrays: np.ndarray) -> float:
     largest = max(max(array.max(), -array.min()) for array in arrays)
     return 2.0 ** -max(math.frexp(largest)[1], -1000)
+
+
+def node_losses(
+    tree: Tree, data: Data, n_jobs: int | None, count_misses: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """`HeldOut`'s losses and spans. Both add up over the partitions of remote rows."""
+    if data.remote is None:
+        return _node_losses(data, tree, Scale.of(data, tree), count_misses, n_jobs)
+    on_each = data.remote.shards.on_each_partition
+    weighed = [scale for scale in on_each(_scale_if_weighed, tree) if scale]
+    scale = Scale(*map(min, zip(*weighed, strict=True)))
+    sums, spans = zip(*on_each(_node_losses, tree, scale, count_misses, 1), strict=True)
+    return sum(sums[1:], sums[0]), sum(spans[1:], spans[0])
+
+
+def _scale_if_weighed(data: Data, tree: Tree) -> Scale | None:
+    return Scale.of(data, tree) if data.weights is None or data.weights.any() else None
+
+
+def _node_losses(
+    data: Data, tree: Tree, scale: Scale, count_misses: bool, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    rows = HeldOut(tree, data, n_jobs)
+    return rows.losses(tree, scale, count_misses), rows.spans
 
 
 class HeldOut:
@@ -72,7 +96,7 @@ class HeldOut:
         for depth in range(depths[nodes].max(initial=-1), -1, -1):
             here = np.flatnonzero(depths[nodes] == depth)
             at = nodes[here]
-            predicted = evaluate(tree.equations, _take_features(rows.X, here), at)
+            predicted = evaluate(tree.equations, take_features(rows.X, here), at)
             firsts = np.flatnonzero(np.diff(at, prepend=-1))  # a node's rows are adjacent
             with np.errstate(over="ignore"):
                 loss = (scale * rows.y[here, 0] - scale * predicted) ** 2
@@ -82,16 +106,3 @@ class HeldOut:
                         weights[here] * loss**power, firsts
                     )
             nodes[here] = parents[at]
-
-
-def take_rows(data: Data, rows: np.ndarray) -> Data:
-    """A copy of the numbered rows."""
-    return data._replace(
-        X=_take_features(data.X, rows),
-        y=data.y.take(rows, axis=0),
-        weights=None if data.weights is None else data.weights[rows],
-    )
-
-
-def _take_features(X: Features, rows: np.ndarray) -> Features:
-    return X[rows] if isinstance(X, np.ndarray) else [column[rows] for column in X]

@@ -13,12 +13,15 @@ from cartcore.estimators.protocol import Estimator
 from cartcore.estimators.pruning import PruningMixin
 from cartcore.inputs import parameters
 from cartcore.inputs.features import encode_features, learn_features
+from cartcore.inputs.frames import is_dask
 from cartcore.inputs.sparse import dense_blocks, is_sparse
 from cartcore.inputs.weights import read_weights
-from cartcore.problem import Data, Features, Rules, count_rows
+from cartcore.problem import Data, Features, Rules, columns_of, count_rows
 from cartcore.schema import Schema
 from cartcore.state import Classes, VersionedPickle
 from cartcore.tree import Tree
+
+MIN_BYTES_READ_IN_PASSES = 1 << 30  # a smaller mapped file is taken to stay in the page cache
 
 
 class Problem(NamedTuple):
@@ -56,13 +59,15 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
     criterion = "squared_error"
     splitter = "best"
     monotonic_cst = None  # type: Any
+    class_weight = None  # type: Any
 
     _requirements: ClassVar[dict[str, parameters.Requirement]] = parameters.REQUIREMENTS
     _estimator_type: ClassVar[str]  # "classifier" or "regressor"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If anything fails, the estimator stays as it was."""
-        data, rules, schema, classes = self._pose(X, y, sample_weight)
+        pose = self._pose_on_cluster if is_dask(X) else self._pose
+        data, rules, schema, classes = pose(X, y, sample_weight)
         return self._adopt(self._apply_ccp_alpha(self._grow(data, rules)), schema, classes)
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
@@ -75,7 +80,7 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A SciPy CSR matrix (rows, nodes), with 1 at each node that a row passes."""
-        leaves = self.apply(X)
+        leaves = np.asarray(self.apply(X))
         return path_matrix(self.tree_, leaves)
 
     def get_depth(self) -> int:
@@ -118,6 +123,35 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         data = Data(features, y, weights, tuple(map(len, classes)), schema.n_levels)
         return Problem(data, self._rules(schema, data), schema, classes)
 
+    def _pose_on_cluster(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+        """The same for a Dask collection, whose rows stay on their workers."""
+        from cartcore.cluster.loading import Table, by_rows, unsupported
+
+        owner = type(self).__name__
+        parameters.check_parameters(vars(self), self._requirements, owner)
+        if option := self._option_needing_local_rows(by_rows(X).shape[1]):
+            raise unsupported(option)
+        data, schema, classes = Table(X, y, sample_weight).learn(
+            self.categorical_features,
+            self._estimator_type == "classifier",
+            self.class_weight,
+            owner,
+        )
+        return Problem(data, self._rules(schema, data), schema, classes)
+
+    def _option_needing_local_rows(self, n_features: int) -> str | None:
+        """The first setting that sums and open rows are not enough for, if any."""
+        needs = {
+            "criterion": self.criterion in ("poisson", "absolute_error"),
+            "splitter": self.splitter == "random",
+            "search": self.search == "sorted",
+            "max_leaf_nodes": self.max_leaf_nodes is not None,
+            "max_features": parameters.resolve_max_features(self.max_features, n_features)
+            < n_features,
+            "monotonic_cst": self.monotonic_cst is not None,
+        }
+        return next((f"{name}={getattr(self, name)!r}" for name in needs if needs[name]), None)
+
     def _rules(self, schema: Schema, data: Data) -> Rules:
         """The parameters, with fractions resolved against the rows of `data`."""
         n_features = len(schema.columns)
@@ -146,7 +180,21 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
 
     def _grow(self, data: Data, rules: Rules) -> Tree:
         """The tree before `ccp_alpha` prunes it."""
-        return builder.grow(data, rules, self.n_jobs, bool(self.verbose))
+        verbose = bool(self.verbose)
+        if data.remote is None and not self._is_read_in_passes(data):
+            return builder.grow(data, rules, self.n_jobs, verbose)
+        from cartcore.cluster import growth
+
+        if data.remote is None:
+            return growth.grow_in_passes(data, rules, self.n_jobs, verbose)
+        return growth.grow(data, rules, verbose)
+
+    def _is_read_in_passes(self, data: Data) -> bool:
+        return (
+            builder.mapped_bytes(data.X) >= MIN_BYTES_READ_IN_PASSES
+            and data.y.shape[1] == 1
+            and not self._option_needing_local_rows(len(columns_of(data.X)))
+        )
 
     def _adopt(self, tree: Tree, schema: Schema, classes: Classes = ()) -> Self:
         """Become the fitted model of this tree."""
@@ -175,6 +223,14 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
 
     def _encode_held_out(self, X: Any, y: Any, sample_weight: Any = None) -> Data:
         """Labelled new rows. An unseen class has the code -1; weights include class_weight."""
+        if is_dask(X):
+            from cartcore.cluster.loading import Table, unsupported
+
+            if self.n_outputs_ > 1:
+                raise unsupported("A model with several outputs")
+            return Table(X, y, sample_weight).encode(
+                self.schema_, self._classes, self.class_weight, type(self).__name__
+            )
         features = self._encode(X)
         n_rows = count_rows(features)
         y, weights = self._encode_targets(y, read_weights(sample_weight, n_rows), n_rows)
@@ -183,12 +239,23 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
     def _at_leaves(self, X: Any, read: Callable[[np.ndarray, Features], np.ndarray]) -> np.ndarray:
         """read(leaves, features) for the rows of X. If they are many, each node is read once."""
         tree = self._fitted_tree()
-        if type(X) is not np.ndarray and is_sparse(X):
-            return np.concatenate([self._at_leaves(block, read) for block in dense_blocks(X)])
+        if type(X) is not np.ndarray:
+            if is_sparse(X):
+                return np.concatenate([self._at_leaves(block, read) for block in dense_blocks(X)])
+            if is_dask(X):
+                return self._at_leaves_lazily(X, read)
         features = encode_features(X, self.schema_, type(self).__name__)
         if count_rows(features) > 4 * len(tree.feature) + 1000 and tree.equations is None:
             return tree.look_up(read(np.arange(tree.node_count), features), features, self.n_jobs)
         return read(tree.apply(features, self.n_jobs), features)
+
+    def _at_leaves_lazily(self, X: Any, read: Callable[[np.ndarray, Any], np.ndarray]) -> Any:
+        from cartcore.cluster.predicting import map_rows
+
+        model = copy.copy(self)
+        model.n_jobs = 1  # Dask has given each of its threads a partition
+        blank = read(np.empty(0, np.intp), None)
+        return map_rows(lambda rows: model._at_leaves(rows, read), X, blank)
 
     def _learn_targets(
         self, y: Any, weights: np.ndarray | None, n_rows: int

@@ -43,11 +43,14 @@ class DecisionTreeClassifier(BaseTree):
 
     def predict_log_proba(self, X: Any) -> Any:
         """The natural logarithm of `predict_proba`: -inf for a class that the leaf lacks."""
-        with np.errstate(divide="ignore"):
-            return self._per_output(self._at_leaves(X, lambda *at: np.log(self._shares(*at))))
+        return self._per_output(self._at_leaves(X, self._log_shares))
 
     def _shares(self, nodes: np.ndarray, _: Features) -> np.ndarray:
         return self.tree_.value.take(nodes, 0)
+
+    def _log_shares(self, nodes: np.ndarray, X: Features) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self._shares(nodes, X))
 
     def _per_output(self, shares: np.ndarray) -> Any:
         if shares.shape[1] == 1:
@@ -56,7 +59,7 @@ class DecisionTreeClassifier(BaseTree):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several outputs, a row is right only if all of them are."""
-        leaves = self.apply(X)
+        leaves = np.asarray(self.apply(X))
         n_rows = len(leaves)
         predicted = np.column_stack([codes.take(leaves) for codes in _winners(self.tree_)])
         right = (predicted == encode_labels(y, n_rows, self._classes)).all(axis=1)

@@ -88,6 +88,9 @@ class ModelTreeRegressor(BaseRegressor):
             )
         return targets, weights, classes
 
+    def _option_needing_local_rows(self, n_features: int) -> str | None:
+        return type(self).__name__
+
     def _rules(self, schema: Schema, data: Data) -> Rules:
         features = choose_terms(self.linear_features, schema, data)
         terms = describe_terms(data, features, float(self.ridge), bool(self.clip))

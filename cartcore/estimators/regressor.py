@@ -20,7 +20,7 @@ class BaseRegressor(BaseTree):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the outputs. A constant y scores 1 if it is met exactly, else 0."""
-        predicted = self.predict(X)
+        predicted = np.asarray(self.predict(X))
         n_rows = len(predicted)
         y, weights = self._encode_targets(y, read_weights(sample_weight, n_rows), n_rows)
         if n_rows < 2:

@@ -36,10 +36,14 @@ def learn_column(vector: Vector, name: str | None, declared: bool) -> tuple[Colu
             level for level in dict.fromkeys(_as_levels(vector.dictionary)) if level is not None
         ]
         column = Column(name, "ordered", tuple(levels))
-    else:  # sorted, so that neither the order of the rows nor a frame's own codes matter
-        levels = sorted(set(seen) - {None}, key=lambda level: (isinstance(level, str), level))
-        column = Column(name, "category", tuple(levels))
+    else:
+        column = Column(name, "category", sorted_levels(set(seen) - {None}))
     return column, _recode(vector, seen, codes, column.level_codes(), np.nan)
+
+
+def sorted_levels(levels: set[Level]) -> tuple[Level, ...]:
+    """So that neither the order of the rows nor a frame's own codes matter."""
+    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
 
 
 def encode_column(vector: Vector, column: Column, level_codes: Mapping[Level, int]) -> np.ndarray:

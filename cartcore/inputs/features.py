@@ -8,7 +8,7 @@ import numpy as np
 
 from cartcore.inputs.arrays import KERNEL_TYPES, as_array, as_kernel_type, fits_float64
 from cartcore.inputs.columns import encode_column, learn_column
-from cartcore.inputs.frames import Frame, is_frame
+from cartcore.inputs.frames import Frame, is_dask, is_frame
 from cartcore.inputs.sparse import densify, is_sparse
 from cartcore.inputs.vectors import Vector, read_array
 from cartcore.problem import MAX_ROWS, Features
@@ -25,12 +25,18 @@ def as_one_column(x: Any) -> Any:
     return x[:, None] if x.ndim == 1 else x
 
 
-def learn_features(X: Any, categorical_features: Any) -> tuple[Features, Schema]:
+def refuse_too_many_rows(n_rows: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise ValueError(f"X has {n_rows:,} rows, and a tree takes {MAX_ROWS:,}. Fit on a sample.")
+
+
+def learn_features(
+    X: Any, categorical_features: Any, allow_rounding: bool = True
+) -> tuple[Features, Schema]:
     """Training rows. Numbers stay where they are, and floats are not even read."""
     table = _open(X)
     n_rows, n_features = table.shape
-    if n_rows > MAX_ROWS:
-        raise ValueError(f"X has {n_rows:,} rows, and a tree takes {MAX_ROWS:,}. Fit on a sample.")
+    refuse_too_many_rows(n_rows)
     names = table.labels if isinstance(table, Frame) and table.is_named else None
     by_dtype = isinstance(categorical_features, str)
     declared: set[int] = set()
@@ -48,6 +54,13 @@ def learn_features(X: Any, categorical_features: Any) -> tuple[Features, Schema]
         if not by_dtype and at not in declared and vector.kind == "category":
             vector = _undeclared(vector, text_allowed=categorical_features is not None)
         column, numbers = learn_column(vector, names[at] if names else None, at in declared)
+        if not (
+            allow_rounding or column.kind in ("category", "ordered") or vector.is_held_by(numbers)
+        ):
+            raise ValueError(
+                f"{vector.what} has values that float64 may round, so that different ones could "
+                "become equal. Convert it to float64, or round times to microseconds."
+            )
         columns.append(column)
         features.append(numbers)
     return features, Schema(tuple(columns))
@@ -83,8 +96,12 @@ def encode_features(X: Any, schema: Schema, owner: str) -> Features:
 
 def _open(X: Any) -> np.ndarray | Frame:
     table: np.ndarray | Frame
-    if type(X) in (np.ndarray, np.memmap):  # the builder spares memory for a mapped file
+    if type(X) is np.ndarray:
         table = X
+    elif is_dask(X):
+        raise TypeError(
+            "X is a Dask collection, which only a tree's own methods take. Call .compute() on it."
+        )
     elif is_frame(X):
         table = Frame(X, "X")
     else:

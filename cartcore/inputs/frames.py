@@ -25,6 +25,10 @@ def is_series(column: Any) -> bool:
     return hasattr(column, "to_numpy") and not is_frame(column) and getattr(column, "ndim", 1) == 1
 
 
+def is_dask(value: Any) -> bool:
+    return type(value).__module__.startswith("dask.") and hasattr(value, "ndim")
+
+
 def _is_from(library: str, name: str, value: Any) -> bool:
     return library in sys.modules and isinstance(value, getattr(sys.modules[library], name))
 

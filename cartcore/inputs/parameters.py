@@ -130,7 +130,7 @@ def resolve_rows(limit: Any, data: Data, least: int) -> int:
     if type(limit) is int or isinstance(limit, np.integer):
         return int(limit)
     n_rows = len(data.y) if data.weights is None else int(np.count_nonzero(data.weights))
-    return max(least, math.ceil(limit * n_rows))
+    return max(least, math.ceil(limit * (data.remote.n_rows if data.remote else n_rows)))
 
 
 def resolve_max_features(choice: Any, n_features: int) -> int:

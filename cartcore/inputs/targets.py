@@ -7,7 +7,7 @@ import numpy as np
 
 from cartcore.inputs.arrays import as_array, extremes
 from cartcore.inputs.columns import refuse_other_sort
-from cartcore.inputs.frames import Frame, is_frame, is_series, read_series
+from cartcore.inputs.frames import Frame, is_dask, is_frame, is_series, read_series
 from cartcore.inputs.sparse import is_sparse
 from cartcore.inputs.vectors import Vector, read_array
 from cartcore.schema import UNSEEN
@@ -18,6 +18,8 @@ def read_outputs(y: Any, what: str, n_rows: int) -> list[Vector]:
     if type(y) is not np.ndarray:
         if y is None:
             raise ValueError("A tree requires y to be passed, but the target y is None.")
+        if is_dask(y):
+            y = y.compute()
         if is_series(y):
             return _of_length([read_series(y, what)], what, n_rows)
         if is_frame(y):
@@ -35,11 +37,15 @@ def read_outputs(y: Any, what: str, n_rows: int) -> list[Vector]:
 
 def _of_length(outputs: list[Vector], what: str, n_rows: int) -> list[Vector]:
     if not outputs or outputs[0].n_rows != n_rows:
-        raise ValueError(
-            f"X and {what} have inconsistent numbers of samples: {n_rows} and "
-            f"{outputs[0].n_rows if outputs else 0}. Give one entry for each row of X."
-        )
+        raise unequal_lengths(what, n_rows, outputs[0].n_rows if outputs else 0)
     return outputs
+
+
+def unequal_lengths(what: str, n_rows: int, found: int) -> ValueError:
+    return ValueError(
+        f"X and {what} have inconsistent numbers of samples: {n_rows} and {found}. "
+        "Give one entry for each row of X."
+    )
 
 
 def _as_matrix(columns: list[np.ndarray]) -> np.ndarray:

@@ -74,10 +74,14 @@ class Vector(NamedTuple):
                 f"{self.what} has a value too large for float64. Rescale it."
             ) from None
 
+    def is_held_by(self, numbers: np.ndarray) -> bool:
+        """Whether its `numbers` are sure to be exact."""
+        return fits_float64(self.values) or _is_whole_microseconds(self.values, numbers)
+
     def distinct_numbers(self) -> np.ndarray:
         """`numbers`, refused if float64 would make two different values equal."""
         numbers = self.numbers()
-        if fits_float64(self.values) or _is_whole_microseconds(self.values, numbers):
+        if self.is_held_by(numbers):
             return numbers
         values = self.without_nan().values
         n_values = len(set(values.tolist()) if values.dtype == object else np.unique(values))

@@ -9,30 +9,40 @@ import numpy as np
 
 from cartcore.inputs.targets import finite_numbers, read_outputs
 
+WEIGHED = "class_weight times sample_weight"
 
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+
+def read_weights(sample_weight: Any, n_rows: int, what: str = "sample_weight") -> np.ndarray | None:
     if sample_weight is None:
         return None
-    if isinstance(sample_weight, Real):
-        sample_weight = np.full(n_rows, sample_weight)
-    return _checked(sample_weight, "sample_weight", n_rows)
+    numbers, low, high = weight_numbers(sample_weight, n_rows, what)
+    if high == 0:
+        raise no_weight(what)
+    return None if low == high == 1 else numbers
 
 
-def relative(weights: np.ndarray | None) -> np.ndarray | None:
-    """Weights scaled to at most 1, so that their sum is in range."""
-    return None if weights is None else weights / weights.max()
-
-
-def _checked(weights: Any, what: str, n_rows: int) -> np.ndarray | None:
+def weight_numbers(
+    weights: Any, n_rows: int, what: str = "sample_weight"
+) -> tuple[np.ndarray, float, float]:
+    """Weights that may all be zero, as one partition's may; with the least and the greatest."""
+    if isinstance(weights, Real):
+        weights = np.full(n_rows, weights)
     first, *others = read_outputs(weights, what, n_rows)
     if others:
         raise ValueError(f"{what} has several columns. Sample weights must be 1D: one per row.")
     numbers, low, high = finite_numbers(first, keep_distinct=False)
     if low < 0:
         raise ValueError(f"Negative values in {what}. Use a weight of zero to leave a row out.")
-    if high == 0:
-        raise ValueError(f"{what} is zero for every row. Give some rows a positive weight.")
-    return None if low == high == 1 else numbers
+    return numbers, low, high
+
+
+def no_weight(what: str) -> ValueError:
+    return ValueError(f"{what} is zero for every row. Give some rows a positive weight.")
+
+
+def relative(weights: np.ndarray | None) -> np.ndarray | None:
+    """Weights scaled to at most 1, so that their sum is in range."""
+    return None if weights is None else weights / weights.max()
 
 
 def weigh_classes(
@@ -44,6 +54,17 @@ def weigh_classes(
     """Multiply each row's weight by that of its class, in every output."""
     if class_weight is None:
         return weights
+    factors = class_factors(class_weight, codes, classes, weights)
+    return read_weights(apply_class_factors(factors, codes, weights), len(codes), WEIGHED)
+
+
+def class_factors(
+    class_weight: Any,
+    codes: np.ndarray,
+    classes: tuple[np.ndarray, ...],
+    weights: np.ndarray | None,
+) -> list[np.ndarray]:
+    """Per output: the factor of a held-out label that training never saw, then each class's."""
     if isinstance(class_weight, str) or (isinstance(class_weight, Mapping) and len(classes) == 1):
         class_weight = [class_weight] * len(classes)
     if isinstance(class_weight, Mapping) or len(class_weight) != len(classes):
@@ -51,16 +72,22 @@ def weigh_classes(
             f"y has {len(classes)} output(s), so class_weight must be 'balanced' or a list with "
             "one dict for each."
         )
+    return [
+        _balancing(np.bincount(column + 1, relative(weights)))
+        if isinstance(choice, str)
+        else np.array([1.0, *_listed(choice, labels.tolist())])
+        for choice, column, labels in zip(class_weight, codes.T, classes, strict=True)
+    ]
+
+
+def apply_class_factors(
+    factors: list[np.ndarray], codes: np.ndarray, weights: np.ndarray | None
+) -> Any:
     product = 1.0 if weights is None else weights
-    for choice, column, labels in zip(class_weight, codes.T, classes, strict=True):
-        slots = column + 1  # slot 0 is for held-out labels that training never saw
-        if isinstance(choice, str):
-            factors = _balancing(np.bincount(slots, relative(weights)))
-        else:
-            factors = np.array([1.0, *_listed(choice, labels.tolist())])
-        with np.errstate(over="ignore"):
-            product = product * factors[slots]
-    return _checked(product, "class_weight times sample_weight", len(codes))
+    with np.errstate(over="ignore"):
+        for table, column in zip(factors, codes.T, strict=True):
+            product = product * table[column + 1]
+    return product
 
 
 def _balancing(totals: np.ndarray) -> np.ndarray:

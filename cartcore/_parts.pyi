@@ -1,0 +1,26 @@
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cartcore._setting import Setting
+from cartcore._workers import Crew
+from cartcore.problem import Data
+
+_Arrays: TypeAlias = tuple[np.ndarray, ...]
+_Opaque: TypeAlias = tuple[Any, ...]
+
+class Part(Setting):
+    def __init__(self, data: Data, crew: Crew, coding: _Arrays | None = None) -> None: ...
+    def code(self, packed_maps: list[bytes]) -> _Arrays: ...
+    def tally(
+        self, rows: np.ndarray, outline: _Opaque
+    ) -> tuple[np.ndarray, float, float, float]: ...
+    def sum_buckets(self, rows: np.ndarray, outline: _Opaque) -> np.ndarray: ...
+    def sum_levels(self, rows: np.ndarray, outline: _Opaque, feature: int) -> _Arrays: ...
+    def partition(self, rows: np.ndarray, split: _Opaque) -> _Arrays: ...
+    def find_open_rows(
+        self, rows: np.ndarray, described: list[bytes]
+    ) -> list[tuple[int, np.ndarray, np.ndarray]]: ...
+    def sum_cells(
+        self, rows: np.ndarray, outline: _Opaque, described: list[bytes], n_cells: int
+    ) -> np.ndarray: ...

@@ -1,0 +1,6 @@
+"""Growth on rows that stay where they are: on Dask workers, or in a file larger than memory.
+
+The ordinary engine splits the large nodes in the calling process (growth), and asks for what it
+needs of their rows (rows). Many nodes' questions share a round trip (rounds). Pure tasks (tasks)
+answer them on each group of partitions (shards). loading and predicting read Dask collections.
+"""

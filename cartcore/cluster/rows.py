@@ -1,0 +1,126 @@
+"""The rows as the engine sees them when they are elsewhere: _remote.pyx calls these methods."""
+
+import math
+import pickle
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from cartcore._engine import SAMPLE_ROWS
+from cartcore.cluster import tasks
+from cartcore.cluster.rounds import ask
+from cartcore.cluster.shards import Shards
+from cartcore.problem import Data, columns_of, join_rows, take_rows
+
+MIN_REFINED_ROWS = 1 << 17  # fewer open rows are sorted sooner than they are narrowed down
+MAX_CELLS = 1 << 20  # in one question
+
+Outline = tuple[Any, ...]
+Question = tuple[str, int, tuple[Any, ...]]  # a method of Part, a node, and the other arguments
+
+
+def with_remote_rows(shards: Shards, n_rows: int) -> Data:
+    """A sample of the shards' rows, which stands for all `n_rows` of them."""
+    found = shards.on_each_partition(_draw_sample, SAMPLE_ROWS / n_rows)
+    samples, counts = zip(*found, strict=True)
+    sample = join_rows(samples)
+    return sample._replace(remote=RemoteRows(shards, sum(counts), sample))
+
+
+def _draw_sample(data: Data, share: float) -> tuple[Data, int]:
+    """At least one row, so that every type of column shows; and how many rows have weight."""
+    n = len(data.y)
+    rows = np.random.default_rng(n).choice(n, min(n, math.ceil(share * n)), replace=False)
+    count = n if data.weights is None else int(np.count_nonzero(data.weights))
+    return take_rows(data, np.sort(rows)), count
+
+
+class RemoteRows:
+    """The engine names a node by its place, which no two leaves share."""
+
+    def __init__(self, shards: Shards, n_rows: int, sample: Data) -> None:
+        self.shards, self.n_rows = shards, n_rows
+        self.placements = shards.submit(tasks.place_in_root)
+        self.nodes = {0: tasks.ROOT}  # by place
+        self._codings: list[Any] = [None] * len(shards.futures)
+        self._known: defaultdict[int, dict[Any, Any]] = defaultdict(dict)  # replies, by place
+        self._unbucketed = [j for j, n in enumerate(sample.n_levels) if n > 255]
+
+        columns = columns_of(sample.X)
+        target_bytes = (1 if sample.n_classes else 8) + 8 * (sample.weights is not None)
+        self.row_bytes = sum(column.itemsize for column in columns) + target_bytes
+        self._value_bytes = max(column.itemsize for column in columns) + target_bytes
+        self._cell_bytes = 8 * (4 + (sample.n_classes or (2,))[0]) * len(shards.futures)
+
+    def code(self, maps: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+        """Bucket every value, and return the buckets' ranges."""
+        self._codings = self.shards.submit(tasks.code, maps=pickle.dumps(maps))
+        ranges = self.shards._replace(futures=self._codings).submit(tasks.bucket_ranges)
+        return tasks.merge_ranges(self.shards.gather(ranges))
+
+    def tally(self, place: int, outline: Outline) -> tuple[Outline, Any]:
+        known = self._known[place].pop("tally", None)
+        return known or (outline, self._ask("tally", place, outline))
+
+    def sum_buckets(self, place: int, outline: Outline) -> np.ndarray:
+        return self._ask("sum_buckets", place, outline)
+
+    def sum_levels(self, place: int, outline: Outline, feature: int) -> Any:
+        """Asked for all features at once, and kept until the node is split."""
+        known, node = self._known[place], self.nodes[place]
+        if feature not in known:
+            questions = [("sum_levels", node, (outline, j)) for j in self._unbucketed]
+            known.update(zip(self._unbucketed, self._ask_all(questions), strict=True))
+        return known[feature]
+
+    def cells_worth_summing(self, n_groups: int, n_rows: int) -> int:
+        """Into how many cells to part each open group; 0 if it is cheaper to fetch the rows.
+
+        c cells cost c times as much as one, and leave a few in c of the rows open.
+        """
+        if n_rows < MIN_REFINED_ROWS:
+            return 0
+        cells_for_the_price = n_rows * self._value_bytes / (n_groups * self._cell_bytes)
+        n_cells = min(int(2 * math.sqrt(cells_for_the_price)), 256, MAX_CELLS // n_groups)
+        return n_cells if n_cells >= 8 else 0
+
+    def sum_cells(self, place: int, outline: Outline, pieces: list[bytes], n_cells: int) -> Any:
+        return self._ask("sum_cells", place, outline, pieces, n_cells)
+
+    def fetch(self, place: int, pieces: list[bytes], blanks: list[list[np.ndarray]]) -> None:
+        """Fill in each piece's values, targets and weights."""
+        for arrays, room in zip(self._ask("find_open_rows", place, pieces), blanks, strict=True):
+            for array, blank in zip(arrays, room, strict=True):
+                blank[:] = array.reshape(blank.shape)
+
+    def partition(self, place: int, outline: Outline, split: tuple[Any, ...]) -> int:
+        """Carry out a split, tally the children on the same trip, and count the left one's rows."""
+        node = self.nodes[place]
+        questions = [("tally", child, (outline,)) for child in (2 * node, 2 * node + 1)]
+        left, right = self._ask_all(questions, {node: split})
+        n_left = int(left[0][0])
+        for at, child, tally in (place, 2 * node, left), (place + n_left, 2 * node + 1, right):
+            self.nodes[at], self._known[at] = child, {"tally": (outline, tally)}
+        return n_left
+
+    def _ask(self, kind: str, place: int, *arguments: Any) -> Any:
+        return self._ask_all([(kind, self.nodes[place], arguments)])[0]
+
+    def _ask_all(self, questions: list[Question], splits: dict[int, Any] | None = None) -> Any:
+        replies = ask((questions, splits or {}), self.exchange)
+        return [
+            tasks.merge(kind, each) for (kind, _, _), each in zip(questions, replies, strict=True)
+        ]
+
+    def exchange(self, letters: list[tuple[list[Question], dict[int, Any]]]) -> list[Any]:
+        """One round trip: make the letters' splits, then get every shard's replies."""
+        shards = self.shards
+        if splits := {node: split for _, some in letters for node, split in some.items()}:
+            self.placements = shards.submit(
+                tasks.divide, self._codings, self.placements, splits=pickle.dumps(splits)
+            )
+        asked = pickle.dumps([question for questions, _ in letters for question in questions])
+        answers = shards.submit(tasks.answer, self._codings, self.placements, questions=asked)
+        replies = zip(*shards.gather(answers), strict=True)
+        return [[next(replies) for _ in questions] for questions, _ in letters]

@@ -1,0 +1,165 @@
+"""What runs beside the rows. Every task is pure, so Dask can repeat it after losing a worker.
+
+A node is named by its path: the root is 1, and the children of k are 2k and 2k + 1. Questions
+arrive pickled, because Dask would search a plain container for keys.
+"""
+
+import pickle
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cartcore import builder
+from cartcore._parts import Part
+from cartcore._workers import Crew
+from cartcore.cluster.shards import stop_if_unwanted
+from cartcore.problem import Data, join_rows, take_rows
+from cartcore.tree import Tree
+
+ROOT = 1
+
+Coding: TypeAlias = tuple[np.ndarray, ...]  # from Part.code
+Placement: TypeAlias = dict[int, np.ndarray]  # a partition's rows in each node that has some
+
+
+def place_in_root(shard: list[Data]) -> list[Placement]:
+    """Rows of weight zero are in no node."""
+    placements = []
+    for data in shard:
+        rows = np.arange(len(data.y), dtype=np.int32)
+        rows = rows if data.weights is None else rows[data.weights > 0]
+        placements.append({ROOT: rows} if len(rows) else {})
+    return placements
+
+
+def code(shard: list[Data], maps: bytes) -> list[Coding]:
+    return [part.code(pickle.loads(maps)) for part in _parts(shard, None)]
+
+
+def bucket_ranges(codings: list[Coding]) -> tuple[np.ndarray, np.ndarray]:
+    return merge_ranges([coding[-2:] for coding in codings])
+
+
+def merge_ranges(ranges: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    lows, highs = zip(*ranges, strict=True)
+    return np.min(lows, axis=0), np.max(highs, axis=0)
+
+
+def divide(
+    shard: list[Data], codings: list[Coding], placements: list[Placement], splits: bytes
+) -> list[Placement]:
+    """The placements after these nodes' splits."""
+    wanted = pickle.loads(splits)
+    placements = [dict(placement) for placement in placements]
+    for part, placement in zip(_parts(shard, codings), placements, strict=True):
+        for node in wanted.keys() & placement.keys():
+            sides = part.partition(_aligned(placement.pop(node)), wanted[node])
+            placement.update({2 * node + at: rows for at, rows in enumerate(sides) if len(rows)})
+    return placements
+
+
+def answer(
+    shard: list[Data], codings: list[Coding] | None, placements: list[Placement], questions: bytes
+) -> list[Any]:
+    """The shard's reply to each (kind, node, arguments); None where it has none of the node's rows.
+
+    One partition is done with before the next is touched, so a file is read in one pass.
+    """
+    asked = pickle.loads(questions)
+    found: list[list[Any]] = [[] for _ in asked]
+    for data, part, placement in zip(shard, _parts(shard, codings), placements, strict=True):
+        for (kind, node, arguments), replies in zip(asked, found, strict=True):
+            if node not in placement:
+                continue
+            reply = getattr(part, kind)(_aligned(placement[node]), *arguments)
+            if kind == "find_open_rows":
+                replies.append([_narrowed(data, *piece) for piece in reply])
+            else:  # sums are added up at once, to keep one set in memory
+                replies[:] = [MERGE[kind]([*replies, reply])]
+    return [merge(kind, replies) for (kind, _, _), replies in zip(asked, found, strict=True)]
+
+
+def merge(kind: str, replies: list[Any]) -> Any:
+    """One reply for the rows of several."""
+    replies = [reply for reply in replies if reply is not None]
+    return MERGE[kind](replies) if replies else None
+
+
+def _parts(shard: list[Data], codings: list[Coding] | None) -> Iterator[Part]:
+    for at, data in enumerate(shard):
+        stop_if_unwanted()
+        X = _aligned(data.X) if isinstance(data.X, np.ndarray) else [*map(_aligned, data.X)]
+        data = data._replace(X=X, y=_aligned(data.y), weights=_aligned(data.weights))
+        coding = tuple(map(_aligned, codings[at])) if codings else None
+        yield Part(data, Crew(None, stop_if_unwanted), coding)
+
+
+def _aligned(array: Any) -> Any:
+    """An array that Dask has moved or spilled may lie anywhere in a message."""
+    return array if array is None or array.flags.aligned else array.copy()
+
+
+def _narrowed(data: Data, feature: int, rows: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+    """Open rows in the fewest bytes: values in their own type, targets, and weights if any."""
+    dtype = (data.X if isinstance(data.X, np.ndarray) else data.X[feature]).dtype
+    y = data.y[:, 0].take(rows)
+    if data.n_classes:
+        y = y.astype(np.min_scalar_type(data.n_classes[0]))
+    return [values.astype(dtype), y, *([] if data.weights is None else [data.weights.take(rows)])]
+
+
+def _merge_tallies(tallies: list[Any]) -> tuple[np.ndarray, float, float, float]:
+    sums, lows, highs, heaviest = zip(*tallies, strict=True)
+    return _add(list(sums)), min(lows), max(highs), max(heaviest)
+
+
+def _add(sums: list[np.ndarray]) -> np.ndarray:
+    return sum(sums[1:], sums[0])
+
+
+def _merge_levels(levels: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    codes, sums = map(np.concatenate, zip(*levels, strict=True))
+    distinct, index = np.unique(codes.view(np.uint32), return_inverse=True)  # missing, -1, is last
+    totals = np.zeros((len(distinct), sums.shape[1]))
+    np.add.at(totals, index, sums)
+    return distinct.view(np.int32), totals
+
+
+def _merge_cells(cells: list[np.ndarray]) -> np.ndarray:
+    ranges = merge_ranges([(each[..., 0], each[..., 1]) for each in cells])
+    return np.dstack([*ranges, _add([each[..., 2:] for each in cells])])
+
+
+def _merge_open_rows(replies: list[Any]) -> list[list[np.ndarray]]:
+    pieces = zip(*replies, strict=True)
+    return [[*map(np.concatenate, zip(*piece, strict=True))] for piece in pieces]
+
+
+MERGE: dict[str, Callable[[list[Any]], Any]] = {
+    "tally": _merge_tallies,
+    "sum_buckets": _add,
+    "sum_levels": _merge_levels,
+    "sum_cells": _merge_cells,
+    "find_open_rows": _merge_open_rows,
+}
+
+
+def extract(shard: list[Data], placements: list[Placement], nodes: bytes) -> list[list[Data]]:
+    """For each node, copies of its rows in the partitions that have some."""
+    found: dict[int, list[Data]] = {node: [] for node in pickle.loads(nodes)}
+    for data, placement in zip(shard, placements, strict=True):
+        stop_if_unwanted()
+        for node in found.keys() & placement.keys():
+            found[node].append(take_rows(data, placement[node]))
+    return list(found.values())
+
+
+def finish(*extracts: list[list[Data]], rules: bytes) -> list[Tree]:
+    """Grow each extracted node's subtree, under its own rules."""
+    nodes = zip(pickle.loads(rules), *extracts, strict=True)
+    return [
+        builder.grow(join_rows([*chain(*parts)]), own, watch=stop_if_unwanted)
+        for own, *parts in nodes
+    ]
