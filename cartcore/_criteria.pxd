@@ -104,6 +104,10 @@ cdef int open_search(
 cdef const double* share_table(
     const Search* search, Py_ssize_t n_before, Py_ssize_t n
 ) except? NULL nogil
+cdef int64_t balance(
+    const Search* search, const int32_t* rows, Py_ssize_t step, Py_ssize_t n, const double* before,
+    const double* after,
+) noexcept nogil
 
 
 cdef inline int64_t xlogx(const Entropy* c, int64_t count) noexcept nogil:
@@ -120,8 +124,12 @@ cdef inline void start(
     cdef Py_ssize_t k
     if Criterion is Mean:
         c.coded, c.shares, c.total = search.targets.coded, run.shares, 0
-        if before != NULL:
-            c.total = <int64_t>((before[search.slot] - n_before * search.mean) * search.unit)
+        if before != NULL and search.targets.labels != NULL:
+            c.total = (
+                <int64_t>before[search.slot] * node.n - n_before * <int64_t>node.sums[search.slot]
+            )
+        elif before != NULL:
+            c.total = balance(search, &run.entries.row, 2, run.n, before, run.after)
     elif Criterion is Gini or Criterion is Entropy:
         c.coded, c.counts, c.loss = search.targets.coded, counts, node.loss
         if Criterion is Gini:

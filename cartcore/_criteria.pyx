@@ -5,9 +5,12 @@ from libc.math cimport sqrt
 from cartcore._arena cimport take, take_doubles
 from cartcore._median cimport rank_targets, ready_walks
 from cartcore._nodes cimport ENTROPY, GINI, MEDIAN, POISSON, SQUARES
-from cartcore._sums cimport LINEAR, WEIGHT, cost, has_classes
+from cartcore._sums cimport LINEAR, ROWS, WEIGHT, cost, has_classes
 
 cdef double INTEGER_RANGE = 4611686018427387904.0  # 2**62
+
+cdef enum:
+    MIN_DRIFTING_ROWS = 256  # fewer roundings cannot add up to a share of the tie tolerance
 
 
 cdef inline Py_ssize_t row_at(const int32_t* rows, Py_ssize_t i) noexcept nogil:
@@ -50,7 +53,9 @@ cdef int open_search(
     search.mean = node.sums[search.slot] / node.sums[WEIGHT]
     search.n_classes = 0
     search.cost = node.loss
-    if search.form == RUNNING_MEAN:
+    if search.form == RUNNING_MEAN and has_classes(problem):
+        code_two_classes(search, rows, n)
+    elif search.form == RUNNING_MEAN:
         code_deviations(search, rows, n)
     elif search.form == RUNNING_GINI or search.form == RUNNING_ENTROPY:
         code_classes(search, rows, n)
@@ -76,18 +81,53 @@ cdef void code_deviations(Search* search, const int32_t* rows, Py_ssize_t n) noe
     cdef const Targets* targets = search.targets
     cdef double scale = node.scale, centre = node.centre[0], mean = search.mean
     cdef double unit = INTEGER_RANGE / sqrt(node.n * max(node.loss, 1e-250))
-    cdef int64_t[2] by_label
-    cdef Py_ssize_t i, row, second = search.slot - CLASSES
+    cdef Py_ssize_t i, row
     search.unit = unit
-    if targets.labels != NULL:
-        by_label[0] = <int64_t>(-mean * unit)
-        by_label[1] = <int64_t>(node.sums[search.other_slot] / node.n * unit)
-        for i in range(n):
-            targets.coded[row_at(rows, i)] = by_label[targets.labels[row_at(rows, i)] == second]
-    else:
-        for i in range(n):
-            row = row_at(rows, i)
-            targets.coded[row] = <int64_t>((targets.y[row] * scale - centre - mean) * unit)
+    for i in range(n):
+        row = row_at(rows, i)
+        targets.coded[row] = <int64_t>((targets.y[row] * scale - centre - mean) * unit)
+    if rows != NULL and n >= MIN_DRIFTING_ROWS:
+        balance(search, rows, 1, n, NULL, NULL)
+
+
+cdef int64_t balance(
+    const Search* search, const int32_t* rows, Py_ssize_t step, Py_ssize_t n, const double* before,
+    const double* after,
+) noexcept nogil:
+    """Share out the rounding of the node's deviations, so that they add up to exactly 0.
+
+    The gain takes the sum on the right to be minus that on the left, so without this a few rows
+    at the right end would carry the rounding of all the others. Return the sum before these rows.
+    """
+    cdef int64_t* coded = search.targets.coded
+    cdef int64_t first = sum_deviations(search, before)
+    cdef int64_t excess = first + sum_deviations(search, after)
+    cdef Py_ssize_t i
+    for i in range(n):
+        excess += coded[rows[i * step]]
+    cdef double per_row = <double>excess / search.node.n
+    cdef int64_t own = <int64_t>(per_row * n), each = own // n, rest = own - each * n
+    cdef int64_t sign = 1 if rest > 0 else -1
+    for i in range(n):
+        coded[rows[i * step]] -= each + sign * (i < sign * rest)
+    return first if before == NULL else first - <int64_t>(per_row * before[ROWS])
+
+
+cdef inline int64_t sum_deviations(const Search* search, const double* sums) noexcept nogil:
+    if sums == NULL:
+        return 0
+    return <int64_t>((sums[LINEAR] - sums[ROWS] * search.mean) * search.unit)
+
+
+cdef void code_two_classes(Search* search, const int32_t* rows, Py_ssize_t n) noexcept nogil:
+    """In steps of 1 / rows, the deviations of 0 and 1 from their mean are whole."""
+    cdef const Targets* targets = search.targets
+    cdef const double* sums = search.node.sums
+    cdef int64_t[2] by_label = [-<int64_t>sums[search.slot], <int64_t>sums[search.other_slot]]
+    cdef Py_ssize_t i, second = search.slot - CLASSES
+    search.unit = search.node.n
+    for i in range(n):
+        targets.coded[row_at(rows, i)] = by_label[targets.labels[row_at(rows, i)] == second]
 
 
 cdef int code_classes(Search* search, const int32_t* rows, Py_ssize_t n) except -1 nogil:

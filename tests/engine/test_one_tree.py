@@ -110,3 +110,17 @@ def test_an_outlier_costs_the_other_rows_no_precision(outlier):
     for model in spiked.with_params(max_depth=7).fit_every_way():
         np.testing.assert_array_equal(model.tree_.threshold[2:], expected.threshold)
         np.testing.assert_allclose(model.tree_.value[2:], expected.value, rtol=1e-9)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+@pytest.mark.parametrize("common", [0, 1])
+def test_mirrored_columns_tie_at_the_very_end_of_a_million_rows(criterion, common):
+    """Rounding that leans one way adds up along a column, so it would favour one of its ends."""
+    x = np.arange(1_000_003.0)
+    y = np.where(x < 3, 1 - common, common)
+    for X in np.c_[x, -x], np.c_[-x, x]:
+        problem = Problem(X, y, None, {"criterion": criterion, "max_depth": 1})
+        for search in "sorted", "auto":
+            tree = problem.fit(search).tree_
+            assert (tree.feature[0], abs(tree.threshold[0])) == (0, 2.5)
+            assert tree.gain_share[0] == pytest.approx(1, rel=1e-13, abs=0)
