@@ -159,7 +159,7 @@ cdef class Engine(Setting):
         """The size of one node's sums per bucket, once the screen is prepared."""
         return self.crew.workers[0].tables.item_size
 
-    def prepare_screen(self, bint always, Py_ssize_t max_sorted_rows, Py_ssize_t batch_rows):
+    def prepare_screen(self, bint always, Py_ssize_t max_sorted_rows):
         """Bucket the values, if the criterion has bounds and the root would gain by them."""
         cdef Problem* p = &self.problem
         cdef Node* root = self.root_node
@@ -170,7 +170,7 @@ cdef class Engine(Setting):
         cdef Worker* worker = self.leader()
         cdef Arena mark = worker.scratch
         cdef const Map* maps
-        p.always_screen, p.max_sorted_rows, p.batch_rows = always, max_sorted_rows, batch_rows
+        p.always_screen, p.max_sorted_rows = always, max_sorted_rows
         with nogil:
             maps = draw_maps(worker, p, root)
             number_buckets(worker, p, maps, &self.buckets)

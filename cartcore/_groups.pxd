@@ -11,7 +11,7 @@ cdef enum:
 cdef struct Groups:
     Py_ssize_t n  # without NaN's
     double* sums
-    const double* missing  # NULL if no row is
+    double* missing  # NULL if no row is
     int32_t* buckets
     uint8_t* uniform
     Range* ranges  # NULL while each group is a whole bucket

@@ -106,7 +106,7 @@ cdef Groups* put_in_cells(
                 )
     if coarse.missing != NULL:
         fine.missing = fine.sums + fine.n * problem.width
-        assign(problem, <double*>fine.missing, coarse.missing)
+        assign(problem, fine.missing, coarse.missing)
     return fine
 
 

@@ -105,7 +105,6 @@ cdef struct Problem:
     const Buckets* buckets  # NULL without the screen
     bint always_screen
     Py_ssize_t max_sorted_rows  # the memory that a thread's sorted lists may take
-    Py_ssize_t batch_rows  # and its open rows
     Py_ssize_t planned_depth  # for progress
     const int32_t* all_features  # 0, 1, 2, ...
 

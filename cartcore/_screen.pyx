@@ -94,9 +94,14 @@ cdef int screen(
             return 0
 
     task.pieces = <Piece*>take(&worker.scratch, task.n_open * sizeof(Piece))
-    n_pieces = cut_into_pieces(task.open, task.n_open, problem.batch_rows, task.pieces)
+    n_pieces = cut_into_pieces(task.open, task.n_open, batch_rows(node), task.pieces)
     share_out(worker, settle_pieces, &task, n_pieces, 32 * n_to_sort, 1)
     return 1
+
+
+cdef inline Py_ssize_t batch_rows(const Node* node) noexcept nogil:
+    """How many open rows may be in memory at once."""
+    return min(max(node.n // 4, 1 << 17), 1 << 22)
 
 
 cdef int narrow_down(Worker* worker, Task* task) except -1 nogil:
@@ -175,11 +180,11 @@ cdef int find_open_groups(Worker* worker, Task* task) except -1 nogil:
         sift_groups(sieve, groups, nothing, ceilings)
         for i in range(groups.n):
             if is_open(sieve, ceilings[i]):
-                found[n] = OpenGroup(
-                    ceilings[i], range_of(problem, feature, groups, i), feature, i,
-                    groups.buckets[i],
-                    0 if groups.uniform[i] else <int32_t>groups.sums[i * problem.width + ROWS],
-                )
+                found[n].ceiling = ceilings[i]
+                found[n].values = range_of(problem, feature, groups, i)
+                found[n].feature, found[n].index, found[n].bucket = feature, i, groups.buckets[i]
+                found[n].n_to_sort = <int32_t>groups.sums[i * problem.width + ROWS]
+                found[n].n_to_sort *= not groups.uniform[i]
                 n += 1
         if sieve.best > best:
             for i in range(j, 0, -1):
@@ -206,7 +211,7 @@ cdef int settle_pieces(
     mark = worker.scratch
     while first < stop:
         end, n_rows = first, 0
-        while end < stop and n_rows < problem.batch_rows:
+        while end < stop and n_rows < batch_rows(task.node):
             n_rows += task.pieces[end].n_rows
             end += 1
         if n_rows and problem.remote == NULL:
@@ -238,7 +243,7 @@ cdef int settle(Worker* worker, Contest* contest, const Task* task, Piece* piece
         open_search(&search, worker, contest, problem, node, piece.targets, NULL, n)
 
     cdef Groups* room = new_groups(worker, problem, SLOTS)
-    cdef const Groups* groups = load_groups(problem, node, feature, task.refined, room)
+    cdef Groups* groups = load_groups(problem, node, feature, task.refined, room)
     cdef double* before = take_doubles(&worker.scratch, 2 * (groups.n + 1) * width)
     cdef double* after = before + (groups.n + 1) * width  # each edge: 0 precedes the first group
     cdef double gain, high, node_cost = cost(problem, node, node.sums)

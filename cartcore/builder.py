@@ -16,8 +16,7 @@ from cartcore.tree import Tree
 
 MIN_THREADED_VALUES = 1 << 18  # less work than this is done before a second thread has started
 SUBTREES_PER_THREAD = 16
-MIN_BATCH_ROWS = 1 << 20  # open rows that a thread may hold at once, however few rows there are
-MIN_SORTED_ROWS = 1 << 16  # and rows that it may sort, however few a mapped file has
+MIN_SORTED_ROWS = 1 << 16  # that a thread may sort, however few a mapped file has
 ALWAYS_SCREEN = False  # tests set this, to screen nodes of any size
 
 
@@ -85,7 +84,7 @@ def _grow(engine: Engine, data: Data, rules: Rules, team: Team | None) -> None:
     if root is None:
         return
     if rules.screen:
-        engine.prepare_screen(ALWAYS_SCREEN, *_memory_limits(data, team.size if team else 1))
+        engine.prepare_screen(ALWAYS_SCREEN, _max_sorted_rows(data, team.size if team else 1))
     if rules.max_leaf_nodes is not None and rules.max_leaf_nodes < root.n_rows:
         engine.grow_best_first(rules.max_leaf_nodes)
     elif team is None or team.size == 1:
@@ -109,15 +108,11 @@ def _grow_on_threads(engine: Engine, root: Leaf, team: Team) -> None:
     team.run(advance, leaves)
 
 
-def _memory_limits(data: Data, n_threads: int) -> tuple[int, int]:
-    """The rows that a thread may hold in sorted lists, and as open rows.
-
-    Sorted lists take 8 bytes a value, which a file larger than memory cannot spare.
-    """
-    share = len(data.y) // n_threads
-    spares_memory = len(data.y) > MIN_SORTED_ROWS and mapped_bytes(data.X)
-    sorted_rows = max(share // 16, MIN_SORTED_ROWS) if spares_memory else MAX_ROWS
-    return sorted_rows, max(share // 8, MIN_BATCH_ROWS)
+def _max_sorted_rows(data: Data, n_threads: int) -> int:
+    """Sorted lists take 8 bytes a value, which a file larger than memory cannot spare."""
+    if len(data.y) <= MIN_SORTED_ROWS or not mapped_bytes(data.X):
+        return MAX_ROWS
+    return max(len(data.y) // (16 * n_threads), MIN_SORTED_ROWS)
 
 
 def mapped_bytes(X: Features) -> int:

@@ -21,7 +21,6 @@ from cartcore.tree import Tree
 
 MAX_NODES_PER_ROUND = 256
 MAX_TABLE_BYTES_PER_ROUND = 1 << 28
-OPEN_ROWS_PER_ROUND = 1 << 22  # of one node
 OPEN_SHARE = 1 / 32  # of a node's bytes, what a level of screening is expected to fetch
 GATHERED_BYTES = 1 << 20, 1 << 28  # the least and the most that one task may be allowed to gather
 GATHERS_PER_SHARD = 16  # so that all the tasks that run at once hold a small share of the rows
@@ -63,7 +62,7 @@ def grow(data: Data, rules: Rules, verbose: bool) -> Tree:
 
     with builder.progress_bar(engine.planned_progress, verbose) as show:
         if leaves:
-            engine.prepare_screen(True, MAX_ROWS, OPEN_ROWS_PER_ROUND)
+            engine.prepare_screen(True, MAX_ROWS)
         table_bytes = engine.table_bytes * len(rows.shards.futures)
         while leaves:
             screened = []

@@ -79,7 +79,7 @@ class RemoteRows:
 
         c cells cost c times as much as one, and leave a few in c of the rows open.
         """
-        if n_rows < MIN_REFINED_ROWS:
+        if n_rows <= MIN_REFINED_ROWS:
             return 0
         cells_for_the_price = n_rows * self._value_bytes / (n_groups * self._cell_bytes)
         n_cells = min(int(2 * math.sqrt(cells_for_the_price)), 256, MAX_CELLS // n_groups)

@@ -99,8 +99,9 @@ def _open(X: Any) -> np.ndarray | Frame:
     if type(X) is np.ndarray:
         table = X
     elif is_dask(X):
-        raise TypeError(
-            "X is a Dask collection, which only a tree's own methods take. Call .compute() on it."
+        raise ValueError(
+            "PrunedTreeCV.fit, best_split and the other functions are not supported with Dask "
+            "collections: only a tree's own methods are. Call .compute() on X."
         )
     elif is_frame(X):
         table = Frame(X, "X")

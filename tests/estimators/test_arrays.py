@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor
 from cartcore.inputs.arrays import factorize
+from cartcore.builder import mapped_bytes
 from cartcore.inputs.features import encode_features, learn_features
 from cartcore.problem import MAX_ROWS
 from cartcore.schema import from_microseconds, to_microseconds
@@ -36,7 +37,7 @@ def test_numbers_are_read_in_place(dtype, view):
 def test_a_memory_map_reaches_the_engine_as_one(tmp_path):
     np.save(tmp_path / "X.npy", GRID)
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
-    assert learn_features(X, "from_dtype")[0] is X
+    assert mapped_bytes(learn_features(X, "from_dtype")[0]) == X.nbytes
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,204 @@
+"""Dask collections on a real cluster of worker processes give the tree of the rows in memory."""
+
+import os
+import signal
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+
+import cartcore
+from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor, PrunedTreeCV
+from cartcore.cluster import growth
+from cartcore.cluster.rows import RemoteRows
+from comparing import assert_same_splits
+
+ROWS = 6000
+PARTITIONS = {
+    "one": (ROWS,),
+    "even": (ROWS // 4,) * 4,
+    "uneven and empty": (0, 1, 4000, 0, 1992, 7, 0),
+}
+MODELS = {
+    "gini": lambda **params: DecisionTreeClassifier(**params),
+    "entropy": lambda **params: DecisionTreeClassifier(criterion="entropy", **params),
+    "squared_error": lambda **params: DecisionTreeRegressor(**params),
+}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **loopback) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster, monkeypatch):
+    """Only small nodes are gathered, so that both ways of growing are used."""
+    monkeypatch.setattr(growth, "GATHERED_BYTES", (20_000, 20_000))
+    with Client(cluster) as client:
+        yield client
+
+
+def table(seed=0):
+    """Sorted by class, so that most partitions lack some."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(ROWS, 4)).astype(np.float32)
+    y = np.digitize(X[:, 0] + X[:, 1] * X[:, 2] + rng.normal(size=ROWS), [-1, 0.5])
+    X[rng.random(X.shape) < 0.1] = np.nan
+    order = np.argsort(y)
+    return X[order], y[order]
+
+
+def spread(array, rows=PARTITIONS["even"]):
+    return da.from_array(array, (rows, *array.shape[1:]))
+
+
+@pytest.mark.parametrize("partitions", PARTITIONS)
+@pytest.mark.parametrize("criterion", MODELS)
+def test_any_partitions_give_the_same_tree(client, criterion, partitions):
+    X, y = table()
+    rows = PARTITIONS[partitions]
+    model = MODELS[criterion](max_depth=5).fit(spread(X, rows), spread(y, rows))
+    expected = MODELS[criterion](max_depth=5).fit(X, y)
+    assert_same_splits(model, expected)
+    assert_allclose(model.tree_.value, expected.tree_.value, atol=1e-12)
+    assert_allclose(model.feature_importances_, expected.feature_importances_)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3}])
+def test_weights_may_be_cut_elsewhere_than_X_and_y_may_be_in_memory(client, class_weight):
+    X, y = table()
+    weights = np.random.default_rng(0).integers(0, 3, ROWS) * 0.7
+    weights[:1500] = 0
+    params = {"class_weight": class_weight, "min_samples_leaf": 0.01, "ccp_alpha": 1e-3}
+    model = DecisionTreeClassifier(**params).fit(
+        da.from_array(X, (1500, 3)), y, spread(weights, PARTITIONS["uneven and empty"])
+    )
+    assert_same_splits(model, DecisionTreeClassifier(**params).fit(X, y, weights))
+
+
+@pytest.mark.parametrize("criterion", MODELS)
+def test_a_frame_whose_partitions_have_different_levels(client, criterion):
+    X, y = table()
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(
+        word=[None if n % 11 == 0 else f"w{n}" for n in y + rng.integers(0, 9, ROWS)],
+        shop=pd.Categorical(y * 20 + rng.integers(0, 300, ROWS)),
+        day=pd.Timestamp("2020-01-01") + pd.to_timedelta(y + rng.integers(0, 9, ROWS), "D"),
+        y=y if criterion == "squared_error" else np.array(["low", "mid", "high"])[y],
+    )
+    lazy = dd.from_pandas(frame, npartitions=5)
+    model = MODELS[criterion](max_depth=4).fit(lazy.drop(columns="y"), lazy["y"])
+    expected = MODELS[criterion](max_depth=4).fit(frame.drop(columns="y"), frame["y"])
+    assert cartcore.export_text(model) == cartcore.export_text(expected)
+    predicted = model.predict(lazy.drop(columns="y")).compute()
+    assert_array_equal(predicted, model.predict(frame.drop(columns="y")))
+
+
+@pytest.mark.parametrize("at_trip", [2, 9])
+def test_a_worker_killed_mid_fit_changes_nothing(client, monkeypatch, at_trip):
+    X, y = table()
+    client.wait_for_workers(2)
+    victim, trips = min(client.run(os.getpid).values()), []
+
+    def exchange(self, letters, exchange=RemoteRows.exchange):
+        trips.append(letters)
+        if len(trips) == at_trip:
+            os.kill(victim, signal.SIGKILL)
+        return exchange(self, letters)
+
+    monkeypatch.setattr(RemoteRows, "exchange", exchange)
+    model = DecisionTreeRegressor(max_depth=6).fit(spread(X), spread(y))
+    client.wait_for_workers(2)
+    assert victim not in client.run(os.getpid).values()
+    assert_same_splits(model, DecisionTreeRegressor(max_depth=6).fit(X, y))
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "predict_log_proba", "apply"])
+def test_predictions_are_lazy_and_outlive_a_refit(client, method):
+    X, y = table()
+    model = DecisionTreeClassifier(max_depth=4).fit(X, np.array(["a", "bb", "c"])[y])
+    expected = getattr(model, method)(X)
+    lazy = getattr(model, method)(spread(X, PARTITIONS["uneven and empty"]))
+    model.fit(X, y == 0)
+    assert isinstance(lazy, da.Array)
+    assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
+    assert_array_equal(lazy.compute(), expected)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [DecisionTreeClassifier(), ModelTreeRegressor(), PrunedTreeCV(DecisionTreeRegressor(), cv=2)],
+    ids=lambda model: type(model).__name__,
+)
+def test_every_estimator_predicts_and_scores(client, model):
+    X, y = table()
+    model.fit(X, y)
+    assert_array_equal(model.predict(spread(X)).compute(), model.predict(X))
+    assert model.score(spread(X), spread(y)) == model.score(X, y)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "method"),
+    [("gini", "subtree"), ("squared_error", "subtree"), ("squared_error", "merge_leaves")],
+)
+def test_reduced_error_pruning_takes_a_collection(client, criterion, method):
+    model, (X, y) = MODELS[criterion]().fit(*table()), table(seed=1)
+    rows = PARTITIONS["uneven and empty"]
+    pruned = model.prune_reduced_error(spread(X, rows), spread(y, rows), method=method)
+    assert pruned.get_n_leaves() < model.get_n_leaves()
+    assert_same_splits(pruned, model.prune_reduced_error(X, y, method=method))
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (DecisionTreeRegressor(criterion="poisson"), "criterion='poisson'"),
+        (DecisionTreeRegressor(criterion="absolute_error"), "criterion='absolute_error'"),
+        (DecisionTreeRegressor(splitter="random"), "splitter='random'"),
+        (DecisionTreeRegressor(search="sorted"), "search='sorted'"),
+        (DecisionTreeRegressor(max_leaf_nodes=5), "max_leaf_nodes=5"),
+        (DecisionTreeRegressor(max_features=2), "max_features=2"),
+        (DecisionTreeRegressor(monotonic_cst=[1, 0, 0, 0]), "monotonic_cst"),
+        (ModelTreeRegressor(), "ModelTreeRegressor"),
+        (PrunedTreeCV(DecisionTreeRegressor()), "PrunedTreeCV"),
+    ],
+)
+def test_what_is_not_supported_is_named_before_any_work(client, model, name):
+    X, y = table()
+    explosive = spread(X).map_blocks(lambda block: 1 / 0, meta=X[:0])
+    with pytest.raises(ValueError, match=f"{name}.* not supported with Dask"):
+        model.fit(explosive, spread(y))
+
+
+def test_bad_rows_are_named_and_leave_the_old_model(client):
+    X, y = table()
+    model = DecisionTreeRegressor().fit([[0], [1]], [5, 6])
+    for message, arguments in {
+        "y contains NaN": (spread(X), spread(np.where(y == 2, np.nan, y))),
+        "5999": (spread(X), y[1:]),
+        "several outputs": (spread(X), spread(np.c_[y, y])),
+        "sample_weight": (spread(X), spread(y), spread(y * 0.0)),
+        "0 sample": (spread(X)[:0], spread(y)[:0]),
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            model.fit(*arguments)
+    assert model.get_n_leaves() == 2
+
+
+def test_the_search_on_its_own_refuses_a_collection(client):
+    X, y = table()
+    with pytest.raises(ValueError, match="not supported with Dask"):
+        cartcore.best_split(spread(X), spread(y), criterion="gini")
+
+
+def test_without_a_client_the_error_says_to_start_one():
+    X, y = table()
+    with pytest.raises(ValueError, match=r"no dask\.distributed client"):
+        DecisionTreeRegressor().fit(spread(X), spread(y))

@@ -1,0 +1,120 @@
+"""A mapped file that is read in passes gives the tree of the same rows in memory.
+
+The passes go through the seam that Dask workers stand behind, so these tests cover its kernels too.
+"""
+
+import tempfile
+import tracemalloc
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from cartcore import DecisionTreeClassifier, DecisionTreeRegressor
+from cartcore.cluster import growth, rows
+from cartcore.estimators import base
+from comparing import SPLIT_FIELDS, assert_same_splits
+from problems import Problem, examples, problems
+from traps import TRAPS, best_first, plain_problem, two_outputs
+
+CRITERIA = ["gini", "entropy", "squared_error"]
+
+
+def mapped(X):
+    with tempfile.TemporaryFile() as file:
+        np.ascontiguousarray(X).tofile(file)
+        return np.memmap(file, X.dtype, "r", shape=X.shape)
+
+
+@contextmanager
+def in_passes(X, n_blocks):
+    """Yields the kinds of question that the blocks were asked."""
+    kinds = set()
+
+    def exchange(self, letters, exchange=rows.RemoteRows.exchange):
+        kinds.update(kind for questions, _ in letters for kind, _, _ in questions)
+        return exchange(self, letters)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(base, "MIN_BYTES_READ_IN_PASSES", 1)
+        patch.setattr(growth, "FILE_BLOCK_BYTES", X.nbytes / n_blocks)
+        patch.setattr(growth, "GATHERED_BYTES", (X.nbytes / 6, X.nbytes))
+        patch.setattr(rows, "MIN_REFINED_ROWS", 0)
+        patch.setattr(rows.RemoteRows, "exchange", exchange)
+        yield kinds
+
+
+def assert_passes_agree(problem, screen_every_node):
+    expected = problem.fit("sorted")
+    with in_passes(problem.X, 5) as kinds:
+        model = problem._replace(X=mapped(problem.X)).fit("auto", 2, force=screen_every_node)
+    assert "tally" in kinds
+    fields = [*SPLIT_FIELDS, "n_node_samples", "levels", "level_offsets", "levels_go_left"]
+    assert_same_splits(model, expected, fields)
+    for name in "value", "weighted_n_node_samples", "gain_share":
+        wanted = getattr(expected.tree_, name)
+        scale = 1 if name == "gain_share" else np.abs(wanted).max()
+        assert_allclose(getattr(model.tree_, name), wanted, 1e-9, 1e-12 * scale)
+    return kinds
+
+
+@pytest.mark.parametrize("screen_every_node", [True, False])
+@pytest.mark.parametrize("criterion", CRITERIA)
+@examples(30)
+@given(data=st.data())
+def test_random_problems(criterion, screen_every_node, data):
+    assert_passes_agree(data.draw(problems(criterion, max_rows=200)), screen_every_node)
+
+
+@pytest.mark.parametrize("trap", [t for t in TRAPS if t not in (best_first, two_outputs)])
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_traps(criterion, trap):
+    for seed, n_classes in enumerate([2, 5]):
+        rng = np.random.default_rng(seed)
+        assert_passes_agree(trap(rng, plain_problem(rng, criterion, n_classes)), seed == 0)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_open_buckets_are_refined_where_there_is_no_signal(criterion):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600_000, 2))
+    X[:, 1] = np.where(X[:, 1] > 2, np.nan, np.where(X[:, 1] < -3, -np.inf, X[:, 1]))
+    problem = Problem(X, rng.integers(0, 2, len(X)), None, {"criterion": criterion, "max_depth": 3})
+    assert "sum_cells" in assert_passes_agree(problem, False)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("split", ["subset", "one_vs_rest"])
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_categories_of_few_and_of_many_levels(criterion, split, weighted):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(0, 6, 4000), rng.integers(0, 400, 4000), rng.normal(size=4000)]
+    y = (X[:, 0] % 2 + (X[:, 1] % 3 == 0) + X[:, 2] > 1).astype(int) + (X[:, 0] == 4)
+    X[rng.random(X.shape) < 0.05] = np.nan
+    params = {"categorical_features": [0, 1], "categorical_split": split, "max_depth": 6}
+    weights = rng.integers(0, 3, 4000) * 0.5 if weighted else None
+    problem = Problem(X, y, weights, params | {"criterion": criterion})
+    assert "sum_levels" in assert_passes_agree(problem, False)
+
+
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
+def test_a_mapped_file_without_signal_takes_less_memory_than_its_size(kind):
+    rng = np.random.default_rng(0)
+    X, y = mapped(rng.random((1_000_000, 28), np.float32)), rng.integers(0, 2, 1_000_000)
+    tracemalloc.start()
+    try:
+        kind(max_depth=3, n_jobs=1).fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 0.8 * X.nbytes
+
+
+def test_passes_show_progress(capsys):
+    X = np.random.default_rng(0).normal(size=(2000, 3))
+    with in_passes(X, 3):
+        DecisionTreeRegressor(max_depth=6, verbose=1).fit(mapped(X), X[:, 0])
+    assert "growing 100%" in capsys.readouterr().err
