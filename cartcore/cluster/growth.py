@@ -1,7 +1,6 @@
 """Growth policy for remote rows: a level at a time, until a node is cheaper to gather whole."""
 
 import math
-import pickle
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -133,8 +132,8 @@ def _batches(buds: list[Bud], rows: RemoteRows) -> list[list[Bud]]:
 
 def _finish(rows: RemoteRows, batch: list[Bud]) -> Any:
     """The future of the buds' subtrees. Their rows go from worker to worker, not through here."""
-    nodes = pickle.dumps([rows.nodes[bud.leaf.place] for bud in batch])
+    nodes = [rows.nodes[bud.leaf.place] for bud in batch]
     extracts = rows.shards.submit(tasks.extract, rows.placements, nodes=nodes)
     first, *others = ([extract] for extract in extracts)
-    rules = pickle.dumps([bud.rules for bud in batch])
+    rules = [bud.rules for bud in batch]
     return rows.shards._replace(futures=first).submit(tasks.finish, *others, rules=rules)[0]

@@ -1,7 +1,6 @@
 """The rows as the engine sees them when they are elsewhere: _remote.pyx calls these methods."""
 
 import math
-import pickle
 from collections import defaultdict
 from typing import Any
 
@@ -11,13 +10,13 @@ from cartcore._engine import SAMPLE_ROWS
 from cartcore.cluster import tasks
 from cartcore.cluster.rounds import ask
 from cartcore.cluster.shards import Shards
+from cartcore.cluster.tasks import Question
 from cartcore.problem import Data, columns_of, join_rows, take_rows
 
 MIN_REFINED_ROWS = 1 << 17  # fewer open rows are sorted sooner than they are narrowed down
 MAX_CELLS = 1 << 20  # in one question
 
 Outline = tuple[Any, ...]
-Question = tuple[str, int, tuple[Any, ...]]  # a method of Part, a node, and the other arguments
 
 
 def with_remote_rows(shards: Shards, n_rows: int) -> Data:
@@ -55,7 +54,7 @@ class RemoteRows:
 
     def code(self, maps: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
         """Bucket every value, and return the buckets' ranges."""
-        self._codings = self.shards.submit(tasks.code, maps=pickle.dumps(maps))
+        self._codings = self.shards.submit(tasks.code, maps=maps)
         ranges = self.shards._replace(futures=self._codings).submit(tasks.bucket_ranges)
         return tasks.merge_ranges(self.shards.gather(ranges))
 
@@ -118,9 +117,9 @@ class RemoteRows:
         shards = self.shards
         if splits := {node: split for _, some in letters for node, split in some.items()}:
             self.placements = shards.submit(
-                tasks.divide, self._codings, self.placements, splits=pickle.dumps(splits)
+                tasks.divide, self._codings, self.placements, splits=splits
             )
-        asked = pickle.dumps([question for questions, _ in letters for question in questions])
+        asked = [question for questions, _ in letters for question in questions]
         answers = shards.submit(tasks.answer, self._codings, self.placements, questions=asked)
         replies = zip(*shards.gather(answers), strict=True)
         return [[next(replies) for _ in questions] for questions, _ in letters]

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -15,29 +16,23 @@ class Shards(NamedTuple):
 
     def submit(self, task: Callable[..., Any], *more: Sequence[Any], **same: Any) -> list[Any]:
         """Start task(shard, its item of each of `more`, **same) for every shard."""
-        return self.client.map(task, self.futures, *more, pure=False, **same)
+        # Inside a partial, the arguments are opaque to Dask, which would search them for keys.
+        return self.client.map(partial(task, **same), self.futures, *more, pure=False)
 
     def gather(self, futures: list[Any]) -> list[Any]:
         return self.client.gather(futures, direct=self.client.direct_to_workers is not False)
 
     def transformed(self, function: Callable[..., Any], *arguments: Any) -> "Shards":
         """Shards of function(partition, *arguments), left where they are made."""
-        return Shards(self.client, self.submit(_on_each, call=_Call(function, arguments)))
+        return Shards(self.client, self.submit(_on_each, function=function, arguments=arguments))
 
     def on_each_partition(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """The results of function(partition, *arguments), brought here."""
         return [*chain(*self.gather(self.transformed(function, *arguments).futures))]
 
 
-class _Call:
-    """Opaque to Dask, which would search a plain container for keys."""
-
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self.function, self.arguments = function, arguments
-
-
-def _on_each(shard: list[Any], call: _Call) -> list[Any]:
-    return [call.function(partition, *call.arguments) for partition in shard]
+def _on_each(shard: list[Any], function: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
+    return [function(partition, *arguments) for partition in shard]
 
 
 class Threads:
@@ -57,10 +52,10 @@ class Threads:
         self._pool.shutdown(cancel_futures=True)
 
     def map(
-        self, task: Callable[..., Any], *arguments: Sequence[Any], pure: bool, **same: Any
+        self, task: Callable[..., Any], *arguments: Sequence[Any], pure: bool
     ) -> list[Future[Any]]:
         def run(*items: Any) -> Any:
-            return task(*(i.result() if isinstance(i, Future) else i for i in items), **same)
+            return task(*(i.result() if isinstance(i, Future) else i for i in items))
 
         return [self._pool.submit(run, *items) for items in zip(*arguments, strict=True)]
 

@@ -1,10 +1,8 @@
 """What runs beside the rows. Every task is pure, so Dask can repeat it after losing a worker.
 
-A node is named by its path: the root is 1, and the children of k are 2k and 2k + 1. Questions
-arrive pickled, because Dask would search a plain container for keys.
+A node is named by its path: the root is 1, and the children of k are 2k and 2k + 1.
 """
 
-import pickle
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, TypeAlias
@@ -15,11 +13,12 @@ from cartcore import builder
 from cartcore._parts import Part
 from cartcore._workers import Crew
 from cartcore.cluster.shards import stop_if_unwanted
-from cartcore.problem import Data, join_rows, take_rows
+from cartcore.problem import Data, Rules, join_rows, take_rows
 from cartcore.tree import Tree
 
 ROOT = 1
 
+Question: TypeAlias = tuple[str, int, tuple[Any, ...]]  # a method of Part, a node, the arguments
 Coding: TypeAlias = tuple[np.ndarray, ...]  # from Part.code
 Placement: TypeAlias = dict[int, np.ndarray]  # a partition's rows in each node that has some
 
@@ -34,8 +33,8 @@ def place_in_root(shard: list[Data]) -> list[Placement]:
     return placements
 
 
-def code(shard: list[Data], maps: bytes) -> list[Coding]:
-    return [part.code(pickle.loads(maps)) for part in _parts(shard, None)]
+def code(shard: list[Data], maps: list[bytes]) -> list[Coding]:
+    return [part.code(maps) for part in _parts(shard, None)]
 
 
 def bucket_ranges(codings: list[Coding]) -> tuple[np.ndarray, np.ndarray]:
@@ -48,29 +47,30 @@ def merge_ranges(ranges: list[Any]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def divide(
-    shard: list[Data], codings: list[Coding], placements: list[Placement], splits: bytes
+    shard: list[Data], codings: list[Coding], placements: list[Placement], splits: dict[int, Any]
 ) -> list[Placement]:
     """The placements after these nodes' splits."""
-    wanted = pickle.loads(splits)
     placements = [dict(placement) for placement in placements]
     for part, placement in zip(_parts(shard, codings), placements, strict=True):
-        for node in wanted.keys() & placement.keys():
-            sides = part.partition(_aligned(placement.pop(node)), wanted[node])
+        for node in splits.keys() & placement.keys():
+            sides = part.partition(_aligned(placement.pop(node)), splits[node])
             placement.update({2 * node + at: rows for at, rows in enumerate(sides) if len(rows)})
     return placements
 
 
 def answer(
-    shard: list[Data], codings: list[Coding] | None, placements: list[Placement], questions: bytes
+    shard: list[Data],
+    codings: list[Coding] | None,
+    placements: list[Placement],
+    questions: list[Question],
 ) -> list[Any]:
     """The shard's reply to each (kind, node, arguments); None where it has none of the node's rows.
 
     One partition is done with before the next is touched, so a file is read in one pass.
     """
-    asked = pickle.loads(questions)
-    found: list[list[Any]] = [[] for _ in asked]
+    found: list[list[Any]] = [[] for _ in questions]
     for data, part, placement in zip(shard, _parts(shard, codings), placements, strict=True):
-        for (kind, node, arguments), replies in zip(asked, found, strict=True):
+        for (kind, node, arguments), replies in zip(questions, found, strict=True):
             if node not in placement:
                 continue
             reply = getattr(part, kind)(_aligned(placement[node]), *arguments)
@@ -78,7 +78,7 @@ def answer(
                 replies.append([_narrowed(data, *piece) for piece in reply])
             else:  # sums are added up at once, to keep one set in memory
                 replies[:] = [MERGE[kind]([*replies, reply])]
-    return [merge(kind, replies) for (kind, _, _), replies in zip(asked, found, strict=True)]
+    return [merge(kind, replies) for (kind, _, _), replies in zip(questions, found, strict=True)]
 
 
 def merge(kind: str, replies: list[Any]) -> Any:
@@ -146,9 +146,9 @@ MERGE: dict[str, Callable[[list[Any]], Any]] = {
 }
 
 
-def extract(shard: list[Data], placements: list[Placement], nodes: bytes) -> list[list[Data]]:
+def extract(shard: list[Data], placements: list[Placement], nodes: list[int]) -> list[list[Data]]:
     """For each node, copies of its rows in the partitions that have some."""
-    found: dict[int, list[Data]] = {node: [] for node in pickle.loads(nodes)}
+    found: dict[int, list[Data]] = {node: [] for node in nodes}
     for data, placement in zip(shard, placements, strict=True):
         stop_if_unwanted()
         for node in found.keys() & placement.keys():
@@ -156,9 +156,9 @@ def extract(shard: list[Data], placements: list[Placement], nodes: bytes) -> lis
     return list(found.values())
 
 
-def finish(*extracts: list[list[Data]], rules: bytes) -> list[Tree]:
+def finish(*extracts: list[list[Data]], rules: list[Rules]) -> list[Tree]:
     """Grow each extracted node's subtree, under its own rules."""
-    nodes = zip(pickle.loads(rules), *extracts, strict=True)
+    nodes = zip(rules, *extracts, strict=True)
     return [
         builder.grow(join_rows([*chain(*parts)]), own, watch=stop_if_unwanted)
         for own, *parts in nodes

@@ -11,8 +11,8 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_array_equal
 
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor
-from cartcore.inputs.arrays import factorize
 from cartcore.builder import mapped_bytes
+from cartcore.inputs.arrays import factorize
 from cartcore.inputs.features import encode_features, learn_features
 from cartcore.problem import MAX_ROWS
 from cartcore.schema import from_microseconds, to_microseconds
