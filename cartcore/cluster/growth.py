@@ -1,19 +1,21 @@
 """Growth policy for remote rows: a level at a time, until a node is cheaper to gather whole."""
 
 import math
+import sys
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cartcore import builder
 from cartcore._engine import Engine, Leaf
 from cartcore._workers import Crew
-from cartcore.cluster import tasks
 from cartcore.cluster.grafting import graft
 from cartcore.cluster.rounds import run_together
 from cartcore.cluster.rows import RemoteRows, with_remote_rows
-from cartcore.cluster.shards import Shards, Threads
+from cartcore.cluster.runners import Threads
+from cartcore.cluster.shards import Shards
 from cartcore.problem import MAX_ROWS, Data, Rules, take_rows
 from cartcore.threads import Team, count_threads
 from cartcore.tree import Tree
@@ -24,6 +26,7 @@ OPEN_SHARE = 1 / 32  # of a node's bytes, what a level of screening is expected 
 GATHERED_BYTES = 1 << 20, 1 << 28  # the least and the most that one task may be allowed to gather
 GATHERS_PER_SHARD = 16  # so that all the tasks that run at once hold a small share of the rows
 FILE_BLOCK_BYTES = 1 << 28
+FILE_SHARDS = 8  # whatever the threads, so that sums are added in one order
 
 
 class Bud(NamedTuple):
@@ -39,30 +42,33 @@ def grow_in_passes(data: Data, rules: Rules, n_jobs: int | None, verbose: bool) 
 
     Growing depth first would visit every page of the file again for each node.
     """
-    n_rows, n_threads = len(data.y), count_threads(n_jobs)
-    n_blocks = math.ceil(builder.mapped_bytes(data.X) / FILE_BLOCK_BYTES / n_threads) * n_threads
-    size = math.ceil(n_rows / n_blocks)
+    n_rows = len(data.y)
+    blocks_per_shard = math.ceil(builder.mapped_bytes(data.X) / FILE_BLOCK_BYTES / FILE_SHARDS)
+    size = math.ceil(n_rows / (blocks_per_shard * FILE_SHARDS))
     blocks = [take_rows(data, slice(at, at + size)) for at in range(0, n_rows, size)]
-    with Threads(n_threads) as threads:
-        shards = Shards(threads, [blocks[at::n_threads] for at in range(n_threads)][: len(blocks)])
-        return grow(with_remote_rows(shards, n_rows), rules, verbose)
+    groups = [blocks[at::FILE_SHARDS] for at in range(min(FILE_SHARDS, len(blocks)))]
+    with Threads(min(count_threads(n_jobs), FILE_SHARDS)) as threads:
+        return grow(with_remote_rows(Shards(threads, groups), n_rows), rules, verbose)
 
 
 def grow(data: Data, rules: Rules, verbose: bool) -> Tree:
     """The tree that `builder.grow` would give for the rows that `data` is a sample of."""
     rows: RemoteRows = data.remote
-    engine = Engine(data, rules, Crew(Team(MAX_NODES_PER_ROUND)))
-    leaves = [] if engine.root is None else [engine.root]
+    # The crew only lends scratch memory to the nodes of a round. It shares no work among threads.
+    engine = Engine(data, rules, Crew(Team(MAX_NODES_PER_ROUND), None, sys.maxsize))
+    if engine.root is None:
+        return builder.assemble(engine, data, rules)
+    engine.prepare_screen(True, MAX_ROWS)
+    leaves = [engine.root]
     buds: list[Bud] = []
+    subtrees: dict[int, Tree] = {}
+    table_bytes = engine.table_bytes * len(rows.shards.futures)
     planned_depth = engine.planned_progress // rows.n_rows
 
-    def work_left(leaves: list[Leaf]) -> int:
+    def work_in(leaves: list[Leaf]) -> int:
         return sum(leaf.n_rows * max(0, planned_depth - leaf.depth) for leaf in leaves)
 
     with builder.progress_bar(engine.planned_progress, verbose) as show:
-        if leaves:
-            engine.prepare_screen(True, MAX_ROWS)
-        table_bytes = engine.table_bytes * len(rows.shards.futures)
         while leaves:
             screened = []
             for leaf in leaves:
@@ -70,23 +76,27 @@ def grow(data: Data, rules: Rules, verbose: bool) -> Tree:
                     buds.append(_set_aside(engine, leaf, rules))
                 else:
                     screened.append(leaf)
-            size = min(MAX_TABLE_BYTES_PER_ROUND // table_bytes + 1, MAX_NODES_PER_ROUND)
-            leaves = []
-            for at in range(0, len(screened), size):
-                for children in run_together(engine.split, screened[at : at + size], rows.exchange):
-                    leaves += children
-            show(engine.planned_progress - work_left(leaves + [bud.leaf for bud in buds]))
-
-        subtrees = {}
-        progress = engine.planned_progress - work_left([bud.leaf for bud in buds])
-        for batch, future in [(batch, _finish(rows, batch)) for batch in _batches(buds, rows)]:
-            for bud, tree in zip(batch, *rows.shards.gather([future]), strict=True):
-                subtrees[bud.leaf.place] = replace(
-                    tree, gain_share=tree.gain_share * bud.loss_share
-                )
-            progress += work_left([bud.leaf for bud in batch])
+            leaves = _split_level(engine, screened, rows, table_bytes)
+            progress = engine.planned_progress - work_in(leaves + [bud.leaf for bud in buds])
+            show(progress)
+        for bud, tree in _finish(buds, rows):
+            subtrees[bud.leaf.place] = replace(tree, gain_share=tree.gain_share * bud.loss_share)
+            progress += work_in([bud.leaf])
             show(progress)
     return graft(builder.assemble(engine, data, rules), subtrees)
+
+
+def _split_level(
+    engine: Engine, leaves: list[Leaf], rows: RemoteRows, table_bytes: int
+) -> list[Leaf]:
+    """Split each leaf once, as many at a time as there is room for. List what may split next."""
+    size = min(MAX_TABLE_BYTES_PER_ROUND // table_bytes + 1, MAX_NODES_PER_ROUND)
+    return [
+        child
+        for at in range(0, len(leaves), size)
+        for children in run_together(engine.split, leaves[at : at + size], rows.exchange)
+        for child in children
+    ]
 
 
 def _most_gathered_rows(rows: RemoteRows) -> float:
@@ -130,10 +140,13 @@ def _batches(buds: list[Bud], rows: RemoteRows) -> list[list[Bud]]:
     return batches
 
 
-def _finish(rows: RemoteRows, batch: list[Bud]) -> Any:
-    """The future of the buds' subtrees. Their rows go from worker to worker, not through here."""
-    nodes = [rows.nodes[bud.leaf.place] for bud in batch]
-    extracts = rows.shards.submit(tasks.extract, rows.placements, nodes=nodes)
-    first, *others = ([extract] for extract in extracts)
-    rules = [bud.rules for bud in batch]
-    return rows.shards._replace(futures=first).submit(tasks.finish, *others, rules=rules)[0]
+def _finish(buds: list[Bud], rows: RemoteRows) -> Iterator[tuple[Bud, Tree]]:
+    """Each bud with its subtree. Every batch is started before the first is waited for."""
+    batches = _batches(buds, rows)
+    futures = [
+        rows.finish([bud.leaf.place for bud in batch], [bud.rules for bud in batch])
+        for batch in batches
+    ]
+    for batch, future in zip(batches, futures, strict=True):
+        (trees,) = rows.shards.runner.gather([future])
+        yield from zip(batch, trees, strict=True)

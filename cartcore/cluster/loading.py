@@ -1,29 +1,18 @@
-"""Dask collections to shards of `Data`, each partition checked and encoded where it lies."""
+"""Dask collections to shards: X, y and the weights cut at the same rows, where X lies."""
 
 from collections import defaultdict
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cartcore.cluster.rows import with_remote_rows
+from cartcore.cluster.runners import Workers
 from cartcore.cluster.shards import Shards
 from cartcore.inputs.arrays import as_array
-from cartcore.inputs.features import encode_features, refuse_too_many_rows
+from cartcore.inputs.features import no_rows, refuse_too_many_rows
 from cartcore.inputs.frames import is_dask
-from cartcore.inputs.partitions import learn_partition, merge_schemas
-from cartcore.inputs.targets import encode_labels, learn_labels, read_numbers, unequal_lengths
-from cartcore.inputs.weights import (
-    WEIGHED,
-    apply_class_factors,
-    class_factors,
-    no_weight,
-    weight_numbers,
-)
-from cartcore.problem import Data
-from cartcore.schema import Schema
-
-Classes = tuple[np.ndarray, ...]
+from cartcore.inputs.targets import no_target, unequal_lengths
 
 
 class Partition(NamedTuple):
@@ -34,69 +23,37 @@ class Partition(NamedTuple):
     sample_weight: Any
 
 
-class Encoding(NamedTuple):
-    schema: Schema
-    classes: Classes
-    factors: list[np.ndarray] | None  # of class_weight
-    owner: str
+class Table(NamedTuple):
+    shards: Shards  # of `Partition`s, none of them empty
+    n_rows: int
 
 
-class Table:
-    """X, y and sample_weight on the current client, cut at the same rows."""
+def load(workers: Workers, X: Any, y: Any, sample_weight: Any) -> Table:
+    """y and the weights may be partitioned in another way than X, or be in memory."""
+    if y is None:
+        raise no_target()
+    named = {"X": by_rows(X), "y": _as_collection(y, "y")}
+    if not (sample_weight is None or isinstance(sample_weight, Real)):
+        named["sample_weight"], sample_weight = _as_collection(sample_weight, "sample_weight"), None
+    futures = _persist(workers, named)
+    lengths = workers.gather([workers.map(count_rows, futures[name]) for name in named])
+    edges = {name: np.cumsum([0, *counts]) for name, counts in zip(named, lengths, strict=True)}
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
-        client = _current_client()
-        if y is None:
-            read_numbers(y, 0)  # raises what a fit in memory does
-        named = {"X": by_rows(X), "y": _as_collection(y, "y")}
-        if not (sample_weight is None or isinstance(sample_weight, Real)):
-            named["sample_weight"] = _as_collection(sample_weight, "sample_weight")
-        # Persisted together, they share the work that they have in common, and so its row order.
-        futures = dict(zip(named, map(_futures_of, client.persist([*named.values()])), strict=True))
-        lengths = client.gather({k: client.map(len, v, pure=False) for k, v in futures.items()})
-        edges = {name: np.cumsum([0, *counts]) for name, counts in lengths.items()}
-        self.n_rows = int(edges["X"][-1])
-        for name, cuts in edges.items():
-            if cuts[-1] != self.n_rows:
-                raise unequal_lengths(name, self.n_rows, cuts[-1])
-        if self.n_rows == 0:
-            raise ValueError("X is empty: it has 0 sample(s), while a minimum of 1 is required.")
-        refuse_too_many_rows(self.n_rows)
+    n_rows = int(edges["X"][-1])
+    for name in named:
+        if edges[name][-1] != n_rows:
+            raise unequal_lengths(name, n_rows, edges[name][-1])
+    if n_rows == 0:
+        raise no_rows()
+    refuse_too_many_rows(n_rows)
 
-        shards, for_all = [], None if "sample_weight" in named else sample_weight
-        for group in _group_by_thread(client, futures["X"], np.flatnonzero(lengths["X"])):
-            spans = [edges["X"][at : at + 2] for at in group]
-            runs = [[_overlaps(futures[k], edges[k], *span) for k in named] for span in spans]
-            shards.append(client.submit(_assemble, runs, for_all, pure=False))
-        self._shards = Shards(client, shards)
+    def sources(at: int) -> list[Any]:
+        return [_overlaps(futures[name], edges[name], *edges["X"][at : at + 2]) for name in named]
 
-    def learn(
-        self, categorical_features: Any, classifies: bool, class_weight: Any, owner: str
-    ) -> tuple[Data, Schema, Classes]:
-        """Training rows."""
-        found = self._shards.on_each_partition(
-            _survey, categorical_features, classifies, class_weight
-        )
-        schemas, censuses = zip(*found, strict=True)
-        schema = merge_schemas(schemas)
-        classes: Classes = ()
-        if classifies:
-            labels = np.concatenate([labels for labels, _, _ in censuses])
-            classes = learn_labels(labels, len(labels))[1]
-        factors = _factors(class_weight, censuses, classes)
-        return self._encode(Encoding(schema, classes, factors, owner)), schema, classes
-
-    def encode(self, schema: Schema, classes: Classes, class_weight: Any, owner: str) -> Data:
-        """Held-out rows."""
-        censuses = class_weight and self._shards.on_each_partition(_take_census, class_weight)
-        factors = _factors(class_weight, censuses, classes) if class_weight else None
-        return self._encode(Encoding(schema, classes, factors, owner))
-
-    def _encode(self, encoding: Encoding) -> Data:
-        data = with_remote_rows(self._shards.transformed(_encode, encoding), self.n_rows)
-        if data.remote.n_rows == 0:
-            raise no_weight(WEIGHED if encoding.factors else "sample_weight")
-        return data
+    groups = _group_by_thread(workers.client, futures["X"], np.flatnonzero(np.diff(edges["X"])))
+    recipes = [[sources(at) for at in group] for group in groups]
+    shards = workers.map(partial(_assemble, same_weight=sample_weight), recipes)
+    return Table(Shards(workers, shards), n_rows)
 
 
 def unsupported(what: str) -> ValueError:
@@ -106,49 +63,48 @@ def unsupported(what: str) -> ValueError:
     )
 
 
+def is_array(collection: Any) -> bool:
+    return hasattr(type(collection), "chunks")  # a frame may have a column of that name
+
+
+def count_rows(partition: Any) -> int:
+    return partition.shape[0]  # a sparse matrix has no len
+
+
 def by_rows(table: Any) -> Any:
     """The table with whole rows in each partition."""
-    if table.ndim != 2:
+    if _count_dimensions(table) != 2:
         raise ValueError(
-            f"X must be a 2D array or a data frame, but has {table.ndim} dimension(s)."
+            f"X must be a 2D array or a data frame, but is a Dask {type(table).__name__} of "
+            f"{_count_dimensions(table)} dimension(s)."
         )
-    return table.rechunk({1: -1}) if hasattr(table, "chunks") else table
+    return table.rechunk({1: -1}) if is_array(table) else table
 
 
-def _current_client() -> Any:
-    try:
-        from distributed import get_client
-    except ImportError as error:
-        raise ImportError('Dask collections need the dask extra: pip install ".[dask]"') from error
-    try:
-        return get_client()
-    except ValueError:
-        raise ValueError(
-            "X is a Dask collection, but there is no dask.distributed client. "
-            "Start one with Client(), or call .compute() on the rows and fit in memory."
-        ) from None
+def _count_dimensions(collection: Any) -> int:
+    return collection.ndim if hasattr(type(collection), "ndim") else 0  # a Delayed has any name
 
 
 def _as_collection(values: Any, what: str) -> Any:
     import dask.array
 
-    if is_dask(values):
-        collection = values
-    else:
-        collection = dask.array.from_array(as_array(values, what), -1, name=False)
-    if collection.ndim != 1 and collection.shape[1:] != (1,):
-        raise unsupported(f"{what} with several outputs, or anything but one entry per row,")
-    return collection
+    if not is_dask(values):
+        values = dask.array.from_array(as_array(values, what), -1, name=False)
+    n_dimensions = _count_dimensions(values)
+    if n_dimensions not in (1, 2):
+        raise ValueError(f"{what} has {n_dimensions} dimensions. Give one entry for each row of X.")
+    if n_dimensions == 2 and values.shape[1] != 1:
+        raise unsupported(f"{what} with several {'outputs' if what == 'y' else 'columns'}")
+    return values
 
 
-def _futures_of(persisted: Any) -> list[Any]:
-    """In the order of the rows."""
-    from distributed import futures_of
-
-    def index(future: Any) -> int:
-        return future.key[1]
-
-    return sorted(futures_of(persisted), key=index)
+def _persist(workers: Workers, named: dict[str, Any]) -> dict[str, list[Any]]:
+    """Persisted together, collections share their common work. Dask cannot mix the two kinds."""
+    futures: dict[str, list[Any]] = {}
+    for arrays in False, True:
+        if names := [name for name in named if is_array(named[name]) == arrays]:
+            futures.update(zip(names, workers.persist([named[n] for n in names]), strict=True))
+    return futures
 
 
 def _group_by_thread(client: Any, futures: list[Any], wanted: np.ndarray) -> list[list[int]]:
@@ -174,52 +130,14 @@ def _overlaps(futures: list[Any], edges: np.ndarray, start: int, stop: int) -> l
     ]
 
 
-def _assemble(runs: list[Any], sample_weight: Any) -> list[Partition]:
-    def joined(pieces: list[Any]) -> Any:
-        parts = [getattr(part, "iloc", part)[rows] for part, rows in pieces]
+def _assemble(recipe: list[Any], same_weight: Any) -> list[Partition]:
+    """`recipe` has the `_overlaps` of X, y and any weights, for each partition of a shard."""
+
+    def joined(overlaps: list[Any]) -> Any:
+        parts = [getattr(part, "iloc", part)[rows] for part, rows in overlaps]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     return [
-        Partition(joined(X), joined(y), joined(*weights) if weights else sample_weight)
-        for X, y, *weights in runs
+        Partition(joined(X), joined(y), joined(*weights) if weights else same_weight)
+        for X, y, *weights in recipe
     ]
-
-
-def _survey(
-    rows: Partition, categorical_features: Any, classifies: bool, class_weight: Any
-) -> tuple[Schema, Any]:
-    census = _take_census(rows, class_weight) if classifies else None
-    return learn_partition(rows.X, categorical_features), census
-
-
-def _take_census(rows: Partition, class_weight: Any) -> tuple[np.ndarray, np.ndarray, float]:
-    """The labels that occur; and if classes are weighed, their total weights in a unit."""
-    codes, (labels,) = learn_labels(rows.y, len(rows.X))
-    if class_weight is None:
-        return labels, np.ones(len(labels)), 1.0
-    given = 1.0 if rows.sample_weight is None else rows.sample_weight
-    weights, _, unit = weight_numbers(given, len(codes))
-    return labels, np.bincount(codes[:, 0], weights / (unit or 1)), unit
-
-
-def _factors(class_weight: Any, censuses: Any, classes: Classes) -> list[np.ndarray] | None:
-    """Each partition's class counts as one row of its total weight."""
-    if class_weight is None:
-        return None
-    labels, totals, units = zip(*censuses, strict=True)
-    if max(units) == 0:
-        raise no_weight("sample_weight")
-    weights = np.concatenate([t * (u / max(units)) for t, u in zip(totals, units, strict=True)])
-    codes = encode_labels(np.concatenate(labels), len(weights), classes)
-    return class_factors(class_weight, codes, classes, weights)
-
-
-def _encode(rows: Partition, encoding: Encoding) -> Data:
-    schema, classes, factors, owner = encoding
-    n_rows = len(rows.X)
-    y = encode_labels(rows.y, n_rows, classes) if classes else read_numbers(rows.y, n_rows)
-    weights = None if rows.sample_weight is None else weight_numbers(rows.sample_weight, n_rows)[0]
-    if factors is not None:
-        weights = weight_numbers(apply_class_factors(factors, y, weights), n_rows, WEIGHED)[0]
-    X = encode_features(rows.X, schema, owner)
-    return Data(X, y, weights, tuple(map(len, classes)), schema.n_levels)

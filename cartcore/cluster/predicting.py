@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cartcore.cluster.loading import by_rows
+from cartcore.cluster.loading import by_rows, count_rows, is_array
 
 
 def map_rows(function: Callable[[Any], np.ndarray], X: Any, blank: np.ndarray) -> Any:
@@ -15,9 +15,11 @@ def map_rows(function: Callable[[Any], np.ndarray], X: Any, blank: np.ndarray) -
     import dask.array
 
     X = by_rows(X)
-    is_array = hasattr(X, "chunks")
-    partitions = X.to_delayed().ravel() if is_array else X.to_delayed()
-    lengths = X.chunks[0] if is_array else [np.nan] * len(partitions)
+    if is_array(X):
+        partitions, lengths = X.to_delayed().ravel(), X.chunks[0]
+    else:
+        partitions = X.to_delayed()
+        lengths = [np.nan] * len(partitions)
     # Pickled now, so that refitting the model later does not change the result.
     frozen = dask.delayed(pickle.loads)(cloudpickle.dumps(function))
     call = dask.delayed(_call_unless_empty)
@@ -29,4 +31,4 @@ def map_rows(function: Callable[[Any], np.ndarray], X: Any, blank: np.ndarray) -
 
 
 def _call_unless_empty(function: Callable[[Any], Any], rows: Any, blank: np.ndarray) -> Any:
-    return function(rows) if len(rows) else blank
+    return function(rows) if count_rows(rows) else blank

@@ -29,31 +29,39 @@ def run_together(
 
     The calling thread does the answering, so that Ctrl-C reaches it there.
     """
-    asked: SimpleQueue[Any] = SimpleQueue()
+    outbox: SimpleQueue[Any] = SimpleQueue()  # (question, inbox), an error, or None for a result
     inboxes: list[SimpleQueue[Any]] = [SimpleQueue() for _ in jobs]
+    results: list[Any] = [None] * len(jobs)
 
-    def run(number: int) -> Any:
-        _job.mail = asked, inboxes[number]
+    def run(number: int) -> None:
+        _job.mail = outbox, inboxes[number]
         try:
-            result = work(jobs[number], number)
+            results[number] = work(jobs[number], number)
         except BaseException as error:
-            asked.put(error)
-            raise
-        asked.put(None)
-        return result
+            outbox.put(error)
+        else:
+            outbox.put(None)
 
     with ThreadPoolExecutor(len(jobs)) as pool:
         try:
-            waiting: list[Any] = [pool.submit(run, number) for number in range(len(jobs))]
-            results = waiting
-            while waiting := [letter for _ in waiting if (letter := asked.get()) is not None]:
-                for letter in waiting:
-                    if isinstance(letter, BaseException):
-                        raise letter
+            for number in range(len(jobs)):
+                pool.submit(run, number)
+            waiting = _hear_from(len(jobs), outbox)
+            while waiting:
                 replies = answer([question for question, _ in waiting])
                 for (_, inbox), reply in zip(waiting, replies, strict=True):
                     inbox.put(reply)
+                waiting = _hear_from(len(waiting), outbox)
         finally:
             for inbox in inboxes:
                 inbox.put(_ABANDONED)
-    return [result.result() for result in results]
+    return results
+
+
+def _hear_from(n_jobs: int, outbox: SimpleQueue[Any]) -> list[Any]:
+    """The (question, inbox) of each running job that has not ended instead."""
+    letters = [outbox.get() for _ in range(n_jobs)]
+    for letter in letters:
+        if isinstance(letter, BaseException):
+            raise letter
+    return [letter for letter in letters if letter is not None]

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from cartcore.cluster import tasks
 from cartcore.cluster.rounds import ask
 from cartcore.cluster.shards import Shards
 from cartcore.cluster.tasks import Question
-from cartcore.problem import Data, columns_of, join_rows, take_rows
+from cartcore.problem import Data, Rules, columns_of, join_rows, take_rows
 
 MIN_REFINED_ROWS = 1 << 17  # fewer open rows are sorted sooner than they are narrowed down
 MAX_CELLS = 1 << 20  # in one question
@@ -40,8 +41,8 @@ class RemoteRows:
 
     def __init__(self, shards: Shards, n_rows: int, sample: Data) -> None:
         self.shards, self.n_rows = shards, n_rows
-        self.placements = shards.submit(tasks.place_in_root)
-        self.nodes = {0: tasks.ROOT}  # by place
+        self._placements = shards.submit(tasks.place_in_root)
+        self._nodes = {0: tasks.ROOT}  # by place
         self._codings: list[Any] = [None] * len(shards.futures)
         self._known: defaultdict[int, dict[Any, Any]] = defaultdict(dict)  # replies, by place
         self._unbucketed = [j for j, n in enumerate(sample.n_levels) if n > 255]
@@ -55,8 +56,8 @@ class RemoteRows:
     def code(self, maps: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
         """Bucket every value, and return the buckets' ranges."""
         self._codings = self.shards.submit(tasks.code, maps=maps)
-        ranges = self.shards._replace(futures=self._codings).submit(tasks.bucket_ranges)
-        return tasks.merge_ranges(self.shards.gather(ranges))
+        ranges = self.shards.runner.map(tasks.bucket_ranges, self._codings)
+        return tasks.merge_ranges(self.shards.runner.gather(ranges))
 
     def tally(self, place: int, outline: Outline) -> tuple[Outline, Any]:
         known = self._known[place].pop("tally", None)
@@ -67,7 +68,7 @@ class RemoteRows:
 
     def sum_levels(self, place: int, outline: Outline, feature: int) -> Any:
         """Asked for all features at once, and kept until the node is split."""
-        known, node = self._known[place], self.nodes[place]
+        known, node = self._known[place], self._nodes[place]
         if feature not in known:
             questions = [("sum_levels", node, (outline, j)) for j in self._unbucketed]
             known.update(zip(self._unbucketed, self._ask_all(questions), strict=True))
@@ -95,16 +96,23 @@ class RemoteRows:
 
     def partition(self, place: int, outline: Outline, split: tuple[Any, ...]) -> int:
         """Carry out a split, tally the children on the same trip, and count the left one's rows."""
-        node = self.nodes[place]
+        node = self._nodes[place]
         questions = [("tally", child, (outline,)) for child in (2 * node, 2 * node + 1)]
         left, right = self._ask_all(questions, {node: split})
         n_left = int(left[0][0])
         for at, child, tally in (place, 2 * node, left), (place + n_left, 2 * node + 1, right):
-            self.nodes[at], self._known[at] = child, {"tally": (outline, tally)}
+            self._nodes[at], self._known[at] = child, {"tally": (outline, tally)}
         return n_left
 
+    def finish(self, places: list[int], rules: list[Rules]) -> Any:
+        """The future of these leaves' subtrees. Their rows go from worker to worker, not here."""
+        nodes = [self._nodes[place] for place in places]
+        extracts = self.shards.submit(tasks.extract, self._placements, nodes=nodes)
+        one_task = ([extract] for extract in extracts)
+        return self.shards.runner.map(partial(tasks.finish, rules=rules), *one_task)[0]
+
     def _ask(self, kind: str, place: int, *arguments: Any) -> Any:
-        return self._ask_all([(kind, self.nodes[place], arguments)])[0]
+        return self._ask_all([(kind, self._nodes[place], arguments)])[0]
 
     def _ask_all(self, questions: list[Question], splits: dict[int, Any] | None = None) -> Any:
         replies = ask((questions, splits or {}), self.exchange)
@@ -116,10 +124,10 @@ class RemoteRows:
         """One round trip: make the letters' splits, then get every shard's replies."""
         shards = self.shards
         if splits := {node: split for _, some in letters for node, split in some.items()}:
-            self.placements = shards.submit(
-                tasks.divide, self._codings, self.placements, splits=splits
+            self._placements = shards.submit(
+                tasks.divide, self._codings, self._placements, splits=splits
             )
         asked = [question for questions, _ in letters for question in questions]
-        answers = shards.submit(tasks.answer, self._codings, self.placements, questions=asked)
-        replies = zip(*shards.gather(answers), strict=True)
+        answers = shards.submit(tasks.answer, self._codings, self._placements, questions=asked)
+        replies = zip(*shards.runner.gather(answers), strict=True)
         return [[next(replies) for _ in questions] for questions, _ in letters]

@@ -12,7 +12,7 @@ import numpy as np
 from cartcore import builder
 from cartcore._parts import Part
 from cartcore._workers import Crew
-from cartcore.cluster.shards import stop_if_unwanted
+from cartcore.cluster.runners import stop_if_unwanted
 from cartcore.problem import Data, Rules, join_rows, take_rows
 from cartcore.tree import Tree
 
@@ -157,7 +157,7 @@ def extract(shard: list[Data], placements: list[Placement], nodes: list[int]) ->
 
 
 def finish(*extracts: list[list[Data]], rules: list[Rules]) -> list[Tree]:
-    """Grow each extracted node's subtree, under its own rules."""
+    """Grow each node's subtree under its own rules, from every shard's `extract`."""
     nodes = zip(rules, *extracts, strict=True)
     return [
         builder.grow(join_rows([*chain(*parts)]), own, watch=stop_if_unwanted)

@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from cartcore import builder
+from cartcore.estimators import large
 from cartcore.estimators.paths import path_matrix
 from cartcore.estimators.protocol import Estimator
 from cartcore.estimators.pruning import PruningMixin
@@ -16,12 +18,10 @@ from cartcore.inputs.features import encode_features, learn_features
 from cartcore.inputs.frames import is_dask
 from cartcore.inputs.sparse import dense_blocks, is_sparse
 from cartcore.inputs.weights import read_weights
-from cartcore.problem import Data, Features, Rules, columns_of, count_rows
+from cartcore.problem import Data, Features, Rules, count_rows
 from cartcore.schema import Schema
 from cartcore.state import Classes, VersionedPickle
 from cartcore.tree import Tree
-
-MIN_BYTES_READ_IN_PASSES = 1 << 30  # a smaller mapped file is taken to stay in the page cache
 
 
 class Problem(NamedTuple):
@@ -63,12 +63,16 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
 
     _requirements: ClassVar[dict[str, parameters.Requirement]] = parameters.REQUIREMENTS
     _estimator_type: ClassVar[str]  # "classifier" or "regressor"
+    _has_equations: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If anything fails, the estimator stays as it was."""
-        pose = self._pose_on_cluster if is_dask(X) else self._pose
-        data, rules, schema, classes = pose(X, y, sample_weight)
-        return self._adopt(self._apply_ccp_alpha(self._grow(data, rules)), schema, classes)
+        if is_dask(X):
+            tree, schema, classes = large.grow_on_workers(self, X, y, sample_weight)
+        else:
+            data, rules, schema, classes = self._pose(X, y, sample_weight)
+            tree = self._grow(data, rules)
+        return self._adopt(self._apply_ccp_alpha(tree), schema, classes)
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The prediction of the leaf that each row reaches."""
@@ -80,7 +84,7 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A SciPy CSR matrix (rows, nodes), with 1 at each node that a row passes."""
-        leaves = np.asarray(self.apply(X))
+        leaves = large.computed(self.apply(X))
         return path_matrix(self.tree_, leaves)
 
     def get_depth(self) -> int:
@@ -114,43 +118,17 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         """Each feature's share of the total drop in loss."""
         return self._fitted_tree().feature_importances()
 
+    def _check_parameters(self) -> None:
+        parameters.check_parameters(vars(self), self._requirements, type(self).__name__)
+
     def _pose(self, X: Any, y: Any, sample_weight: Any) -> Problem:
         """Check the parameters and the training rows. The estimator is not changed."""
-        parameters.check_parameters(vars(self), self._requirements, type(self).__name__)
+        self._check_parameters()
         features, schema = learn_features(X, self.categorical_features)
         n_rows = count_rows(features)
         y, weights, classes = self._learn_targets(y, read_weights(sample_weight, n_rows), n_rows)
         data = Data(features, y, weights, tuple(map(len, classes)), schema.n_levels)
         return Problem(data, self._rules(schema, data), schema, classes)
-
-    def _pose_on_cluster(self, X: Any, y: Any, sample_weight: Any) -> Problem:
-        """The same for a Dask collection, whose rows stay on their workers."""
-        from cartcore.cluster.loading import Table, by_rows, unsupported
-
-        owner = type(self).__name__
-        parameters.check_parameters(vars(self), self._requirements, owner)
-        if option := self._option_needing_local_rows(by_rows(X).shape[1]):
-            raise unsupported(option)
-        data, schema, classes = Table(X, y, sample_weight).learn(
-            self.categorical_features,
-            self._estimator_type == "classifier",
-            self.class_weight,
-            owner,
-        )
-        return Problem(data, self._rules(schema, data), schema, classes)
-
-    def _option_needing_local_rows(self, n_features: int) -> str | None:
-        """The first setting that sums and open rows are not enough for, if any."""
-        needs = {
-            "criterion": self.criterion in ("poisson", "absolute_error"),
-            "splitter": self.splitter == "random",
-            "search": self.search == "sorted",
-            "max_leaf_nodes": self.max_leaf_nodes is not None,
-            "max_features": parameters.resolve_max_features(self.max_features, n_features)
-            < n_features,
-            "monotonic_cst": self.monotonic_cst is not None,
-        }
-        return next((f"{name}={getattr(self, name)!r}" for name in needs if needs[name]), None)
 
     def _rules(self, schema: Schema, data: Data) -> Rules:
         """The parameters, with fractions resolved against the rows of `data`."""
@@ -180,21 +158,9 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
 
     def _grow(self, data: Data, rules: Rules) -> Tree:
         """The tree before `ccp_alpha` prunes it."""
-        verbose = bool(self.verbose)
-        if data.remote is None and not self._is_read_in_passes(data):
-            return builder.grow(data, rules, self.n_jobs, verbose)
-        from cartcore.cluster import growth
-
-        if data.remote is None:
-            return growth.grow_in_passes(data, rules, self.n_jobs, verbose)
-        return growth.grow(data, rules, verbose)
-
-    def _is_read_in_passes(self, data: Data) -> bool:
-        return (
-            builder.mapped_bytes(data.X) >= MIN_BYTES_READ_IN_PASSES
-            and data.y.shape[1] == 1
-            and not self._option_needing_local_rows(len(columns_of(data.X)))
-        )
+        if large.is_read_in_passes(self, data):
+            return large.grow_in_passes(self, data, rules)
+        return builder.grow(data, rules, self.n_jobs, bool(self.verbose))
 
     def _adopt(self, tree: Tree, schema: Schema, classes: Classes = ()) -> Self:
         """Become the fitted model of this tree."""
@@ -221,20 +187,15 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         self._check_fitted()
         return encode_features(X, self.schema_, type(self).__name__)
 
-    def _encode_held_out(self, X: Any, y: Any, sample_weight: Any = None) -> Data:
+    def _held_out(self, X: Any, y: Any, sample_weight: Any) -> AbstractContextManager[Data]:
         """Labelled new rows. An unseen class has the code -1; weights include class_weight."""
         if is_dask(X):
-            from cartcore.cluster.loading import Table, unsupported
-
-            if self.n_outputs_ > 1:
-                raise unsupported("A model with several outputs")
-            return Table(X, y, sample_weight).encode(
-                self.schema_, self._classes, self.class_weight, type(self).__name__
-            )
+            return large.held_out_on_workers(self, X, y, sample_weight)
         features = self._encode(X)
         n_rows = count_rows(features)
         y, weights = self._encode_targets(y, read_weights(sample_weight, n_rows), n_rows)
-        return Data(features, y, weights, tuple(map(len, self._classes)), self.schema_.n_levels)
+        n_classes = tuple(map(len, self._classes))
+        return nullcontext(Data(features, y, weights, n_classes, self.schema_.n_levels))
 
     def _at_leaves(self, X: Any, read: Callable[[np.ndarray, Features], np.ndarray]) -> np.ndarray:
         """read(leaves, features) for the rows of X. If they are many, each node is read once."""
@@ -243,19 +204,11 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
             if is_sparse(X):
                 return np.concatenate([self._at_leaves(block, read) for block in dense_blocks(X)])
             if is_dask(X):
-                return self._at_leaves_lazily(X, read)
+                return large.at_leaves_lazily(self, X, read)
         features = encode_features(X, self.schema_, type(self).__name__)
         if count_rows(features) > 4 * len(tree.feature) + 1000 and tree.equations is None:
             return tree.look_up(read(np.arange(tree.node_count), features), features, self.n_jobs)
         return read(tree.apply(features, self.n_jobs), features)
-
-    def _at_leaves_lazily(self, X: Any, read: Callable[[np.ndarray, Any], np.ndarray]) -> Any:
-        from cartcore.cluster.predicting import map_rows
-
-        model = copy.copy(self)
-        model.n_jobs = 1  # Dask has given each of its threads a partition
-        blank = read(np.empty(0, np.intp), None)
-        return map_rows(lambda rows: model._at_leaves(rows, read), X, blank)
 
     def _learn_targets(
         self, y: Any, weights: np.ndarray | None, n_rows: int

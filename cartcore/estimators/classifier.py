@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from cartcore.estimators.base import BaseTree
+from cartcore.estimators.large import computed
 from cartcore.inputs.parameters import REQUIREMENTS, one_of
 from cartcore.inputs.targets import encode_labels, learn_labels
 from cartcore.inputs.weights import read_weights, relative, weigh_classes
@@ -59,7 +60,7 @@ class DecisionTreeClassifier(BaseTree):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several outputs, a row is right only if all of them are."""
-        leaves = np.asarray(self.apply(X))
+        leaves = computed(self.apply(X))
         n_rows = len(leaves)
         predicted = np.column_stack([codes.take(leaves) for codes in _winners(self.tree_)])
         right = (predicted == encode_labels(y, n_rows, self._classes)).all(axis=1)

@@ -40,6 +40,7 @@ class ModelTreeRegressor(BaseRegressor):
     clip: bool = True
     linear_features: Any = None
 
+    _has_equations = True
     _requirements = REQUIREMENTS | {
         "min_samples_leaf": or_none(REQUIREMENTS["min_samples_leaf"]),
         "ridge": Requirement(0.0, lambda v: is_number(v) and v < math.inf, "a finite number >= 0"),
@@ -87,9 +88,6 @@ class ModelTreeRegressor(BaseRegressor):
                 stacklevel=4,
             )
         return targets, weights, classes
-
-    def _option_needing_local_rows(self, n_features: int) -> str | None:
-        return type(self).__name__
 
     def _rules(self, schema: Schema, data: Data) -> Rules:
         features = choose_terms(self.linear_features, schema, data)

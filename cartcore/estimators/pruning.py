@@ -1,6 +1,7 @@
 """The pruning methods of every tree estimator."""
 
 import copy
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from cartcore.inputs.parameters import is_number
@@ -23,7 +24,7 @@ class PruningMixin:
         def get_params(self, deep: bool = True) -> dict[str, Any]: ...
         def _check_fitted(self) -> None: ...
         def _with_tree(self, tree: Tree) -> Self: ...
-        def _encode_held_out(self, X: Any, y: Any, sample_weight: Any = None) -> Data: ...
+        def _held_out(self, X: Any, y: Any, sample_weight: Any) -> AbstractContextManager[Data]: ...
 
     def pruning_path(self, risk: Risk = "impurity") -> PruningPath:
         """The subtrees that cost-complexity pruning can select, from the largest to the root.
@@ -54,14 +55,14 @@ class PruningMixin:
         self._check_fitted()
         if method not in ("subtree", "merge_leaves"):
             raise ValueError(f"method must be 'subtree' or 'merge_leaves', but got {method!r}.")
-        data = self._encode_held_out(X, y, sample_weight)
-        if method == "merge_leaves" and (data.n_classes or self.tree_.equations):
+        if method == "merge_leaves" and (hasattr(self, "classes_") or self.tree_.equations):
             raise ValueError(
                 "method='merge_leaves' averages the constant leaves of a regression tree. "
                 f"Use method='subtree' for a {type(self).__name__}."
             )
         prune = prune_reduced_error if method == "subtree" else merge_leaves
-        return self._with_tree(prune(self.tree_, data, self.n_jobs))
+        with self._held_out(X, y, sample_weight) as data:
+            return self._with_tree(prune(self.tree_, data, self.n_jobs))
 
     def cost_complexity_pruning_path(
         self, X: Any, y: Any, sample_weight: Any = None

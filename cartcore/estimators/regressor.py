@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cartcore.estimators.base import BaseTree
+from cartcore.estimators.large import computed
 from cartcore.inputs.parameters import REQUIREMENTS, one_of
 from cartcore.inputs.targets import check_counts, check_outputs, read_numbers
 from cartcore.inputs.weights import read_weights, relative
@@ -20,7 +21,7 @@ class BaseRegressor(BaseTree):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the outputs. A constant y scores 1 if it is met exactly, else 0."""
-        predicted = np.asarray(self.predict(X))
+        predicted = computed(self.predict(X))
         n_rows = len(predicted)
         y, weights = self._encode_targets(y, read_weights(sample_weight, n_rows), n_rows)
         if n_rows < 2:

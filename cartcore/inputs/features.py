@@ -25,6 +25,10 @@ def as_one_column(x: Any) -> Any:
     return x[:, None] if x.ndim == 1 else x
 
 
+def no_rows() -> ValueError:
+    return ValueError("X is empty: it has 0 sample(s), while a minimum of 1 is required.")
+
+
 def refuse_too_many_rows(n_rows: int) -> None:
     if n_rows > MAX_ROWS:
         raise ValueError(f"X has {n_rows:,} rows, and a tree takes {MAX_ROWS:,}. Fit on a sample.")
@@ -54,13 +58,8 @@ def learn_features(
         if not by_dtype and at not in declared and vector.kind == "category":
             vector = _undeclared(vector, text_allowed=categorical_features is not None)
         column, numbers = learn_column(vector, names[at] if names else None, at in declared)
-        if not (
-            allow_rounding or column.kind in ("category", "ordered") or vector.is_held_by(numbers)
-        ):
-            raise ValueError(
-                f"{vector.what} has values that float64 may round, so that different ones could "
-                "become equal. Convert it to float64, or round times to microseconds."
-            )
+        if not allow_rounding and column.kind not in ("category", "ordered"):
+            vector.refuse_rounding(numbers)
         columns.append(column)
         features.append(numbers)
     return features, Schema(tuple(columns))

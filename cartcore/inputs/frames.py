@@ -26,7 +26,7 @@ def is_series(column: Any) -> bool:
 
 
 def is_dask(value: Any) -> bool:
-    return type(value).__module__.startswith("dask.") and hasattr(value, "ndim")
+    return type(value).__module__.startswith("dask.") and hasattr(value, "compute")
 
 
 def _is_from(library: str, name: str, value: Any) -> bool:

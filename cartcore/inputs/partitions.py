@@ -1,35 +1,68 @@
-"""One `Schema` for a table that no process holds whole."""
+"""One reading of a table that no process holds whole.
+
+Values that float64 rounds are refused: they might merge with another partition's.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from cartcore.inputs.columns import sorted_levels
 from cartcore.inputs.features import learn_features
+from cartcore.inputs.targets import finite_numbers, read_outputs
+from cartcore.problem import columns_of
 from cartcore.schema import Column, Schema
 
 
-def learn_partition(X: Any, categorical_features: Any) -> Schema:
-    """Values that float64 rounds are refused: they might merge with another partition's."""
-    return learn_features(X, categorical_features, allow_rounding=False)[1]
+class Survey(NamedTuple):
+    """What one partition shows of the columns."""
+
+    schema: Schema
+    blank: frozenset[int]  # columns with no value here, which pass for numbers whatever they are
 
 
-def merge_schemas(schemas: Sequence[Schema]) -> Schema:
+def survey_partition(X: Any, categorical_features: Any) -> Survey:
+    features, schema = learn_features(X, categorical_features, allow_rounding=False)
+    blank = (
+        at
+        for at, values in enumerate(columns_of(features))
+        if schema.columns[at].kind == "number" and np.isnan(values[0]) and np.isnan(values).all()
+    )
+    return Survey(schema, frozenset(blank))
+
+
+def merge_surveys(surveys: Sequence[Survey]) -> Schema:
     """What `learn_features` would find in the partitions' rows together."""
-    if len({(schema.names, len(schema.columns)) for schema in schemas}) > 1:
+    distinct = set(surveys)
+    if len({(schema.names, len(schema.columns)) for schema, _ in distinct}) > 1:
         raise ValueError("The partitions of X have different columns. Give them all the same ones.")
-    versions = zip(*(schema.columns for schema in set(schemas)), strict=True)
-    return Schema(tuple(_merge_columns(at, set(each)) for at, each in enumerate(versions)))
+    columns = []
+    for at, column in enumerate(surveys[0].schema.columns):
+        versions = {schema.columns[at] for schema, blank in distinct if at not in blank}
+        columns.append(_merge_columns(at, versions or {column}))
+    return Schema(tuple(columns))
 
 
 def _merge_columns(at: int, versions: set[Column]) -> Column:
-    # Objects that are all missing pass for numbers. Real numbers among text fail when encoded.
-    first, *others = {column for column in versions if column.kind != "number"} or versions
-    if first.kind == "category" and all(column.kind == "category" for column in others):
+    first, *others = versions
+    kinds = {column.kind for column in versions}
+    if kinds == {"category"}:
         levels = {level for column in versions for level in column.levels}
         return first._replace(levels=sorted_levels(levels))
+    if kinds == {"boolean", "number"}:
+        return first._replace(kind="number")
     if others:
         raise ValueError(
             f"Column {at if first.name is None else first.name!r} of X differs between partitions "
             "in its type or its ordered categories. Convert it to one type with .astype()."
         )
     return first
+
+
+def exact_numbers(y: Any, n_rows: int) -> np.ndarray:
+    """One partition's targets of a regression with one output."""
+    (output,) = read_outputs(y, "y", n_rows)
+    numbers = finite_numbers(output, keep_distinct=True)[0]
+    output.decoded().refuse_rounding(numbers)
+    return numbers[:, None]

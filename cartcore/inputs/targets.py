@@ -17,7 +17,7 @@ def read_outputs(y: Any, what: str, n_rows: int) -> list[Vector]:
     """The columns of a vector, a matrix or a frame that goes with the rows of X."""
     if type(y) is not np.ndarray:
         if y is None:
-            raise ValueError("A tree requires y to be passed, but the target y is None.")
+            raise no_target()
         if is_dask(y):
             y = y.compute()
         if is_series(y):
@@ -39,6 +39,10 @@ def _of_length(outputs: list[Vector], what: str, n_rows: int) -> list[Vector]:
     if not outputs or outputs[0].n_rows != n_rows:
         raise unequal_lengths(what, n_rows, outputs[0].n_rows if outputs else 0)
     return outputs
+
+
+def no_target() -> ValueError:
+    return ValueError("A tree requires y to be passed, but the target y is None.")
 
 
 def unequal_lengths(what: str, n_rows: int, found: int) -> ValueError:

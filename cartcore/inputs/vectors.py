@@ -78,6 +78,14 @@ class Vector(NamedTuple):
         """Whether its `numbers` are sure to be exact."""
         return fits_float64(self.values) or _is_whole_microseconds(self.values, numbers)
 
+    def refuse_rounding(self, numbers: np.ndarray) -> None:
+        """For a part of a column, which cannot tell whether rounding would merge two values."""
+        if not self.is_held_by(numbers):
+            raise ValueError(
+                f"{self.what} has values that float64 may round, so that different ones could "
+                "become equal. Convert it to float64, or round times to microseconds."
+            )
+
     def distinct_numbers(self) -> np.ndarray:
         """`numbers`, refused if float64 would make two different values equal."""
         numbers = self.numbers()

@@ -2,12 +2,15 @@
 
 import os
 import signal
+import time
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -185,11 +188,85 @@ def test_bad_rows_are_named_and_leave_the_old_model(client):
         "5999": (spread(X), y[1:]),
         "several outputs": (spread(X), spread(np.c_[y, y])),
         "sample_weight": (spread(X), spread(y), spread(y * 0.0)),
+        "y has 0 dimensions": (spread(X), spread(y).sum()),
+        "y has values that float64 may round": (spread(X), 2**60 + np.arange(ROWS) // 1500),
+        "Dask DelayedLeaf": (dask.delayed(X), y),
         "0 sample": (spread(X)[:0], spread(y)[:0]),
     }.items():
         with pytest.raises(ValueError, match=message):
             model.fit(*arguments)
     assert model.get_n_leaves() == 2
+
+
+def test_no_rows_have_no_score(client):
+    X, y = table()
+    for make in MODELS.values():
+        with pytest.raises(ValueError, match="0 sample"):
+            make(max_depth=1).fit(X, y).score(spread(X)[:0], spread(y)[:0])
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [([None, None], ["a", "b"]), ([None, None], [True, False]), ([True, False], [2, 3])],
+)
+def test_a_column_has_the_kind_of_all_its_partitions(client, first, second):
+    frame, y = pd.DataFrame({"x": pd.Series(first + second, dtype=object)}), [0, 1, 2, 3]
+    with dask.config.set({"dataframe.convert-string": False}):
+        model = DecisionTreeClassifier().fit(dd.from_pandas(frame, npartitions=2), y)
+    assert model.schema_ == DecisionTreeClassifier().fit(frame, y).schema_
+
+
+def test_numbers_in_one_partition_and_text_in_another_are_refused(client):
+    frame = pd.DataFrame({"x": [1, 2, "a", "b"]})
+    with dask.config.set({"dataframe.convert-string": False}):
+        X = dd.from_pandas(frame, npartitions=2)
+    with pytest.raises(ValueError, match="'x' of X differs between partitions"):
+        DecisionTreeClassifier().fit(X, [0, 1, 0, 1])
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_filtered_frame_from_parquet_with_y_in_memory(client, tmp_path):
+    X, y = table()
+    frame = pd.DataFrame(X, columns=["a", "b", "c", "chunks"]).assign(y=y)
+    dd.from_pandas(frame, npartitions=6).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    lazy, kept = lazy[lazy["y"] != 1].drop(columns="y"), y != 1
+    model = DecisionTreeClassifier(max_depth=3).fit(lazy, y[kept])
+    assert_same_splits(model, DecisionTreeClassifier(max_depth=3).fit(X[kept], y[kept]))
+    assert_array_equal(model.predict(lazy).compute(), model.predict(X[kept]))
+
+
+def test_sparse_partitions(client):
+    X, y = table()
+    sparse = spread(X).map_blocks(scipy.sparse.csr_matrix)
+    model = DecisionTreeClassifier(max_depth=3).fit(sparse, y)
+    assert_same_splits(model, DecisionTreeClassifier(max_depth=3).fit(X, y))
+    assert_array_equal(model.predict(sparse).compute(), model.predict(X))
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("cause", [ValueError, ZeroDivisionError, KeyboardInterrupt])
+def test_a_failed_fit_leaves_only_the_callers_rows_on_the_cluster(client, monkeypatch, cause):
+    X, y = table()
+    frame = dd.from_pandas(pd.DataFrame(X), npartitions=3).persist()
+    targets = {
+        ValueError: spread(y * np.nan),
+        ZeroDivisionError: spread(y).map_blocks(lambda block: 1 / 0, meta=y[:0]),
+        KeyboardInterrupt: spread(y),
+    }
+    monkeypatch.setattr(growth, "_finish", interrupt)
+    keys = set(client.futures)
+    with pytest.raises(cause) as failure:
+        DecisionTreeRegressor(max_depth=3).fit(frame, targets[cause])
+    deadline = time.monotonic() + 30  # futures are released on the client's own thread
+    while set(client.futures) != keys and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert failure.tb is not None  # as a notebook keeps it
+    assert set(client.futures) == keys
+    assert_array_equal(frame.compute(), X)
 
 
 def test_the_search_on_its_own_refuses_a_collection(client):

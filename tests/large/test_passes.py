@@ -4,6 +4,7 @@ The passes go through the seam that Dask workers stand behind, so these tests co
 """
 
 import tempfile
+import threading
 import tracemalloc
 from contextlib import contextmanager
 
@@ -11,11 +12,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor
 from cartcore.cluster import growth, rows
-from cartcore.estimators import base
+from cartcore.estimators import large
 from comparing import SPLIT_FIELDS, assert_same_splits
 from problems import Problem, examples, problems
 from traps import TRAPS, best_first, plain_problem, two_outputs
@@ -39,7 +40,7 @@ def in_passes(X, n_blocks):
         return exchange(self, letters)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(base, "MIN_BYTES_READ_IN_PASSES", 1)
+        patch.setattr(large, "MIN_BYTES_READ_IN_PASSES", 1)
         patch.setattr(growth, "FILE_BLOCK_BYTES", X.nbytes / n_blocks)
         patch.setattr(growth, "GATHERED_BYTES", (X.nbytes / 6, X.nbytes))
         patch.setattr(rows, "MIN_REFINED_ROWS", 0)
@@ -111,6 +112,33 @@ def test_a_mapped_file_without_signal_takes_less_memory_than_its_size(kind):
     finally:
         tracemalloc.stop()
     assert peak < 0.8 * X.nbytes
+
+
+def test_passes_give_the_same_bits_on_any_number_of_threads():
+    X = np.random.default_rng(0).normal(size=(3000, 3))
+    with in_passes(X, 4):
+        one, three = (
+            DecisionTreeRegressor(max_depth=5, n_jobs=n).fit(mapped(X), X[:, 0] * X[:, 1]).tree_
+            for n in (1, 3)
+        )
+    for name in "value", "impurity", "gain_share":
+        assert_array_equal(getattr(one, name), getattr(three, name))
+
+
+def test_an_interrupted_fit_leaves_no_thread():
+    X, threads = np.random.default_rng(0).normal(size=(3000, 3)), set(threading.enumerate())
+    with in_passes(X, 4), pytest.MonkeyPatch.context() as patch:
+
+        def exchange(self, letters, exchange=rows.RemoteRows.exchange):
+            if len(letters) > 1:
+                raise KeyboardInterrupt
+            return exchange(self, letters)
+
+        patch.setattr(rows.RemoteRows, "exchange", exchange)
+        with pytest.raises(KeyboardInterrupt) as failure:
+            DecisionTreeRegressor(n_jobs=2).fit(mapped(X), X[:, 0])
+    assert failure.tb is not None  # as a notebook keeps it
+    assert set(threading.enumerate()) <= threads
 
 
 def test_passes_show_progress(capsys):
