@@ -9,7 +9,7 @@ from cartcore.conditions import feature_name
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.protocol import Estimator
 from cartcore.inputs.arrays import as_array
-from cartcore.inputs.frames import is_frame
+from cartcore.inputs.frames import is_dask, is_frame
 from cartcore.inputs.sparse import densify, is_sparse
 from cartcore.problem import Features
 from cartcore.schema import Schema
@@ -64,6 +64,8 @@ def as_matrix(features: Features) -> np.ndarray:
 
 def _cells(row: Any, schema: Schema) -> list[Any]:
     """The row's values in the order of the model's columns, by name where both have names."""
+    if is_dask(row):
+        raise ValueError("The row is a Dask collection. Call .compute() on it.")
     if is_frame(row):
         import narwhals.stable.v2 as nw
 

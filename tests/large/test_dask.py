@@ -275,6 +275,12 @@ def test_the_search_on_its_own_refuses_a_collection(client):
         cartcore.best_split(spread(X), spread(y), criterion="gini")
 
 
+def test_explain_asks_for_a_row_in_memory():
+    row = pd.DataFrame({"x": [0.0]})
+    with pytest.raises(ValueError, match=r"Dask collection. Call \.compute"):
+        cartcore.explain(DecisionTreeRegressor().fit(row, [1]), dd.from_pandas(row))
+
+
 def test_without_a_client_the_error_says_to_start_one():
     X, y = table()
     with pytest.raises(ValueError, match=r"no dask\.distributed client"):
