@@ -17,6 +17,7 @@ cdef struct Sieve:
     double cost  # the node's
     double best  # the greatest gain known of a legal cut, in any feature
     double slack  # the tie tolerance, and room for rounding
+    Py_ssize_t n_edges  # measured so far
 
 # A cut between two groups.
 cdef struct Edge:

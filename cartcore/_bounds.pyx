@@ -27,7 +27,7 @@ cdef Sieve open_sieve(
 ) noexcept nogil:
     cdef double best = contest.top * contest.step if contest.n else -DBL_MAX
     cdef double slack = (1e-7 if problem.family == MODEL else 1e-9) * node.loss
-    return Sieve(problem, node, 0, cost(problem, node, node.sums), best, max(slack, DBL_MIN))
+    return Sieve(problem, node, 0, cost(problem, node, node.sums), best, max(slack, DBL_MIN), 0)
 
 
 cdef const double* stack_groups(Pyramid* pyramid, double* groups, Py_ssize_t n) noexcept nogil:
@@ -55,6 +55,7 @@ cdef void measure_edge(
 ) noexcept nogil:
     """Either side may be empty. A legal candidate raises the sieve's best gain."""
     cdef const Problem* problem = sieve.problem
+    sieve.n_edges += 1
     edge.left_sums, edge.right_sums, edge.legal_gain = left, right, -INFINITY
     if left[ROWS] == 0 or right[ROWS] == 0:
         edge.left.cost = sieve.cost * (left[ROWS] > 0)

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy, memset
 
 from cartcore._arena cimport Arena, prefetch, take, take_doubles
-from cartcore._columns cimport Column, is_missing, read_values, value_at
+from cartcore._columns cimport Column, is_missing, read_values
 from cartcore._maps cimport (
     EVEN,
     INTEGERS,
@@ -18,7 +18,16 @@ from cartcore._maps cimport (
     most_cells,
     squeezed_cell,
 )
-from cartcore._nodes cimport Range, below, goes_left, is_bucketed, missing_bucket, mix
+from cartcore._nodes cimport (
+    Range,
+    below,
+    feature_at,
+    fetch_ahead,
+    goes_left,
+    is_bucketed,
+    missing_bucket,
+    mix,
+)
 from cartcore._partition cimport select
 from cartcore._workers cimport share_out, spend
 
@@ -301,17 +310,20 @@ cdef Py_ssize_t partition_coded_rows(
     cdef Arena mark = worker.scratch
     cdef int32_t* spare = <int32_t*>take(&worker.scratch, (n + 1) * sizeof(int32_t))
     cdef const int32_t* rows
-    cdef const uint8_t* codes = buckets.codes + feature
+    cdef const uint8_t* codes = node.codes + feature
     cdef uint8_t[PARTITION_BLOCK] sides
     cdef uint8_t* unknown
     while start < n:
         rows, count = node.rows + start, min(PARTITION_BLOCK, n - start)
         for i in range(count):
+            fetch_ahead(codes, stride, rows, i, n - start)
             sides[i] = goes_right[codes[rows[i] * stride]]
         unknown = <uint8_t*>memchr(sides, LOOK_INSIDE, count)
         while unknown != NULL:
             i = unknown - sides
-            unknown[0] = not goes_left(node.record, value_at(column, rows[i]))
+            unknown[0] = not goes_left(
+                node.record, feature_at(problem, node.targets, feature, rows[i])
+            )
             unknown = <uint8_t*>memchr(unknown, LOOK_INSIDE, count - i)
         n_right += select(rows, sides, count, True, spare + n_right)
         n_left += select(rows, sides, count, False, node.rows + n_left)

@@ -179,6 +179,7 @@ cdef class Engine(Setting):
                 p.buckets = NULL
             elif p.remote == NULL:
                 code_values(worker, p, maps, &self.buckets)
+                root.codes = self.buckets.codes
         if p.remote != NULL:
             self.code_remote_values(maps)
         if p.buckets != NULL:

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 from cartcore._arena cimport address_of
 from cartcore._nodes cimport right_child, value_of
 
-from numpy import dtype, empty
+from numpy import dtype, empty, zeros
 
 cdef object BYTE = dtype("u1"), INT = dtype("i4"), LONG = dtype("i8")
 
@@ -23,7 +23,7 @@ cdef tuple flatten(
         empty(n_nodes, INT), empty(n_nodes, INT), empty(n_nodes, INT), empty(n_nodes),
         empty(n_nodes, BYTE), empty(n_nodes), empty(n_nodes, INT), empty(n_nodes),
         empty((n_nodes, problem.n_outputs, problem.values_per_output)), empty(n_nodes),
-        empty(n_levels, INT), empty(n_nodes + 1, LONG), empty(n_nodes, BYTE),
+        empty(n_levels, INT), zeros(n_nodes + 1, LONG), empty(n_nodes, BYTE),
     )
     cdef int32_t* left = <int32_t*>address_of(arrays[0])
     cdef int32_t* right = <int32_t*>address_of(arrays[1])
@@ -44,7 +44,6 @@ cdef tuple flatten(
     cdef const Record* record = root
     cdef Py_ssize_t node, k, n_values = problem.n_outputs * problem.values_per_output, n_waiting = 0
     with nogil:
-        level_offsets[0] = 0
         for node in range(n_nodes):
             if record == NULL:
                 n_waiting -= 1
@@ -54,7 +53,8 @@ cdef tuple flatten(
             n_rows[node] = record.n_rows
             for k in range(n_values):
                 value[node * n_values + k] = value_of(record)[k]
-            level_offsets[node + 1] = level_offsets[node]
+            if n_levels:  # otherwise these zeros take no memory
+                level_offsets[node + 1] = level_offsets[node]
             if record.children == NULL:
                 left[node] = right[node] = -1
                 threshold[node] = feature[node] = -2

@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from cartcore._arena cimport take, take_doubles
 from cartcore._bounds cimport room_for_groups
-from cartcore._nodes cimport Buckets, missing_bucket
+from cartcore._nodes cimport Buckets, fetch_ahead, missing_bucket
 from cartcore._partition cimport select
 from cartcore._remote cimport CELL_SUMS, GREATEST, LEAST, ask_cells
 from cartcore._sums cimport ROWS, assign
@@ -15,6 +15,14 @@ from cartcore._workers cimport spend
 
 cdef enum:
     GATHER_BLOCK = 512
+    TILE = 4
+
+# Pieces whose codes are looked up together.
+cdef struct Tile:
+    Py_ssize_t n
+    Piece* pieces[TILE]
+    Py_ssize_t[TILE] features
+    uint8_t[TILE][256] wanted  # per piece and bucket: the piece's own bit, if it sorts the bucket
 
 
 cdef Groups* new_groups(Worker* worker, const Problem* problem, Py_ssize_t slots) except NULL nogil:
@@ -144,31 +152,62 @@ cdef int gather_rows(
 
     Each piece's `n_rows` is at least how many there are; afterwards, exactly that.
     """
-    cdef uint8_t* wanted = <uint8_t*>take(&worker.scratch, 256 * n_pieces)
-    cdef Py_ssize_t* n_found = <Py_ssize_t*>take(&worker.scratch, n_pieces * sizeof(Py_ssize_t))
-    cdef Py_ssize_t i, p, n, start = 0, stride = problem.buckets.row_stride, n_rows = 0
-    cdef const uint8_t* codes
-    cdef const uint8_t* is_wanted
-    cdef const int32_t* rows
-    cdef uint8_t[GATHER_BLOCK] flags
-    memset(wanted, 0, 256 * n_pieces)
+    cdef Py_ssize_t n_tiles = (n_pieces + TILE - 1) // TILE, stride = problem.buckets.row_stride
+    cdef Tile* tiles = <Tile*>take(&worker.scratch, n_tiles * sizeof(Tile))
+    cdef Py_ssize_t i, p, n_sorting = 0, start = 0
+    memset(tiles, 0, n_tiles * sizeof(Tile))
     for p in range(n_pieces):
-        pieces[p].rows = <int32_t*>take(&worker.scratch, (pieces[p].n_rows + 1) * sizeof(int32_t))
-        n_found[p] = 0
-        n_rows += pieces[p].n_rows
-        for i in range(pieces[p].n_groups):
-            if pieces[p].groups[i].n_to_sort:
-                wanted[256 * p + pieces[p].groups[i].bucket] = True
-    while n_rows and start < node.n:
-        rows, n = node.rows + start, min(GATHER_BLOCK, node.n - start)
-        for p in range(n_pieces):
-            codes, is_wanted = problem.buckets.codes + pieces[p].groups.feature, wanted + 256 * p
-            if n_found[p] < pieces[p].n_rows:
-                for i in range(n):
-                    flags[i] = is_wanted[codes[rows[i] * stride]]
-                n_found[p] += select(rows, flags, n, True, pieces[p].rows + n_found[p])
-        spend(worker, n * n_pieces)
-        start += n
-    for p in range(n_pieces):
-        pieces[p].n_rows = n_found[p]
+        if pieces[p].n_rows:
+            enlist(worker, &tiles[n_sorting // TILE], &pieces[p])
+            n_sorting += 1
+    while n_sorting and start < node.n:
+        for i in range((n_sorting + TILE - 1) // TILE):
+            gather_block(&tiles[i], node, stride, start)
+        spend(worker, GATHER_BLOCK * n_sorting)
+        start += GATHER_BLOCK
     return 0
+
+
+cdef int enlist(Worker* worker, Tile* tile, Piece* piece) except -1 nogil:
+    cdef Py_ssize_t i, k = tile.n
+    tile.pieces[k], tile.features[k], tile.n = piece, piece.groups.feature, k + 1
+    for i in range(piece.n_groups):
+        if piece.groups[i].n_to_sort:
+            tile.wanted[k][piece.groups[i].bucket] = 1 << k
+    piece.rows = <int32_t*>take(&worker.scratch, (piece.n_rows + 1) * sizeof(int32_t))
+    piece.n_rows = 0
+    return 0
+
+
+cdef inline void gather_block(
+    const Tile* tile, const Node* node, Py_ssize_t stride, Py_ssize_t start
+) noexcept nogil:
+    """Few rows are open, so first keep those that any of the tile's pieces wants."""
+    cdef const uint8_t* codes = node.codes
+    cdef const int32_t* rows = node.rows + start
+    cdef Py_ssize_t n_rest = node.n - start, n = min(GATHER_BLOCK, n_rest)
+    cdef uint8_t[GATHER_BLOCK] wanted_by
+    cdef uint8_t[GATHER_BLOCK] flags
+    cdef int32_t[GATHER_BLOCK + 1] kept
+    cdef Py_ssize_t[TILE] features
+    cdef const uint8_t* row
+    cdef Py_ssize_t i, k, n_kept = 0
+    cdef uint8_t bits
+    for k in range(TILE):
+        features[k] = tile.features[k]
+    for i in range(n):
+        row, bits = codes + rows[i] * stride, 0
+        fetch_ahead(codes + features[0], stride, rows, i, n_rest)
+        for k in range(TILE):
+            bits |= tile.wanted[k][row[features[k]]]
+        wanted_by[i] = bits
+    for i in range(n):
+        bits = wanted_by[i]
+        kept[n_kept], wanted_by[n_kept] = rows[i], bits
+        n_kept += bits != 0
+    for k in range(tile.n):
+        for i in range(n_kept):
+            flags[i] = wanted_by[i] >> k & 1
+        tile.pieces[k].n_rows += select(
+            kept, flags, n_kept, True, tile.pieces[k].rows + tile.pieces[k].n_rows
+        )

@@ -30,6 +30,7 @@ from cartcore._lists cimport (
 )
 from cartcore._nodes cimport MISSING_RANK, MODEL, list_of, mix, record_size, right_child, value_of
 from cartcore._remote cimport ask_partition
+from cartcore._renumbering cimport close_up_codes, has_scattered_codes
 from cartcore._screen cimport is_worth_screening, screen
 from cartcore._summary cimport as_impurity, in_root_units, summarize, summarize_rest
 from cartcore._sums cimport WEIGHT, has_classes
@@ -193,7 +194,7 @@ cdef inline Node* new_child(
     Py_ssize_t n,
 ) except NULL nogil:
     cdef Node* child = new_node(worker, problem, record)
-    child.targets, child.n = parent.targets, n
+    child.targets, child.codes, child.n = parent.targets, parent.codes, n
     child.rows = NULL if parent.rows == NULL else parent.rows + start
     child.place, child.depth = parent.place + start, parent.depth + 1
     child.features, child.n_features = parent.features, parent.n_features
@@ -240,6 +241,8 @@ cdef int grow_depth_first(Worker* worker, const Problem* problem, Node* top) exc
     while top != NULL:
         node, top = top, top.next
         worker.scratch = node.mark
+        if is_worth_screening(problem, node) and has_scattered_codes(problem, node):
+            close_up_codes(worker, problem, node)
         if choose_split(worker, problem, node):
             for i in range(divide(worker, problem, node, children)):
                 children[i].next, children[i].mark = top, worker.scratch

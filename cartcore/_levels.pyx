@@ -4,6 +4,7 @@ from cartcore._arena cimport take, take_doubles
 from cartcore._columns cimport is_missing, read_values
 from cartcore._nodes cimport Entry, feature_at, is_bucketed, list_of
 from cartcore._remote cimport ask_levels
+from cartcore._renumbering cimport find_origins
 from cartcore._sorting cimport sort_values
 from cartcore._summary cimport sum_entries
 from cartcore._tables cimport load_buckets
@@ -31,7 +32,9 @@ cdef int sum_levels(
         entries = list_of(node, feature)
     else:
         entries = <Entry*>take(&worker.scratch, node.n * sizeof(Entry))
-        read_values(&problem.columns[feature], node.rows, 0, node.n, <double*>entries)
+        read_values(
+            &problem.columns[feature], find_origins(worker, node), 0, node.n, <double*>entries
+        )
         sort_values(worker, <double*>entries, node.n, entries)
         for i in range(node.n):
             entries[i].row = node.rows[entries[i].row]

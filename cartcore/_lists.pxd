@@ -1,15 +1,12 @@
 from libc.stdint cimport int32_t
 
-from cartcore._contest cimport Contest, Cut
+from cartcore._contest cimport Contest
 from cartcore._draws cimport draws_few
-from cartcore._nodes cimport SQUARES, Node, Problem, Targets
+from cartcore._nodes cimport SQUARES, Node, Problem
 from cartcore._sums cimport has_classes
 from cartcore._workers cimport Worker
 
 
-cdef const Targets* gather_targets(
-    Worker* worker, const Problem* problem, const Targets* source, const int32_t* rows, Py_ssize_t n
-) except NULL nogil
 cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except -1 nogil
 cdef int search_lists(
     Worker* worker, Contest* contest, const Problem* problem, const Node* node,

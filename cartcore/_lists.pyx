@@ -1,9 +1,9 @@
 """A node's rows as one sorted list per feature: sorted once, then partitioned down the subtree."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport uint8_t, uint64_t
 
-from cartcore._arena cimport Arena, take, take_doubles
+from cartcore._arena cimport Arena, take
 from cartcore._columns cimport read_values, value_at
 from cartcore._contest cimport has_reached, merge_contests, midpoint, open_contest
 from cartcore._criteria cimport Search, open_search, share_table
@@ -20,6 +20,7 @@ from cartcore._nodes cimport (
 )
 from cartcore._partition cimport keep_side, partition
 from cartcore._rating cimport best_conceivable_gain
+from cartcore._renumbering cimport find_origins, renumber_rows
 from cartcore._sorting cimport FEW, sort_codes, sort_few_values, sort_values
 from cartcore._splitter cimport search_feature, search_features
 from cartcore._workers cimport share_out, spend
@@ -47,43 +48,6 @@ cdef struct SearchTask:
     const double* shares
     const int32_t* features
     Py_ssize_t n_features
-
-
-cdef const Targets* gather_targets(
-    Worker* worker, const Problem* problem, const Targets* source, const int32_t* rows, Py_ssize_t n
-) except NULL nogil:
-    """These rows' targets, numbered from 0, in scratch memory."""
-    cdef Arena* arena = &worker.scratch
-    cdef Targets* targets = <Targets*>take(arena, sizeof(Targets))
-    cdef Py_ssize_t i, output, n_outputs = problem.n_outputs
-    cdef int32_t* integers
-    cdef double* reals
-    targets[0] = source[0]
-    targets.n = n
-    targets.coded = <int64_t*>take(arena, n * sizeof(int64_t))
-    targets.goes_right = <uint8_t*>take(arena, n)
-    if n == source.n:
-        return targets
-    if source.labels != NULL:
-        targets.labels = integers = <int32_t*>take(arena, n * n_outputs * sizeof(int32_t))
-        for output in range(n_outputs):
-            for i in range(n):
-                integers[i * n_outputs + output] = source.labels[rows[i] * n_outputs + output]
-    else:
-        targets.y = reals = take_doubles(arena, n * n_outputs)
-        for output in range(n_outputs):
-            for i in range(n):
-                reals[i * n_outputs + output] = source.y[rows[i] * n_outputs + output]
-    if source.weights != NULL:
-        targets.weights = reals = take_doubles(arena, n)
-        for i in range(n):
-            reals[i] = source.weights[rows[i]]
-    targets.origin = rows
-    if source.origin != NULL:
-        targets.origin = integers = <int32_t*>take(arena, n * sizeof(int32_t))
-        for i in range(n):
-            integers[i] = source.origin[rows[i]]
-    return targets
 
 
 cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
@@ -118,40 +82,11 @@ cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except 
     return 0
 
 
-cdef int renumber_rows(Worker* worker, const Problem* problem, Node* node) except -1 nogil:
-    """Number the node's rows from 0, so that their targets lie together in cache."""
-    cdef const Targets* old = node.targets
-    cdef const int32_t* old_rows = node.rows
-    cdef Py_ssize_t i, j
-    cdef Entry* entries
-    node.targets = gather_targets(worker, problem, old, old_rows, node.n)
-    if node.n == old.n:
-        return 0
-    node.rows = <int32_t*>take(&worker.scratch, node.n * sizeof(int32_t))
-    for i in range(node.n):
-        node.rows[i] = i
-    if node.lists == NULL or draws_few(problem):
-        return 0
-    for i in range(node.n):
-        old.coded[old_rows[i]] = i
-    for j in range(node.n_features):
-        entries = list_of(node, node.features[j])
-        for i in range(node.n):
-            entries[i].row = old.coded[entries[i].row]
-    return 0
-
-
 cdef int sort_lists(
     Worker* worker, const Problem* problem, const Node* node, const int32_t* features,
     Py_ssize_t n_features,
 ) except -1 nogil:
-    cdef SortTask task = SortTask(problem, node, features, node.targets.origin)
-    cdef int32_t* origins
-    cdef Py_ssize_t i
-    if node.n < node.targets.n:
-        task.origins = origins = <int32_t*>take(&worker.scratch, node.n * sizeof(int32_t))
-        for i in range(node.n):
-            origins[i] = origin_of(node.targets, node.rows[i])
+    cdef SortTask task = SortTask(problem, node, features, find_origins(worker, node))
     return share_out(worker, sort_some, &task, n_features, 8 * node.n * n_features, 1)
 
 

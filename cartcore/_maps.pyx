@@ -53,7 +53,7 @@ cdef int draw_map(
     map.n_cells = most_cells(n_sample)
     if not (try_integers(map, &tally) or try_even(map, &tally, most_buckets)):
         squeeze(map, &tally)
-    choose_starts(map, &tally, MAX_BUCKETS if tally.n <= MAX_BUCKETS else most_buckets)
+    choose_starts(map, &tally, MAX_BUCKETS if has_few_values(&tally) else most_buckets)
     name_buckets(map, &tally)
     worker.scratch = mark
     return 0
@@ -74,6 +74,11 @@ cdef int tally_sample(
             tally.values[tally.n], tally.counts[tally.n] = values[entries[i].row], i + 1 - start
             tally.n, start = tally.n + 1, i + 1
     return 0
+
+
+cdef inline bint has_few_values(const Tally* tally) noexcept nogil:
+    """Whether each might get a bucket. A sample with hardly a repeat has missed most of them."""
+    return tally.n <= MAX_BUCKETS and 8 * tally.n <= 7 * tally.n_rows
 
 
 cdef inline bint is_frequent(const Tally* tally, Py_ssize_t i) noexcept nogil:
@@ -116,7 +121,7 @@ cdef bint try_integers(Map* map, const Tally* tally) noexcept nogil:
 
 cdef bint try_even(Map* map, const Tally* tally, Py_ssize_t most_buckets) noexcept nogil:
     """Even cells suit many distinct values, if no cell would fill several buckets."""
-    if tally.n <= MAX_BUCKETS:
+    if has_few_values(tally) or tally.n < 2:
         return False
     cdef Py_ssize_t i, filled = 0, tail = tally.n_rows // 512
     map.kind, map.origin = EVEN, quantile(tally, tail)

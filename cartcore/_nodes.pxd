@@ -9,7 +9,7 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from cartcore._arena cimport Arena
+from cartcore._arena cimport Arena, prefetch
 from cartcore._columns cimport Column, is_listed, is_missing, value_at
 
 
@@ -142,6 +142,7 @@ cdef struct Node:
     Py_ssize_t n_features
     Entry* lists  # feature j's list starts at lists + j * list_stride
     Py_ssize_t list_stride
+    const uint8_t* codes  # of the rows in `targets`, while the node is screened
     Table* table
 
     double scale  # the frame: r = y * scale - centre, w = weight * weight_scale
@@ -227,3 +228,10 @@ cdef inline bint is_bucketed(const Column* column) noexcept nogil:
 
 cdef inline Py_ssize_t missing_bucket(const Buckets* buckets, Py_ssize_t feature) noexcept nogil:
     return buckets.start[feature + 1] - buckets.start[feature] - 1
+
+
+cdef inline void fetch_ahead(
+    const uint8_t* codes, Py_ssize_t stride, const int32_t* rows, Py_ssize_t i, Py_ssize_t n
+) noexcept nogil:
+    """At row i of n, ask for the code of a row that is about one trip to memory further on."""
+    prefetch(codes + rows[min(i + 64, n - 1)] * stride)

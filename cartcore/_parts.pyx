@@ -46,7 +46,7 @@ cdef class Part(Setting):
             <uint8_t*>address_of(codes), self.problem.n_features, <Py_ssize_t*>address_of(start),
             <double*>address_of(low), <double*>address_of(high), NULL,
         )
-        self.problem.buckets = &self.buckets
+        self.problem.buckets, self.node.codes = &self.buckets, self.buckets.codes
         self.worker.tables.item_size = table_size(&self.problem)
 
     cdef int turn_to(self, rows, tuple outline) except -1:

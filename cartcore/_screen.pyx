@@ -1,6 +1,6 @@
 """The screened search: rule buckets out by their sums, then sort and scan only those left open."""
 
-from libc.math cimport INFINITY, isnan
+from libc.math cimport INFINITY, isnan, log2
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
@@ -29,9 +29,9 @@ from cartcore._groups cimport (
     range_of,
     refine_groups,
 )
-from cartcore._lists cimport gather_targets
-from cartcore._nodes cimport Entry, OpenGroup, Piece
+from cartcore._nodes cimport POISSON, Entry, OpenGroup, Piece
 from cartcore._remote cimport ask_rows
+from cartcore._renumbering cimport gather_targets
 from cartcore._sorting cimport sort_values
 from cartcore._splitter cimport scan_run
 from cartcore._sums cimport ROWS, assign, clear, combine, cost, gain_of_cut
@@ -57,15 +57,35 @@ cdef struct Task:
     Piece* pieces
 
 
+cdef inline bint must_screen(const Problem* problem, const Node* node) noexcept nogil:
+    return problem.always_screen or node.n > problem.max_sorted_rows
+
+
 cdef bint is_worth_screening(const Problem* problem, const Node* node) noexcept nogil:
     """A table costs by its size at every node; sorting costs by the rows, once for all levels."""
     if problem.buckets == NULL or node.lists != NULL:
         return False
-    if problem.always_screen or node.n > problem.max_sorted_rows:
+    if must_screen(problem, node):
         return True
     cdef Py_ssize_t levels = min(problem.max_depth - node.depth, 4)
     cdef double cells = problem.buckets.start[problem.n_features] * (problem.width + 8)
-    return node.n * node.n_features * (8 + 16 // levels) > 4 * cells + 1200 * node.n_features
+    return node.n * node.n_features * (8 + 16 // levels) > 5 * cells + 1200 * node.n_features
+
+
+cdef bint is_worth_settling(
+    const Task* task, Py_ssize_t n_pieces, Py_ssize_t n_to_sort
+) noexcept nogil:
+    """Whether this level, and others like it, cost less than lists would. In about nanoseconds."""
+    cdef const Problem* problem = task.problem
+    cdef const Node* node = task.node
+    cdef Py_ssize_t levels = problem.max_depth - node.depth
+    cdef bint is_plain = problem.targets.weights == NULL and problem.family != POISSON
+    cdef double scanning = (2 if problem.width == 4 else 3) * (1 if is_plain else 3)
+    cdef double by_lists = node.n * task.n_features * (scanning + 8.0 / levels)
+    by_lists *= (log2(node.n) / 14) ** 2  # long lists leave the cache
+    cdef double settling = 32.0 * n_to_sort + n_pieces * (0.5 * node.n + 200 * problem.width)
+    cdef double sifting = 0.4 * node.n * task.n_features + task.sieve.n_edges * (32 + problem.width)
+    return settling + sifting * (levels > 1) < by_lists
 
 
 cdef int screen(
@@ -87,14 +107,12 @@ cdef int screen(
     if problem.remote != NULL:
         narrow_down(worker, &task)
 
-    for i in range(task.n_open):
-        n_to_sort += task.open[i].n_to_sort
-    if not (problem.always_screen or node.n > problem.max_sorted_rows):
-        if n_to_sort * (3 if node.depth + 1 < problem.max_depth else 1) > node.n * node.n_features:
-            return 0
-
     task.pieces = <Piece*>take(&worker.scratch, task.n_open * sizeof(Piece))
     n_pieces = cut_into_pieces(task.open, task.n_open, batch_rows(node), task.pieces)
+    for i in range(n_pieces):
+        n_to_sort += task.pieces[i].n_rows
+    if not (must_screen(problem, node) or is_worth_settling(&task, n_pieces, n_to_sort)):
+        return 0
     share_out(worker, settle_pieces, &task, n_pieces, 32 * n_to_sort, 1)
     return 1
 
@@ -236,8 +254,8 @@ cdef int settle(Worker* worker, Contest* contest, const Task* task, Piece* piece
     cdef Search search
     if n and problem.remote == NULL:
         piece.values = take_doubles(&worker.scratch, n)
-        read_values(&problem.columns[feature], piece.rows, 0, n, piece.values)
-        piece.targets = gather_targets(worker, problem, &problem.targets, piece.rows, n)
+        piece.targets = gather_targets(worker, problem, node.targets, piece.rows, n)
+        read_values(&problem.columns[feature], piece.targets.origin, 0, n, piece.values)
     if n:
         sort_values(worker, piece.values, n, entries)
         open_search(&search, worker, contest, problem, node, piece.targets, NULL, n)

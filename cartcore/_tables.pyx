@@ -133,7 +133,7 @@ cdef int fill_some(
     while first < stop:
         group.n, group.features = min(GROUP, stop - first), task.features + first
         for j in range(group.n):
-            group.codes[j] = task.problem.buckets.codes + group.features[j]
+            group.codes[j] = task.node.codes + group.features[j]
         if is_counted(task.problem):
             count_classes(worker, task, &group)
         else:
@@ -203,7 +203,7 @@ cdef inline void fetch_rows(
 
 
 cdef inline Py_ssize_t count_ahead(const Task* task, const int32_t* rows) noexcept nogil:
-    if task.problem.targets.n * task.problem.buckets.row_stride < 1 << 20:
+    if task.node.targets.n * task.problem.buckets.row_stride < 1 << 20:
         return 0  # all in cache
     return min(STAGE, task.node.rows + task.node.n - rows)
 
@@ -219,7 +219,7 @@ cdef inline void locate_rows(
 cdef int count_classes(Worker* worker, const Task* task, Group* group) except -1 nogil:
     cdef const Problem* problem = task.problem
     cdef const int32_t* rows = task.node.rows
-    cdef const int32_t* labels = problem.targets.labels
+    cdef const int32_t* labels = task.node.targets.labels
     cdef Py_ssize_t[STAGE] offsets
     cdef Count[STAGE] terms
     cdef Py_ssize_t i, j, n, output, first, left = task.node.n, n_outputs = problem.n_outputs
@@ -285,7 +285,7 @@ cdef void add_packed(
     const Task* task, const Group* group, const int32_t* rows, Py_ssize_t n
 ) noexcept nogil:
     cdef const Node* node = task.node
-    cdef const double* y = task.problem.targets.y
+    cdef const double* y = node.targets.y
     cdef Py_ssize_t[STAGE] offsets
     cdef Packed[STAGE] terms
     cdef double unit = task.unit, scale = node.scale, centre = node.centre[0]
@@ -310,13 +310,13 @@ cdef void add_floats(
     if problem.width == 4:
         memset(terms, 0, n * sizeof(Four))
         for i in range(n):
-            add_row(problem, task.node, &problem.targets, rows[i], terms[i].sums)
+            add_row(problem, task.node, task.node.targets, rows[i], terms[i].sums)
         add_terms(group, 0, offsets, <Four*>terms, n, task, rows + n, count_ahead(task, rows + n))
         return
     for j in range(group.n):
         for i in range(n):
             add_row(
-                problem, task.node, &problem.targets, rows[i],
+                problem, task.node, task.node.targets, rows[i],
                 <double*>group.cells[j] + group.codes[j][offsets[i]] * problem.width,
             )
 
@@ -347,7 +347,7 @@ cdef int drop_constants_by_table(
     """Drop the node's features whose first row's bucket is one value and holds all."""
     cdef const Buckets* buckets = problem.buckets
     cdef int32_t* varying = <int32_t*>take(&worker.scratch, node.n_features * sizeof(int32_t))
-    cdef const uint8_t* codes = buckets.codes + node.rows[0] * buckets.row_stride
+    cdef const uint8_t* codes = node.codes + node.rows[0] * buckets.row_stride
     cdef Py_ssize_t j, feature, bucket, n_varying = 0
     for j in range(node.n_features):
         feature = varying[n_varying] = node.features[j]
