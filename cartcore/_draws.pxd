@@ -13,6 +13,6 @@ cdef Py_ssize_t draw_cut(
 ) noexcept nogil
 
 
-cdef inline bint draws_few(const Problem* problem) noexcept nogil:
-    """Then sorting the drawn features at each node costs less than keeping every list."""
+cdef inline bint sorts_each_node(const Problem* problem) noexcept nogil:
+    """Whether sorting the drawn features at each node costs less than keeping every list."""
     return 6 * problem.max_features <= problem.n_features

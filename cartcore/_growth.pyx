@@ -21,7 +21,7 @@ from cartcore._frontier cimport Frontier, add_leaf, is_empty, open_frontier, tak
 from cartcore._groups cimport has_missing
 from cartcore._linear cimport prepare_design
 from cartcore._lists cimport (
-    sorts_on_demand,
+    inherits_lists,
     partition_listed_rows,
     partition_lists,
     ready_lists,
@@ -176,8 +176,8 @@ cdef Py_ssize_t divide(
             fill_table(worker, problem, small, node.features, node.n_features)
             subtract_table(problem, node, small, large)
     cdef bint[2] wants_lists = [
-        is_splittable(problem, left) and not sorts_on_demand(problem, left),
-        is_splittable(problem, right) and not sorts_on_demand(problem, right),
+        is_splittable(problem, left) and inherits_lists(problem, left),
+        is_splittable(problem, right) and inherits_lists(problem, right),
     ]
     if keep_if_splittable(worker, problem, large):
         children[n_kept], n_kept = large, n_kept + 1

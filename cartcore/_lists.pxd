@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t
 
 from cartcore._contest cimport Contest
-from cartcore._draws cimport draws_few
+from cartcore._draws cimport sorts_each_node
 from cartcore._nodes cimport SQUARES, Node, Problem
 from cartcore._sums cimport has_classes
 from cartcore._workers cimport Worker
@@ -24,13 +24,10 @@ cdef int partition_lists(
 
 
 cdef inline bint sorts_on_demand(const Problem* problem, const Node* node) noexcept nogil:
-    """Whether the node sorts the few lists that it needs, so that its parent need keep none.
-
-    Among a few rows, an early feature tends to have the best conceivable split.
-    """
-    if draws_few(problem):
-        return True
-    if problem.max_features < problem.n_features or problem.monotonic != NULL or node.depth == 0:
+    """Whether the node has so few rows that an early feature tends to part them as well as any."""
+    if problem.max_features < problem.n_features and not sorts_each_node(problem):
+        return False  # the draw needs to know which lists are constant
+    if problem.monotonic != NULL or node.depth == 0:
         return False
     if node.n == 2:
         return True
@@ -39,3 +36,7 @@ cdef inline bint sorts_on_demand(const Problem* problem, const Node* node) noexc
     if problem.targets.weights != NULL:
         return False
     return problem.family == SQUARES or has_classes(problem) and node.n_classes == 2
+
+
+cdef inline bint inherits_lists(const Problem* problem, const Node* node) noexcept nogil:
+    return not (sorts_each_node(problem) or sorts_on_demand(problem, node))

@@ -7,7 +7,7 @@ from cartcore._arena cimport Arena, take
 from cartcore._columns cimport read_values, value_at
 from cartcore._contest cimport has_reached, merge_contests, midpoint, open_contest
 from cartcore._criteria cimport Search, open_search, share_table
-from cartcore._draws cimport draw_cut, draws_few, varies
+from cartcore._draws cimport draw_cut, sorts_each_node, varies
 from cartcore._nodes cimport (
     Buckets,
     Entry,
@@ -29,6 +29,7 @@ from cartcore._workers cimport share_out, spend
 cdef enum:
     READ_BLOCK = 1024  # rows whose features are all read while they are in cache
     CACHED_ROWS = 8192  # the targets of this many rows need no renumbering
+    MIN_ROWS_TO_DROP_CONSTANTS = 64  # where no list shows them
     PARTS_PER_THREAD = 8
 
 cdef struct Task:
@@ -61,11 +62,11 @@ cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except 
         node.lists = <Entry*>take(
             &worker.scratch, problem.n_features * node.list_stride * sizeof(Entry)
         )
-        if not draws_few(problem):
+        if not sorts_each_node(problem):
             sort_lists(worker, problem, node, node.features, node.n_features)
     elif node.targets.n > CACHED_ROWS and 256 <= node.n <= node.targets.n // 16:
         renumber_rows(worker, problem, node)
-    elif sorts_on_demand(problem, node) and not (draws_few(problem) and node.n >= 64):
+    elif node.n < MIN_ROWS_TO_DROP_CONSTANTS and not inherits_lists(problem, node):
         return 0
 
     cdef int32_t* varying = <int32_t*>take(&worker.scratch, node.n_features * sizeof(int32_t))
@@ -74,7 +75,7 @@ cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except 
     for j in range(node.n_features):
         entries = list_of(node, node.features[j])
         varying[n_varying] = node.features[j]
-        if draws_few(problem):
+        if sorts_each_node(problem):
             n_varying += varies(problem, node, node.features[j])
         else:
             n_varying += entries[0].rank != entries[node.n - 1].rank
@@ -131,31 +132,33 @@ cdef int search_lists(
     cdef SearchTask task
     open_search(&task.search, worker, contest, problem, node, node.targets, node.rows, node.n)
     task.shares = share_table(&task.search, 0, node.n)
-    if draws_few(problem):
-        sort_lists(worker, problem, node, features, n_features)
-    elif sorts_on_demand(problem, node):
-        return search_on_demand(&task.search, task.shares)
     task.features, task.n_features = features, n_features
+    if sorts_on_demand(problem, node):
+        return search_on_demand(&task)
+    if sorts_each_node(problem):
+        sort_lists(worker, problem, node, features, n_features)
     return share_out(worker, search_some, &task, n_features, node.n * n_features, PARTS_PER_THREAD)
 
 
-cdef int search_on_demand(const Search* search, const double* shares) except -1 nogil:
+cdef int search_on_demand(const SearchTask* task) except -1 nogil:
     """Sort a tiny node's lists one by one, until one of them holds a split that none can beat."""
+    cdef const Search* search = &task.search
     cdef const Node* node = search.node
     cdef double[FEW] values
     cdef int32_t[FEW] origins
-    cdef double goal = 0 if node.n == 2 else best_conceivable_gain(search, shares)
-    cdef Py_ssize_t i, j
+    cdef double goal = 0 if node.n == 2 else best_conceivable_gain(search, task.shares)
+    cdef Py_ssize_t i, j, feature
     cdef Entry* entries
     for i in range(node.n):
         origins[i] = origin_of(node.targets, node.rows[i])
-    for j in range(node.n_features):
+    for j in range(task.n_features):
+        feature = task.features[j]
         for i in range(node.n):
-            values[i] = value_at(&search.problem.columns[node.features[j]], origins[i])
-        entries = list_of(node, node.features[j])
+            values[i] = value_at(&search.problem.columns[feature], origins[i])
+        entries = list_of(node, feature)
         sort_few_values(values, node.rows, node.n, entries)
         if entries[0].rank != entries[node.n - 1].rank:
-            search_feature(search, shares, node.features[j])
+            search_feature(search, task.shares, feature)
             if has_reached(search.contest, goal):
                 break
     return 0

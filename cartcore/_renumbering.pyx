@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
 from cartcore._arena cimport Arena, take, take_doubles
-from cartcore._draws cimport draws_few
+from cartcore._draws cimport sorts_each_node
 from cartcore._nodes cimport Entry, fetch_ahead, list_of, origin_of
 from cartcore._workers cimport spend
 
@@ -70,7 +70,7 @@ cdef int renumber_rows(Worker* worker, const Problem* problem, Node* node) excep
     node.rows = <int32_t*>take(&worker.scratch, node.n * sizeof(int32_t))
     for i in range(node.n):
         node.rows[i] = i
-    if node.lists == NULL or draws_few(problem):
+    if node.lists == NULL or sorts_each_node(problem):
         return 0
     for i in range(node.n):
         old.coded[old_rows[i]] = i

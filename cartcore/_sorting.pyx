@@ -43,8 +43,8 @@ cdef inline void find_range(
     for i in range(0, n, 4):
         four = values + min(i, n - 4)
         for k in range(4):
-            least[k] = least[k] if not four[k] < least[k] else four[k]
-            most[k] = most[k] if not four[k] > most[k] else four[k]
+            least[k] = four[k] if four[k] < least[k] else least[k]
+            most[k] = four[k] if four[k] > most[k] else most[k]
     low[0] = min(least[0], least[1], least[2], least[3])
     high[0] = max(most[0], most[1], most[2], most[3])
 
