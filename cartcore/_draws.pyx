@@ -25,7 +25,7 @@ cdef const int32_t* draw_features(
         return node.features
     cdef int32_t* deck = <int32_t*>take(&worker.scratch, n * sizeof(int32_t))
     cdef uint8_t* drawn = <uint8_t*>take(&worker.scratch, n)
-    cdef bint all_vary = node.lists != NULL and not sorts_each_node(problem)  # of the node's features
+    cdef bint all_vary = node.lists != NULL and not sorts_each_node(problem)  # of node.features
     cdef uint64_t seed = mix(node.seed, FEATURES)
     memcpy(deck, problem.all_features, n * sizeof(int32_t))
     memset(drawn, 0, n)

@@ -1,7 +1,7 @@
 """The suites, in the order that they run. A suite's docstring is its line in --help."""
 
 from session import Suites
-from suites import drop_in, fitted, growth, large, sweep, tabular
+from suites import drop_in, fitted, growth, large, sweep, tabular, width
 
 SUITES: Suites = {
     "sweep": sweep.sweep,
@@ -23,6 +23,8 @@ SUITES: Suites = {
     "cli": fitted.command_line,
     "features": drop_in.features,
     "ensembles": drop_in.ensembles,
+    "kinds": width.kinds,
+    "calls": width.calls,
     "mapped-file": large.mapped_file,
     "cluster": large.cluster,
 }

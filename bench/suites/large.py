@@ -8,26 +8,22 @@ from typing import Any
 import numpy as np
 
 from contenders import cartcore_fit, cartcore_tree
-from generated import Table, dense, shuffled
+from generated import Table, dense
 from session import TASKS, Session
 from timing import Job
 
-SIGNALS = {
-    "signal": dense,
-    "weak-signal": lambda rows, classes, seed: dense(rows, classes, noise=20, seed=seed),
-    "shuffled": lambda rows, classes, seed: shuffled(dense(rows, classes, seed=seed)),
-}
+NOISES = {"signal": 1, "weak-signal": 20}
 PARTITIONS = 20
 
 
 def mapped_file(bench: Session) -> None:
     """a mapped file of 50,000,000 x 28 at depth 10: allocated memory beside its size"""
-    for make, classes in bench.each(SIGNALS, TASKS):
+    for noise, classes in bench.each(NOISES, TASKS):
         with TemporaryDirectory() as folder:
             path, targets = Path(folder, "X"), []
             with path.open("wb") as file:
                 for seed in range(50):
-                    block = make(bench.rows(1_000_000), classes, seed=seed)
+                    block = dense(bench.rows(1_000_000), classes, noise=noise, seed=seed)
                     block.X.tofile(file)
                     targets.append(block.y)
             X, y = np.memmap(path, np.float32, "r").reshape(-1, 28), np.concatenate(targets)

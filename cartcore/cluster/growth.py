@@ -26,6 +26,7 @@ OPEN_SHARE = 1 / 32  # of a node's bytes, what a level of screening is expected 
 GATHERED_BYTES = 1 << 20, 1 << 28  # the least and the most that one task may be allowed to gather
 GATHERS_PER_SHARD = 16  # so that all the tasks that run at once hold a small share of the rows
 FILE_BLOCK_BYTES = 1 << 28
+FILE_BYTES_PER_NODE = 48 << 20  # a node in a round may hold a quarter of this in open rows and sums
 FILE_SHARDS = 8  # whatever the threads, so that sums are added in one order
 
 
@@ -42,16 +43,17 @@ def grow_in_passes(data: Data, rules: Rules, n_jobs: int | None, verbose: bool) 
 
     Growing depth first would visit every page of the file again for each node.
     """
-    n_rows = len(data.y)
-    blocks_per_shard = math.ceil(builder.mapped_bytes(data.X) / FILE_BLOCK_BYTES / FILE_SHARDS)
+    n_rows, n_bytes = len(data.y), builder.mapped_bytes(data.X)
+    blocks_per_shard = math.ceil(n_bytes / FILE_BLOCK_BYTES / FILE_SHARDS)
     size = math.ceil(n_rows / (blocks_per_shard * FILE_SHARDS))
     blocks = [take_rows(data, slice(at, at + size)) for at in range(0, n_rows, size)]
     groups = [blocks[at::FILE_SHARDS] for at in range(min(FILE_SHARDS, len(blocks)))]
     with Threads(min(count_threads(n_jobs), FILE_SHARDS)) as threads:
-        return grow(with_remote_rows(Shards(threads, groups), n_rows), rules, verbose)
+        sample = with_remote_rows(Shards(threads, groups), n_rows)
+        return grow(sample, rules, verbose, n_bytes // FILE_BYTES_PER_NODE + 2)
 
 
-def grow(data: Data, rules: Rules, verbose: bool) -> Tree:
+def grow(data: Data, rules: Rules, verbose: bool, most_nodes: int = MAX_NODES_PER_ROUND) -> Tree:
     """The tree that `builder.grow` would give for the rows that `data` is a sample of."""
     rows: RemoteRows = data.remote
     # The crew only lends scratch memory to the nodes of a round. It shares no work among threads.
@@ -63,6 +65,7 @@ def grow(data: Data, rules: Rules, verbose: bool) -> Tree:
     buds: list[Bud] = []
     subtrees: dict[int, Tree] = {}
     table_bytes = engine.table_bytes * len(rows.shards.futures)
+    round_size = min(most_nodes, MAX_NODES_PER_ROUND, MAX_TABLE_BYTES_PER_ROUND // table_bytes + 1)
     planned_depth = engine.planned_progress // rows.n_rows
 
     def work_in(leaves: list[Leaf]) -> int:
@@ -76,7 +79,7 @@ def grow(data: Data, rules: Rules, verbose: bool) -> Tree:
                     buds.append(_set_aside(engine, leaf, rules))
                 else:
                     screened.append(leaf)
-            leaves = _split_level(engine, screened, rows, table_bytes)
+            leaves = _split_level(engine, screened, rows, round_size)
             progress = engine.planned_progress - work_in(leaves + [bud.leaf for bud in buds])
             show(progress)
         for bud, tree in _finish(buds, rows):
@@ -86,11 +89,8 @@ def grow(data: Data, rules: Rules, verbose: bool) -> Tree:
     return graft(builder.assemble(engine, data, rules), subtrees)
 
 
-def _split_level(
-    engine: Engine, leaves: list[Leaf], rows: RemoteRows, table_bytes: int
-) -> list[Leaf]:
-    """Split each leaf once, as many at a time as there is room for. List what may split next."""
-    size = min(MAX_TABLE_BYTES_PER_ROUND // table_bytes + 1, MAX_NODES_PER_ROUND)
+def _split_level(engine: Engine, leaves: list[Leaf], rows: RemoteRows, size: int) -> list[Leaf]:
+    """Split each leaf once, `size` of them at a time. List what may split next."""
     return [
         child
         for at in range(0, len(leaves), size)

@@ -15,7 +15,7 @@ from cartcore.cluster.tasks import Question
 from cartcore.problem import Data, Rules, columns_of, join_rows, take_rows
 
 MIN_REFINED_ROWS = 1 << 17  # fewer open rows are sorted sooner than they are narrowed down
-MAX_CELLS = 1 << 20  # in one question
+MAX_CELLS = 1 << 18  # in one question
 
 Outline = tuple[Any, ...]
 

@@ -21,7 +21,7 @@ from cartcore.tree import Tree
 if TYPE_CHECKING:
     from cartcore.estimators.base import BaseTree
 
-MIN_BYTES_READ_IN_PASSES = 1 << 30  # a smaller mapped file is taken to stay in the page cache
+MIN_BYTES_READ_IN_PASSES = 1 << 32  # a smaller mapped file is taken to stay in the page cache
 
 
 def _option_needing_local_rows(model: "BaseTree", n_features: int) -> str | None:

@@ -42,6 +42,7 @@ def in_passes(X, n_blocks):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(large, "MIN_BYTES_READ_IN_PASSES", 1)
         patch.setattr(growth, "FILE_BLOCK_BYTES", X.nbytes / n_blocks)
+        patch.setattr(growth, "FILE_BYTES_PER_NODE", X.nbytes // 6 + 1)
         patch.setattr(growth, "GATHERED_BYTES", (X.nbytes / 6, X.nbytes))
         patch.setattr(rows, "MIN_REFINED_ROWS", 0)
         patch.setattr(rows.RemoteRows, "exchange", exchange)
