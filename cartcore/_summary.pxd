@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t
 
 from cartcore._moments cimport add_moments
-from cartcore._nodes cimport MODEL, Entry, Node, Problem, Targets
+from cartcore._nodes cimport MODEL, SQUARES, Entry, Node, Problem, Targets
 from cartcore._sums cimport CLASSES, LINEAR, ROWS, SQUARED, WEIGHT, add_row, clear, fold, weight_of
 from cartcore._workers cimport Worker
 
@@ -19,6 +19,26 @@ cdef double in_root_units(const Problem* problem, const Node* node, double loss)
 cdef double as_impurity(
     const Problem* problem, double scale, double loss, double weight
 ) noexcept nogil
+
+
+cdef inline void add_outputs(
+    Py_ssize_t n_outputs, const Node* node, const Targets* targets, const int32_t* rows,
+    Py_ssize_t step, Py_ssize_t n, double* sums,
+) noexcept nogil:
+    cdef Py_ssize_t i, output
+    cdef double r, w, weight = 0, linear, squared
+    for output in range(n_outputs):
+        weight = linear = squared = 0
+        for i in range(n):
+            w = weight_of(node, targets, rows[i * step])
+            r = targets.y[rows[i * step] * n_outputs + output] * node.scale - node.centre[output]
+            weight += w
+            linear += w * r
+            squared += w * r * r
+        sums[SQUARED] += squared
+        sums[LINEAR + output] += linear
+    sums[ROWS] += n
+    sums[WEIGHT] += weight
 
 
 cdef inline void add_rows(
@@ -39,18 +59,17 @@ cdef inline void add_rows(
         sums[ROWS] += n
         sums[WEIGHT] += weight
         return
+    if problem.family == SQUARES and problem.n_outputs > 1:
+        add_outputs(problem.n_outputs, node, targets, rows, step, n, sums)
+        return
     if problem.width != 4 or problem.n_outputs != 1:
         for i in range(n):
             add_row(problem, node, targets, rows[i * step], sums)
         return
     if targets.labels == NULL:
-        for i in range(n):
-            w = weight_of(node, targets, rows[i * step])
-            r = targets.y[rows[i * step]] * node.scale - node.centre[0]
-            weight += w
-            linear += w * r
-            squared += w * r * r
-    elif targets.weights == NULL:
+        add_outputs(1, node, targets, rows, step, n, sums)
+        return
+    if targets.weights == NULL:
         for i in range(n):
             ones += targets.labels[rows[i * step]]
         weight, squared, linear = n, n - ones, ones  # the two classes share these slots

@@ -87,9 +87,10 @@ class Tree:
 
     def feature_importances(self) -> np.ndarray:
         """Each feature's share of the total gain; all 0 if nothing was gained."""
-        splits = self.children_left != NO_CHILD
-        gains = np.zeros(self.n_features)
-        np.add.at(gains, self.feature[splits], self.gain_share[splits])
+        leaves = -UNDEFINED  # the bins that come before the first feature's
+        gains = np.bincount(self.feature + leaves, self.gain_share, self.n_features + leaves)[
+            leaves:
+        ]
         return gains / (gains.sum() or 1.0)
 
     def apply(self, X: Features, n_jobs: int | None = 1) -> np.ndarray:
