@@ -37,3 +37,22 @@ def test_random_problems(criterion, data):
 def test_a_full_tree_that_changes_search_on_the_way_down(criterion):
     problem = plain_problem(np.random.default_rng(0), criterion, 2, rows=60_000)
     assert_searches_agree(problem.with_params(max_depth=None), force=False)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "weighted", "params"),
+    [
+        ("gini", False, {}),
+        ("entropy", True, {"max_features": 12, "random_state": 0}),
+        ("squared_error", False, {"categorical_features": [4, 5]}),
+        ("poisson", True, {}),
+    ],
+)
+def test_a_table_too_large_for_the_cache_whose_subtrees_are_renumbered(criterion, weighted, params):
+    rng = np.random.default_rng(0)
+    problem = plain_problem(rng, criterion, 3, rows=100_000)
+    X = np.c_[problem.X, rng.integers(0, [5, 300, *[40] * 14], (100_000, 16))]
+    X[:, 4:6] += (problem.y[:, None] > 1) * (rng.random((100_000, 2)) < 0.3) * 3
+    X[rng.random(X.shape) < 0.05] = np.nan
+    weights = rng.integers(0, 3, 100_000) * 0.7 if weighted else None
+    assert_searches_agree(problem._replace(X=X, weights=weights).with_params(**params))
