@@ -19,9 +19,10 @@ cython_args = ['-X', 'boundscheck=@0@,initializedcheck=@0@'.format(bounds),
 
 kernels = [
   '_arena', '_bounds', '_buckets', '_categories', '_columns', '_criteria', '_draws', '_engine',
-  '_flatten', '_groups', '_growth', '_levels', '_linear', '_lists', '_maps', '_median', '_moments',
-  '_parts', '_paths', '_pruning', '_rating', '_remote', '_renumbering', '_screen', '_setting',
-  '_sorting', '_splitter', '_stretches', '_summary', '_sweeps', '_tables', '_traversal', '_workers',
+  '_filling', '_flatten', '_groups', '_growth', '_levels', '_linear', '_lists', '_maps', '_median',
+  '_moments', '_parts', '_paths', '_pruning', '_rating', '_remote', '_renumbering', '_screen',
+  '_setting', '_sorting', '_splitter', '_stretches', '_summary', '_sweeps', '_tables', '_traversal',
+  '_workers',
 ]
 foreach kernel : kernels
   py.extension_module(kernel, 'cartcore' / kernel + '.pyx',

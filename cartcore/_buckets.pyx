@@ -132,7 +132,7 @@ cdef int code_values(
     if buckets.codes == NULL:
         buckets.codes = <uint8_t*>take(&worker.kept, n_rows * n_features)
     buckets.row_stride = n_features
-    return share_out(worker, code_rows, &task, n_rows, 2 * n_rows * n_features, 1)
+    return share_out(worker, code_rows, &task, n_rows, 2 * n_rows * n_features, 4)
 
 
 cdef inline bint is_beside_first(

@@ -49,6 +49,10 @@ cdef class Leaf:
     cdef readonly Py_ssize_t depth
     cdef readonly Py_ssize_t place  # how many rows lie in the leaves to its left
 
+    def __lt__(self, Leaf other):
+        """The larger leaf goes first, so that the threads finish together."""
+        return self.n_rows > other.n_rows
+
 
 cdef Leaf leaf_of(Node* node):
     cdef Leaf leaf = Leaf.__new__(Leaf)

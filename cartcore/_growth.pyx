@@ -17,6 +17,7 @@ from cartcore._contest cimport (
     winner_of,
 )
 from cartcore._draws cimport draw_features
+from cartcore._filling cimport fill_table
 from cartcore._frontier cimport Frontier, add_leaf, is_empty, open_frontier, take_best_leaf
 from cartcore._groups cimport has_missing
 from cartcore._linear cimport prepare_design
@@ -34,7 +35,7 @@ from cartcore._renumbering cimport close_up_codes, has_scattered_codes
 from cartcore._screen cimport is_worth_screening, screen
 from cartcore._summary cimport as_impurity, in_root_units, summarize, summarize_rest
 from cartcore._sums cimport WEIGHT, has_classes
-from cartcore._tables cimport can_subtract, drop_constants_by_table, fill_table, subtract_table
+from cartcore._tables cimport can_subtract, drop_constants_by_table, subtract_table
 from cartcore._workers cimport spend
 
 

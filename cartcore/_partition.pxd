@@ -1,8 +1,7 @@
 # Stable partitions without branches: write each item to both sides, and advance only one.
 #
 # Where an item is stored depends on loads, and a processor may hold later loads back until it
-# knows.
-# So these loops load four items and their sides before they store any.
+# knows. So these loops load four items and their sides before they store any.
 
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy

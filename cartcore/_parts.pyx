@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 from cartcore._arena cimport Arena, address_of, take, take_doubles
 from cartcore._buckets cimport code_values, number_buckets, partition_coded_rows
 from cartcore._columns cimport read_values
+from cartcore._filling cimport fill_table
 from cartcore._groups cimport gather_rows
 from cartcore._growth cimport drop_table, new_node, node_size
 from cartcore._levels cimport Levels, sum_levels
@@ -16,7 +17,7 @@ from cartcore._remote cimport CELL_SUMS, GREATEST, LEAST, adopt_outline, view
 from cartcore._setting cimport Setting
 from cartcore._summary cimport BLOCK, tally
 from cartcore._sums cimport ROWS, add_row, fold
-from cartcore._tables cimport fill_table, is_counted, table_size
+from cartcore._tables cimport is_counted, table_size
 from cartcore._workers cimport Crew, Worker
 
 import numpy as np

@@ -19,6 +19,7 @@ from cartcore._categories cimport offer_subsets
 from cartcore._columns cimport read_values
 from cartcore._contest cimport merge_contests, midpoint, offer, open_contest, order_of
 from cartcore._criteria cimport Run, Search, open_search, share_table
+from cartcore._filling cimport fill_table
 from cartcore._groups cimport (
     SLOTS,
     Groups,
@@ -35,7 +36,6 @@ from cartcore._renumbering cimport gather_targets
 from cartcore._sorting cimport sort_values
 from cartcore._splitter cimport scan_run
 from cartcore._sums cimport ROWS, assign, clear, combine, cost, gain_of_cut
-from cartcore._tables cimport fill_table
 from cartcore._workers cimport share_out, spend
 
 

@@ -99,9 +99,7 @@ cdef inline void sweep_means(const Search* search, Sweep sweep) noexcept nogil:
             block_total += w * r
             weight, total = past_weight + block_weight, past_total + block_total
             offset = total / weight
-            side[0] = Side(
-                factor * total * offset, weight, mean + offset
-            )
+            side[0] = Side(factor * total * offset, weight, mean + offset)
         add_exactly(&past_weight, &weight_carry, block_weight)
         add_exactly(&past_total, &total_carry, block_total)
         start += BLOCK

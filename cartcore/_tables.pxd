@@ -1,15 +1,11 @@
 from libc.stdint cimport int32_t
 
-from cartcore._nodes cimport Node, Problem, Table
-from cartcore._sums cimport has_classes
+from cartcore._nodes cimport Buckets, Node, Problem, Table
+from cartcore._sums cimport CLASSES, has_classes
 from cartcore._workers cimport Worker
 
 
 cdef size_t table_size(const Problem* problem) noexcept nogil
-cdef int fill_table(
-    Worker* worker, const Problem* problem, Node* node, const int32_t* features,
-    Py_ssize_t n_features,
-) except -1 nogil
 cdef int drop_constants_by_table(Worker* worker, const Problem* problem, Node* node) except -1 nogil
 cdef bint can_subtract(
     const Problem* problem, const Node* parent, const Node* small, const Node* large
@@ -24,3 +20,19 @@ cdef Py_ssize_t load_buckets(
 
 cdef inline bint is_counted(const Problem* problem) noexcept nogil:
     return has_classes(problem) and problem.targets.weights == NULL
+
+
+cdef inline int32_t* counts_of(
+    const Problem* problem, const Table* table, Py_ssize_t bucket
+) noexcept nogil:
+    return <int32_t*>(table + 1) + bucket * (problem.width - CLASSES)
+
+
+cdef inline double* sums_of(
+    const Problem* problem, const Table* table, Py_ssize_t bucket
+) noexcept nogil:
+    return <double*>(table + 1) + bucket * problem.width
+
+
+cdef inline Py_ssize_t count_buckets(const Buckets* buckets, Py_ssize_t feature) noexcept nogil:
+    return buckets.start[feature + 1] - buckets.start[feature]

@@ -15,7 +15,7 @@ from cartcore.threads import Team, count_threads
 from cartcore.tree import Tree
 
 MIN_THREADED_VALUES = 1 << 18  # less work than this is done before a second thread has started
-SUBTREES_PER_THREAD = 16
+SUBTREES_PER_THREAD = 4
 MIN_SORTED_ROWS = 1 << 16  # that a thread may sort, however few a mapped file has
 ALWAYS_SCREEN = False  # tests set this, to screen nodes of any size
 
@@ -97,7 +97,7 @@ def _grow_on_threads(engine: Engine, root: Leaf, team: Team) -> None:
     """All threads share a leaf that is too large for one; then each takes leaves of its own."""
     leaves = [root]
     while leaves and leaves[0].n_rows * team.size > 1.5 * root.n_rows:
-        leaves = sorted(leaves[1:] + engine.split(leaves[0]), key=lambda leaf: -leaf.n_rows)
+        leaves = sorted(leaves[1:] + engine.split(leaves[0]))
 
     def advance(member: int, leaf: Leaf) -> list[Leaf]:
         if leaf.n_rows * team.size * SUBTREES_PER_THREAD > root.n_rows:

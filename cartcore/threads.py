@@ -1,8 +1,8 @@
 """How many threads a call may use, and a pool that lives for that call alone."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable
+from heapq import heappop, heappush
 from threading import Condition
 from typing import TYPE_CHECKING, Any, Self
 
@@ -46,11 +46,11 @@ class Team:
     def run(self, work: Callable[[int, Any], Iterable[Any] | None], tasks: Iterable[Any]) -> None:
         """Call work(member, task) for every task, and for those that it returns in turn.
 
-        Member 0 is the calling thread.
+        The least task that is waiting goes first. Member 0 is the calling thread.
         """
         from concurrent.futures import ThreadPoolExecutor, wait
 
-        waiting = deque(tasks)
+        waiting = sorted(tasks)
         unfinished = len(waiting)
         changed = Condition()
 
@@ -63,10 +63,11 @@ class Team:
                             changed.wait()
                         if not waiting or self._errors:
                             return
-                        task = waiting.popleft()
+                        task = heappop(waiting)
                     more = list(work(member, task) or ())
                     with changed:
-                        waiting.extend(more)
+                        for task in more:
+                            heappush(waiting, task)
                         unfinished += len(more) - 1
                         changed.notify_all()
             except BaseException as error:
