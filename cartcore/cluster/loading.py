@@ -103,7 +103,10 @@ def _persist(workers: Workers, named: dict[str, Any]) -> dict[str, list[Any]]:
     futures: dict[str, list[Any]] = {}
     for arrays in False, True:
         if names := [name for name in named if is_array(named[name]) == arrays]:
-            futures.update(zip(names, workers.persist([named[n] for n in names]), strict=True))
+            # Optimizing an array gives one key different tasks in different graphs, which can
+            # break the scheduler when slices of it are persisted in turn.
+            persisted = workers.persist([named[name] for name in names], optimize=not arrays)
+            futures.update(zip(names, persisted, strict=True))
     return futures
 
 

@@ -24,12 +24,12 @@ class Workers:
         for future in list(self._futures.values()):
             future.release()
 
-    def persist(self, collections: list[Any]) -> list[list[Any]]:
+    def persist(self, collections: list[Any], optimize: bool) -> list[list[Any]]:
         """Each collection's partitions, in the order of their rows."""
         from distributed import Future, futures_of
 
         partitions = []
-        for persisted in self.client.persist(collections):
+        for persisted in self.client.persist(collections, optimize_graph=optimize):
             keys = sorted((future.key for future in futures_of(persisted)), key=lambda key: key[1])
             # New futures, since the collection's may be the caller's, and not ours to release.
             partitions.append(self._own([Future(key, self.client) for key in keys]))

@@ -104,6 +104,17 @@ def test_a_frame_whose_partitions_have_different_levels(client, criterion):
     assert_array_equal(predicted, model.predict(frame.drop(columns="y")))
 
 
+def test_slices_of_one_lazy_array_serve_in_turn(client):
+    for seed in range(4):
+        X = da.random.default_rng(seed).normal(size=(2000, 8), chunks=(500, 8))
+        y = X[:, 0] * X[:, 1] + X[:, 2]
+        model = DecisionTreeRegressor(max_depth=2).fit(X[:1500], y[:1500])
+        pruned = model.prune_reduced_error(X[1500:], y[1500:])
+        X, y = da.compute(X, y, scheduler="synchronous")
+        expected = DecisionTreeRegressor(max_depth=2).fit(X[:1500], y[:1500])
+        assert_same_splits(pruned, expected.prune_reduced_error(X[1500:], y[1500:]))
+
+
 @pytest.mark.parametrize("at_trip", [2, 9])
 def test_a_worker_killed_mid_fit_changes_nothing(client, monkeypatch, at_trip):
     X, y = table()
