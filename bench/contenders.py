@@ -92,12 +92,21 @@ def train_ydf(ydf: Any, table: Table, depth: int | None, threads: int) -> Any:
     return SimpleNamespace(predict=lambda X: model.predict(columns(X), num_threads=threads))
 
 
-def train_lightgbm(lightgbm: Any, table: Table, depth: int, threads: int) -> Any:
+def train_lightgbm(lightgbm: Any, table: Table, depth: int, threads: int, rows: Any = None) -> Any:
     params = {"max_depth": depth, "num_leaves": 2 ** min(depth, 17), "num_threads": threads}
     plain_cart = {"learning_rate": 1, "min_data_in_leaf": 1, "verbose": -1}
-    rows = lightgbm.Dataset(table.X, table.y.astype(np.float32))
+    rows = rows or lightgbm.Dataset(table.X, table.y.astype(np.float32))
     booster = lightgbm.train(params | plain_cart, rows, num_boost_round=1)
     return SimpleNamespace(predict=partial(booster.predict, num_threads=threads))
+
+
+def lightgbm_on_bins(table: Table, depth: int) -> Job:
+    """The tree alone: the rows are binned before the clock starts."""
+    lightgbm = import_module("lightgbm")
+    options = {"feature_pre_filter": False, "verbose": -1}
+    rows = lightgbm.Dataset(table.X, table.y.astype(np.float32), params=options).construct()
+    run = partial(train_lightgbm, lightgbm, table, depth, 1, rows)
+    return Job("lightgbm, bins made", run, partial(training_loss, table))
 
 
 TRAINERS: dict[str, Callable[..., Any]] = {

@@ -64,7 +64,7 @@ cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except 
         )
         if not sorts_each_node(problem):
             sort_lists(worker, problem, node, node.features, node.n_features)
-    elif node.targets.n > CACHED_ROWS and 256 <= node.n <= node.targets.n // 16:
+    elif node.targets.n > CACHED_ROWS and 256 <= node.n <= node.targets.n // 8:
         renumber_rows(worker, problem, node)
     elif node.n < MIN_ROWS_TO_DROP_CONSTANTS and not inherits_lists(problem, node):
         return 0

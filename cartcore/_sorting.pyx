@@ -227,13 +227,12 @@ cdef int settle_shared_ranks(
     """Order the runs that the radix passes left tied. A rank becomes a count of smaller values."""
     cdef Py_ssize_t i, stop, start = 0, n_present = count_present(entries, n)
     cdef int32_t rank, previous = MISSING_RANK
-    cdef double value, last = 0
-    cdef bint is_tied
+    cdef int32_t is_tied, row, last_row = 0
     i = 0
     while i < n_present:
-        rank, value = entries[i].rank, values[entries[i].row]
-        is_tied = rank == previous
-        if is_tied & (value != last):
+        rank, row = entries[i].rank, entries[i].row
+        is_tied = rank == previous  # if not, read the first value, which is in cache
+        if is_tied & (values[row & -is_tied] != values[last_row & -is_tied]):
             stop = i + 1
             while stop < n_present and entries[stop].rank == rank:
                 stop += 1
@@ -241,7 +240,7 @@ cdef int settle_shared_ranks(
             i = stop
             continue
         start += (i - start) & (is_tied - 1)
-        entries[i].rank, previous, last = start, rank, value
+        entries[i].rank, previous, last_row = start, rank, row
         i += 1
     return 0
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from contenders import cartcore_best_split, cartcore_fit
+from contenders import cartcore_best_split, cartcore_fit, lightgbm_on_bins
 from generated import Table, dense, rare_positives, shuffled, stored_as
 from session import DEPTHS, TASKS, Session
 
@@ -27,8 +27,9 @@ def against_peers(bench: Session) -> None:
     """1,000,000 x 28: both searches beside every peer"""
     for classes, depth in bench.each(TASKS, DEPTHS):
         table = dense(bench.rows(ROWS), classes)
-        auto, by_sorting, sklearn, *others = bench.measure(
+        auto, by_sorting, on_bins, sklearn, *others = bench.measure(
             *(cartcore_fit(table, search, max_depth=depth) for search in SEARCHES),
+            lightgbm_on_bins(table, depth) if depth and "lightgbm" in bench.peers else None,
             bench.peer("scikit-learn", table, depth),
             *(bench.peer(peer, table, depth) for peer in ("lightgbm", "xgboost", "ydf") if depth),
         )
@@ -38,6 +39,7 @@ def against_peers(bench: Session) -> None:
         bench.speedup(auto, exact, 25)
         bench.speedup(by_sorting, exact, 5)
         bench.speedup(auto, binned, 8)
+        bench.speedup(auto, [on_bins], 1)
 
 
 def best_split(bench: Session) -> None:
