@@ -1,12 +1,15 @@
 """Growing trees on generated tables."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
 from contenders import cartcore_best_split, cartcore_fit, lightgbm_on_bins
 from generated import Table, dense, rare_positives, shuffled, stored_as
 from session import DEPTHS, TASKS, Session
+from timing import Job
 
 ROWS = 1_000_000
 SEARCHES = {"auto": "auto", "sorted": "sorted"}
@@ -58,8 +61,18 @@ def threads(bench: Session) -> None:
     """two threads beside one"""
     for classes, depth, search in bench.each(TASKS, DEPTHS, SEARCHES):
         table = dense(bench.rows(ROWS), classes)
-        two, one = bench.measure(*(cartcore_fit(table, search, n, max_depth=depth) for n in (2, 1)))
-        bench.speedup(two, [one], 1.7)
+        one, other, two = (cartcore_fit(table, search, n, max_depth=depth) for n in (1, 1, 2))
+        pair = Job("two fits at once", partial(run_together, one, other))
+        shared, alone, both = bench.measure(two, one, pair)
+        bench.speedup(shared, [alone], 1.7)
+        bench.add(
+            "what the machine gives two separate fits", 2 * alone.seconds / both.seconds, None
+        )
+
+
+def run_together(*jobs: Job) -> list[object]:
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        return list(pool.map(lambda job: job.run(), jobs))
 
 
 def memory(bench: Session) -> None:

@@ -20,7 +20,7 @@ SEPARATORS = "\t;|,"  # a comma is the likeliest to be part of a cell, so it com
 SAMPLE_LINES = 10
 SAMPLE_WIDTH = 2000  # csv.Sniffer's patterns are quadratic in the length of a line
 BYTES_PER_COLUMN = 256  # a row must fit in one of Arrow's blocks
-MIN_BLOCK_BYTES = 1 << 22
+MIN_BLOCK_BYTES = 1 << 20  # larger blocks leave the cache, and parse a quarter slower
 PADDED_QUOTES = r'^[ \t]+"(.*)"\s*$'  # to both parsers, a quote after a space is plain text
 
 
