@@ -163,6 +163,8 @@ cdef bint reframe(const Problem* problem, Node* node, double heaviest) noexcept 
         return False
     for output in range(problem.n_outputs):
         mean = node.centre[output] + node.sums[LINEAR + output] / node.sums[WEIGHT]
+        if problem.family == POISSON and 2 * mean < node.centre[output]:  # that sum cancelled
+            mean = node.sums[LINEAR + problem.n_outputs + output] / node.sums[WEIGHT]
         shift(node.sums, output, mean - node.centre[output])
         node.centre[output] = mean
     return squared <= 16 * node.sums[SQUARED]

@@ -8,7 +8,7 @@
 # cost() is the loss less a term that is itself a sum over rows, and so cancels in every gain:
 # gain = cost(node) - cost(left) - cost(right). No formula here subtracts two large numbers.
 
-from libc.float cimport DBL_EPSILON
+from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY, M_LOG2E, fabs, log1p, log2, sqrt
 from libc.string cimport memcpy, memset
 
@@ -178,8 +178,8 @@ cdef inline double deviance(double r, double centre) noexcept nogil:
     cdef double u = r / centre, v, v2
     if u <= -1:
         return centre
-    if fabs(u) > 0.125:
-        return centre * ((1 + u) * log2(1 + u) / M_LOG2E - u)
+    if fabs(u) > 0.125:  # u overflows for a row that weighs next to nothing
+        return (centre + r) * log2(1 + min(u, DBL_MAX)) / M_LOG2E - r
     v = u / (2 + u)  # log(1 + u) = 2 atanh(v), whose leading term cancels against -u
     v2 = v * v
     return r * v + 2 * (centre + r) * v * v2 * (

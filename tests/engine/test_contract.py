@@ -156,6 +156,24 @@ def test_poisson_leaves_no_side_with_only_zeros():
         assert model.predict(np.arange(4.0)[:, None]).tolist() == [1, 1, 1, 3]
 
 
+@pytest.mark.parametrize(
+    ("y", "weights"),
+    [
+        ([0, 1], [1e10, 1e-298]),
+        ([0, 1e20], [1e20, 1e-290]),
+        ([1e-20, 0, 1], [1e-30, 1, 1e-38]),
+        ([1e-20, 1e-40, 1], [1e-30, 1, 1e-38]),
+    ],
+)
+def test_poisson_keeps_a_mean_far_below_the_spread(y, weights):
+    mean = np.average(y, weights=weights)
+    terms = [count * (np.log(count) - np.log(mean)) if count else 0 for count in y]
+    deviance = np.average(terms, weights=weights)
+    for model in fits(np.arange(len(y)), y, "poisson", weights):
+        assert model.tree_.value[0].item() == pytest.approx(mean, rel=1e-12, abs=0)
+        assert model.tree_.impurity[0] == pytest.approx(deviance, rel=0.01, abs=0)
+
+
 @pytest.mark.parametrize(("y_of_missing", "goes_left"), [(0.0, True), (1.0, False)])
 def test_missing_values_join_the_side_they_suit(y_of_missing, goes_left):
     for model in fits([1, 2, 3, 4, NAN], [0, 0, 1, 1, y_of_missing]):
