@@ -39,9 +39,11 @@ class Condition:
         """The levels that a category lists, or those in range of an ordered or boolean column."""
         if self.column.kind == "category":
             return tuple(self.column.levels[code] for code in sorted(self.codes))
-        ranks = range(len(self._scale))
+        if not (scale := self._scale):
+            return ()
+        ranks = range(len(scale))
         start = None if self.low is None else bisect_right(ranks, self.low)
-        return self._scale[start : None if self.high is None else bisect_right(ranks, self.high)]
+        return scale[start : None if self.high is None else bisect_right(ranks, self.high)]
 
     @property
     def passes_no_value(self) -> bool:
@@ -77,9 +79,8 @@ class Condition:
 
     def text(self, digits: int = EXACT_DIGITS) -> str:
         """The whole condition, such as `2.5 < width <= 4 or missing`."""
-        return (
-            f"{self.question(digits)} {self.footnote}" if self.footnote else self.question(digits)
-        )
+        question, footnote = self.question(digits), self.footnote
+        return f"{question} {footnote}" if footnote else question
 
     @property
     def footnote(self) -> str:
@@ -101,7 +102,8 @@ class Condition:
             if most_levels is not None and len(levels) > most_levels:
                 listed += f" and {len(levels) - most_levels:,} more"
             return f"{name} {'not in' if self.negated else 'in'} {{{listed}}}"
-        low, high = (at if at is None else self._bound(at, digits) for at in (self.low, self.high))
+        low = None if self.low is None else self._bound(self.low, digits)
+        high = None if self.high is None else self._bound(self.high, digits)
         if high is None:
             return f"{name} > {low}"
         return f"{name} <= {high}" if low is None else f"{low} < {name} <= {high}"

@@ -128,10 +128,7 @@ class Outline:
             sizes = value.item(), residual, equation.low, equation.high
             return equation.pieces(digits, max(abs(size) for size in sizes if math.isfinite(size)))
         if self.classes:
-            outputs = [
-                f"{one_line(labels[shares.argmax()])} ({_percent(shares.max())})"
-                for labels, shares in zip(self.classes, value, strict=True)
-            ]
+            outputs = list(map(_likeliest, self.classes, value.tolist()))
         else:
             outputs = [number_text(mean, digits) for mean in value[:, 0].tolist()]
         return [f"{output}," for output in outputs[:-1]] + outputs[-1:]
@@ -204,6 +201,8 @@ def _is_time(column: Column) -> bool:
     return column.kind in ("datetime", "duration")
 
 
-def _percent(share: float) -> str:
-    """Whole percents, where 100% is kept for a pure node."""
-    return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+def _likeliest(labels: np.ndarray, shares: list[float]) -> str:
+    """The label of greatest share, in whole percents, where 100% is kept for a pure node."""
+    share = max(shares)
+    percent = ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+    return f"{one_line(labels[shares.index(share)])} ({percent})"

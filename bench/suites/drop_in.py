@@ -50,6 +50,7 @@ FEATURES = {
     "absolute-error": Feature(0, {"criterion": "absolute_error"}),
     "monotonic": Feature(0, {"monotonic_cst": [0] * 3 + [1] * 7 + [0] * 18}),
     "random-splitter": Feature(2, {"splitter": "random"}),
+    "extra-tree": Feature(2, {"splitter": "random", "max_features": "sqrt"}),
     "decision-path": Feature(2, {}, method="decision_path"),
     "log-proba": Feature(2, {}, method="predict_log_proba"),
     "sparse": Feature(2, {}, one_hot),
