@@ -7,7 +7,17 @@ from libc.string cimport memchr, memcpy, memset
 from cartcore._arena cimport take
 from cartcore._columns cimport is_listed, is_missing
 from cartcore._contest cimport midpoint
-from cartcore._nodes cimport Entry, below, count_present, feature_at, list_of, mix
+from cartcore._nodes cimport (
+    MISSING_RANK,
+    Draw,
+    Entry,
+    below,
+    count_present,
+    feature_at,
+    list_of,
+    mix,
+)
+from cartcore._sorting cimport find_range
 
 
 cdef enum:  # salts; 0 and 1 make the children's seeds
@@ -57,24 +67,49 @@ cdef bint varies(const Problem* problem, const Node* node, Py_ssize_t feature) n
     return False
 
 
-cdef Py_ssize_t draw_cut(
-    const Problem* problem, const Node* node, Py_ssize_t feature, double* threshold
+cdef inline double draw_threshold(
+    const Node* node, Py_ssize_t feature, double low, double high
 ) noexcept nogil:
-    """The cut of a feature's sorted list at a threshold drawn evenly from the node's range."""
-    cdef const Entry* entries = list_of(node, feature)
-    cdef Py_ssize_t half, cut = 0, n = count_present(entries, node.n)
-    cdef double low = feature_at(problem, node.targets, feature, entries[0].row)
-    cdef double high = feature_at(problem, node.targets, feature, entries[n - 1].row)
+    """Evenly from the range of the feature's values in the node."""
     cdef double share = (mix(mix(node.seed, CUTS), feature) >> 11) / 9007199254740992.0  # 2**53
     cdef double drawn = (1 - share) * low + share * high
-    if low == high:
-        drawn = INFINITY  # missing against present is the only cut
-    elif not low <= drawn < high:
-        drawn = midpoint(low, high)
-    if threshold != NULL:
-        threshold[0] = drawn
+    if low >= high:
+        return INFINITY  # missing against present is the only cut
+    return drawn if low <= drawn < high else midpoint(low, high)
+
+
+cdef void draw_in_list(const Problem* problem, const Node* node, Py_ssize_t feature) noexcept nogil:
+    """Draw a threshold, and find its cut in the feature's sorted list."""
+    cdef const Entry* entries = list_of(node, feature)
+    cdef Py_ssize_t half, cut = 0, n = count_present(entries, node.n)
+    cdef double drawn = draw_threshold(
+        node, feature, feature_at(problem, node.targets, feature, entries[0].row),
+        feature_at(problem, node.targets, feature, entries[n - 1].row),
+    )
     while n > 1:
         half = n >> 1
         cut += half * (feature_at(problem, node.targets, feature, entries[cut + half].row) <= drawn)
         n -= half
-    return cut
+    node.draws[feature] = Draw(cut, drawn)
+
+
+cdef void draw_into_list(const Node* node, Py_ssize_t feature, const double* values) noexcept nogil:
+    """Draw a threshold, and list the rows only by side: left, then right, then missing."""
+    cdef Entry* entries = list_of(node, feature)
+    cdef const int32_t* rows = node.rows
+    cdef Py_ssize_t i, right, n = node.n, n_left = 0, last = n - 1, n_missing = 0
+    cdef double low, high
+    find_range(values, n, &low, &high)
+    cdef double drawn = draw_threshold(node, feature, low, high)
+    for i in range(n):
+        if is_missing(values[i]):  # it takes the last place, whose row moves up to the free one
+            n_missing += 1
+            entries[last] = entries[n - n_missing]
+            entries[n - n_missing] = Entry(rows[i], MISSING_RANK)
+            last -= 1
+            continue
+        right = values[i] > drawn
+        entries[n_left] = entries[last] = Entry(rows[i], right)
+        n_left += 1 - right
+        last -= right
+    node.draws[feature] = Draw(n_left - 1, drawn)

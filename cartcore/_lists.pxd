@@ -9,7 +9,7 @@ from cartcore._workers cimport Worker
 
 cdef int ready_lists(Worker* worker, const Problem* problem, Node* node) except -1 nogil
 cdef int search_lists(
-    Worker* worker, Contest* contest, const Problem* problem, const Node* node,
+    Worker* worker, Contest* contest, const Problem* problem, Node* node,
     const int32_t* features, Py_ssize_t n_features,
 ) except -1 nogil
 cdef double threshold_in_list(

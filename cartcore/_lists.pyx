@@ -1,15 +1,20 @@
-"""A node's rows as one sorted list per feature: sorted once, then partitioned down the subtree."""
+"""A node's rows as one sorted list per feature: sorted once, then partitioned down the subtree.
+
+Where few features are drawn, each node makes its own lists, and a random cut orders them by side.
+"""
 
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy
 
-from cartcore._arena cimport Arena, take
+from cartcore._arena cimport Arena, take, take_doubles
 from cartcore._columns cimport read_values, value_at
 from cartcore._contest cimport has_reached, merge_contests, midpoint, open_contest
 from cartcore._criteria cimport Search, open_search, share_table
-from cartcore._draws cimport draw_cut, sorts_each_node, varies
+from cartcore._draws cimport draw_in_list, draw_into_list, sorts_each_node, varies
 from cartcore._nodes cimport (
     Buckets,
+    Draw,
     Entry,
     count_present,
     feature_at,
@@ -99,6 +104,9 @@ cdef int sort_some(
     cdef const Buckets* buckets = task.problem.buckets if node.n > 4 * FEW else NULL
     cdef Py_ssize_t i, j, feature, n, start = 0
     cdef Entry* entries
+    cdef Arena mark = worker.scratch
+    cdef bint by_side = task.problem.random_cuts and sorts_each_node(task.problem)
+    cdef double* values = take_doubles(&worker.scratch, node.n if by_side else 0)
     while start < node.n:
         n = min(READ_BLOCK, node.n - start)
         for j in range(first, stop):
@@ -113,6 +121,10 @@ cdef int sort_some(
     for j in range(first, stop):
         feature = task.features[j]
         entries = list_of(node, feature)
+        if by_side:
+            memcpy(values, entries, node.n * sizeof(double))
+            draw_into_list(node, feature, values)
+            continue
         if buckets == NULL or not buckets.lossless[feature]:
             sort_values(worker, <double*>entries, node.n, entries)
         else:
@@ -122,14 +134,18 @@ cdef int sort_some(
             )
         for i in range(node.n if node.n < node.targets.n else 0):
             entries[i].row = node.rows[entries[i].row]
+    worker.scratch = mark
     return 0
 
 
 cdef int search_lists(
-    Worker* worker, Contest* contest, const Problem* problem, const Node* node,
+    Worker* worker, Contest* contest, const Problem* problem, Node* node,
     const int32_t* features, Py_ssize_t n_features,
 ) except -1 nogil:
     cdef SearchTask task
+    cdef Py_ssize_t j
+    if problem.random_cuts:
+        node.draws = <Draw*>take(&worker.scratch, problem.n_features * sizeof(Draw))
     open_search(&task.search, worker, contest, problem, node, node.targets, node.rows, node.n)
     task.shares = share_table(&task.search, 0, node.n)
     task.features, task.n_features = features, n_features
@@ -137,6 +153,9 @@ cdef int search_lists(
         return search_on_demand(&task)
     if sorts_each_node(problem):
         sort_lists(worker, problem, node, features, n_features)
+    elif problem.random_cuts:
+        for j in range(n_features):
+            draw_in_list(problem, node, features[j])
     return share_out(worker, search_some, &task, n_features, node.n * n_features, PARTS_PER_THREAD)
 
 
@@ -156,7 +175,10 @@ cdef int search_on_demand(const SearchTask* task) except -1 nogil:
         for i in range(node.n):
             values[i] = value_at(&search.problem.columns[feature], origins[i])
         entries = list_of(node, feature)
-        sort_few_values(values, node.rows, node.n, entries)
+        if search.problem.random_cuts:
+            draw_into_list(node, feature, values)
+        else:
+            sort_few_values(values, node.rows, node.n, entries)
         if entries[0].rank != entries[node.n - 1].rank:
             search_feature(search, task.shares, feature)
             if has_reached(search.contest, goal):
@@ -188,7 +210,7 @@ cdef double threshold_in_list(
     cdef const Entry* entries = list_of(node, feature)
     cdef double threshold = INFINITY
     if problem.random_cuts:
-        draw_cut(problem, node, feature, &threshold)
+        threshold = node.draws[feature].threshold
     elif position < count_present(entries, node.n):
         threshold = midpoint(
             feature_at(problem, node.targets, feature, entries[position - 1].row),

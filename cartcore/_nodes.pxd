@@ -29,6 +29,11 @@ cdef struct Entry:
     int32_t row
     int32_t rank
 
+# A feature's one cut under splitter="random".
+cdef struct Draw:
+    Py_ssize_t cut
+    double threshold
+
 # What is known per row, for all the rows or for a renumbered few that fit in cache.
 cdef struct Targets:
     Py_ssize_t n
@@ -142,6 +147,7 @@ cdef struct Node:
     Py_ssize_t n_features
     Entry* lists  # feature j's list starts at lists + j * list_stride
     Py_ssize_t list_stride
+    Draw* draws  # per feature, while a node with random cuts is searched
     const uint8_t* codes  # of the rows in `targets`, while the node is screened
     Table* table
 

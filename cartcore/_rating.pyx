@@ -21,7 +21,6 @@ from cartcore._criteria cimport (
     move_left,
     start,
 )
-from cartcore._draws cimport draw_cut
 from cartcore._nodes cimport MISSING_RANK, Entry, list_of
 from cartcore._sorting cimport FEW, sort_few_values
 from cartcore._workers cimport spend
@@ -154,7 +153,7 @@ cdef inline double gain_of_drawn_cut(
     Running* criterion, const Search* search, Py_ssize_t feature, const Run* run
 ) noexcept nogil:
     """By a walk from the nearer end."""
-    cdef Py_ssize_t cut = draw_cut(search.problem, search.node, feature, NULL)
+    cdef Py_ssize_t cut = search.node.draws[feature].cut
     cdef const Entry* entries = list_of(search.node, feature)
     cdef Py_ssize_t mirrored = run.n - 2 - cut, step = 1 - 2 * (mirrored < cut)
     if not run.first <= cut < run.stop:

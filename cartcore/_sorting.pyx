@@ -4,7 +4,7 @@ The summary is a value's place in the range. Values that crowd into one place, a
 are sorted again by the leading bits of order-preserving integer keys.
 """
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport fabs
 from libc.stdint cimport INT64_MIN, UINT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -30,23 +30,6 @@ cdef int sort_values(
         sort_by_keys(worker, own, n, entries)
     worker.scratch = mark
     return 0
-
-
-cdef inline void find_range(
-    const double* values, Py_ssize_t n, double* low, double* high
-) noexcept nogil:
-    """Of four values or more, passing over NaN."""
-    cdef double[4] least = [INFINITY, INFINITY, INFINITY, INFINITY]
-    cdef double[4] most = [-INFINITY, -INFINITY, -INFINITY, -INFINITY]
-    cdef const double* four
-    cdef Py_ssize_t i, k
-    for i in range(0, n, 4):
-        four = values + min(i, n - 4)
-        for k in range(4):
-            least[k] = four[k] if four[k] < least[k] else least[k]
-            most[k] = four[k] if four[k] > most[k] else most[k]
-    low[0] = min(least[0], least[1], least[2], least[3])
-    high[0] = max(most[0], most[1], most[2], most[3])
 
 
 cdef inline bint are_whole(const double* values, Py_ssize_t n) noexcept nogil:

@@ -26,7 +26,6 @@ from cartcore._criteria cimport (
     move_left,
     start,
 )
-from cartcore._draws cimport draw_cut
 from cartcore._nodes cimport Entry, count_present, list_of
 from cartcore._rating cimport rate_features
 from cartcore._stretches cimport is_worth_sifting, sweep_open_stretches
@@ -84,7 +83,7 @@ cdef inline int search_thresholds(
     cdef Py_ssize_t n = search.node.n, n_present = count_present(entries, n)
     cdef Py_ssize_t n_missing = n - n_present, first = 0, stop = n_present
     if search.problem.random_cuts:
-        first = draw_cut(search.problem, search.node, feature, NULL)
+        first = search.node.draws[feature].cut
         stop = first + 1
     cdef Run run = Run(
         entries, n, first, stop, NULL, NULL, shares, feature, order_of(feature, False, 1)

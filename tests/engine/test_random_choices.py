@@ -98,6 +98,17 @@ def test_random_cuts_are_legal(problem, seed):
         assert gain_taken(model, nodes, index) >= least_gain - 1e-11 * node.loss
 
 
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_lists_made_by_side_give_the_random_cuts_of_sorted_lists(criterion):
+    rng = np.random.default_rng(0)
+    X = rng.choice([np.nan, -np.inf, np.inf, *rng.normal(size=12)], (300, 3))
+    y, weights = rng.integers(1, 4, 300), rng.uniform(0.1, 1, 300)
+    params = {"criterion": criterion, "splitter": "random", "max_features": 3, "random_state": 0}
+    # Constant columns are never drawn, but they make lists too dear to keep.
+    padded = np.c_[X, np.zeros((300, 20))]
+    assert_same_splits(*(Problem(table, y, weights, params).fit() for table in (X, padded)))
+
+
 def test_random_thresholds_are_uniform_between_the_extremes():
     x = np.array([[10.0], [10.1], [10.2], [20.0]])
     problem = Problem(x, x[:, 0], None, {"criterion": "squared_error", "splitter": "random"})
