@@ -27,6 +27,7 @@ from cartcore._nodes cimport (
     is_bucketed,
     missing_bucket,
     mix,
+    widen,
 )
 from cartcore._partition cimport select
 from cartcore._workers cimport share_out, spend
@@ -216,11 +217,6 @@ cdef inline void prefetch_share(
         )
     for offset in range(start, stop, 64):
         prefetch(column.data + first * column.stride + offset)
-
-
-cdef inline void widen(Range* seen, double value) noexcept nogil:
-    if not is_missing(value):
-        seen[0] = Range(min(seen.low, value), max(seen.high, value))
 
 
 cdef inline void code_by_cells(

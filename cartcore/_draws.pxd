@@ -9,7 +9,7 @@ cdef const int32_t* draw_features(
 ) except NULL nogil
 cdef bint varies(const Problem* problem, const Node* node, Py_ssize_t feature) noexcept nogil
 cdef void draw_in_list(const Problem* problem, const Node* node, Py_ssize_t feature) noexcept nogil
-cdef void draw_into_list(const Node* node, Py_ssize_t feature, const double* values) noexcept nogil
+cdef void draw_by_side(const Node* node, Py_ssize_t feature, const double* values) noexcept nogil
 
 
 cdef inline bint sorts_each_node(const Problem* problem) noexcept nogil:

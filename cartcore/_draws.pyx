@@ -93,7 +93,7 @@ cdef void draw_in_list(const Problem* problem, const Node* node, Py_ssize_t feat
     node.draws[feature] = Draw(cut, drawn)
 
 
-cdef void draw_into_list(const Node* node, Py_ssize_t feature, const double* values) noexcept nogil:
+cdef void draw_by_side(const Node* node, Py_ssize_t feature, const double* values) noexcept nogil:
     """Draw a threshold, and list the rows only by side: left, then right, then missing."""
     cdef Entry* entries = list_of(node, feature)
     cdef const int32_t* rows = node.rows

@@ -11,7 +11,7 @@ from cartcore._arena cimport Arena, take, take_doubles
 from cartcore._columns cimport read_values, value_at
 from cartcore._contest cimport has_reached, merge_contests, midpoint, open_contest
 from cartcore._criteria cimport Search, open_search, share_table
-from cartcore._draws cimport draw_in_list, draw_into_list, sorts_each_node, varies
+from cartcore._draws cimport draw_by_side, draw_in_list, sorts_each_node, varies
 from cartcore._nodes cimport (
     Buckets,
     Draw,
@@ -123,7 +123,7 @@ cdef int sort_some(
         entries = list_of(node, feature)
         if by_side:
             memcpy(values, entries, node.n * sizeof(double))
-            draw_into_list(node, feature, values)
+            draw_by_side(node, feature, values)
             continue
         if buckets == NULL or not buckets.lossless[feature]:
             sort_values(worker, <double*>entries, node.n, entries)
@@ -176,7 +176,7 @@ cdef int search_on_demand(const SearchTask* task) except -1 nogil:
             values[i] = value_at(&search.problem.columns[feature], origins[i])
         entries = list_of(node, feature)
         if search.problem.random_cuts:
-            draw_into_list(node, feature, values)
+            draw_by_side(node, feature, values)
         else:
             sort_few_values(values, node.rows, node.n, entries)
         if entries[0].rank != entries[node.n - 1].rank:

@@ -193,6 +193,12 @@ cdef inline Py_ssize_t count_present(const Entry* entries, Py_ssize_t n) noexcep
     return n
 
 
+cdef inline void widen(Range* seen, double value) noexcept nogil:
+    """NaN fails both comparisons, and so changes nothing."""
+    seen.low = value if value < seen.low else seen.low
+    seen.high = value if value > seen.high else seen.high
+
+
 cdef inline double* value_of(const Record* record) noexcept nogil:
     return <double*>(record + 1)
 

@@ -1,7 +1,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from cartcore._nodes cimport MISSING_RANK, Entry
+from cartcore._nodes cimport MISSING_RANK, Entry, Range, widen
 from cartcore._workers cimport Worker
 
 
@@ -23,25 +23,21 @@ cdef enum:
     FEW = 20  # up to this many values, counting the smaller ones is quicker than radix passes
 
 
-cdef inline void widen(double* low, double* high, double value) noexcept nogil:
-    low[0] = value if value < low[0] else low[0]
-    high[0] = value if value > high[0] else high[0]
-
-
 cdef inline void find_range(
     const double* values, Py_ssize_t n, double* low, double* high
 ) noexcept nogil:
     """Passing over NaN."""
-    cdef double[4] least = [INFINITY, INFINITY, INFINITY, INFINITY]
-    cdef double[4] most = [-INFINITY, -INFINITY, -INFINITY, -INFINITY]
+    cdef Range[4] seen
     cdef Py_ssize_t i, k
+    for k in range(4):
+        seen[k] = Range(INFINITY, -INFINITY)
     for i in range(0, n - 3, 4):
         for k in range(4):
-            widen(&least[k], &most[k], values[i + k])
+            widen(&seen[k], values[i + k])
     for i in range(n & ~3, n):
-        widen(&least[0], &most[0], values[i])
-    low[0] = min(least[0], least[1], least[2], least[3])
-    high[0] = max(most[0], most[1], most[2], most[3])
+        widen(&seen[0], values[i])
+    low[0] = min(seen[0].low, seen[1].low, seen[2].low, seen[3].low)
+    high[0] = max(seen[0].high, seen[1].high, seen[2].high, seen[3].high)
 
 
 cdef inline void sort_few_values(
