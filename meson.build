@@ -2,6 +2,7 @@ project('cartcore', 'c', 'cython',
         meson_version: '>=1.3',
         default_options: ['buildtype=release', 'c_std=gnu11'])
 
+fs = import('fs')
 py = import('python').find_installation(pure: false)
 checked = get_option('checked')
 
@@ -20,14 +21,15 @@ cython_args = ['-X', 'boundscheck=@0@,initializedcheck=@0@'.format(bounds),
 kernels = [
   '_arena', '_bounds', '_buckets', '_categories', '_columns', '_criteria', '_draws', '_engine',
   '_filling', '_flatten', '_groups', '_growth', '_levels', '_linear', '_lists', '_maps', '_median',
-  '_moments', '_parts', '_paths', '_pruning', '_rating', '_remote', '_renumbering', '_screen',
-  '_setting', '_sorting', '_splitter', '_stretches', '_summary', '_sweeps', '_tables', '_traversal',
-  '_workers',
+  '_moments', '_parts', '_rating', '_remote', '_renumbering', '_screen',
+  '_setting', '_sorting', '_splitter', '_stretches', '_summary', '_sweeps', '_tables',
+  '_workers', 'tree/_paths', 'tree/_predictor', 'tree/_pruning',
 ]
 foreach kernel : kernels
-  py.extension_module(kernel, 'cartcore' / kernel + '.pyx',
+  source = 'cartcore' / kernel + '.pyx'
+  py.extension_module(fs.stem(source), source,
                       c_args: c_args, link_args: link_args, cython_args: cython_args,
-                      subdir: 'cartcore', install: true)
+                      subdir: fs.parent(source), install: true)
 endforeach
 
 install_subdir('cartcore', install_dir: py.get_install_dir(), install_tag: 'python-runtime',

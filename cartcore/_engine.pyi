@@ -2,9 +2,10 @@ from typing import Any, final
 
 import numpy as np
 
+from cartcore._core.parameters import GrowthParameters
+from cartcore._data.rows import Data
 from cartcore._setting import Setting
 from cartcore._workers import Crew
-from cartcore.problem import Data, Rules
 
 SAMPLE_ROWS: int
 
@@ -19,7 +20,7 @@ class Leaf:
     def __lt__(self, other: Leaf) -> bool: ...
 
 class Engine(Setting):
-    def __init__(self, data: Data, rules: Rules, crew: Crew) -> None: ...
+    def __init__(self, data: Data, rules: GrowthParameters, crew: Crew) -> None: ...
     @property
     def root(self) -> Leaf | None: ...
     @property

@@ -2,9 +2,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cartcore._data.rows import Data
 from cartcore._setting import Setting
 from cartcore._workers import Crew
-from cartcore.problem import Data
 
 _Arrays: TypeAlias = tuple[np.ndarray, ...]
 _Opaque: TypeAlias = tuple[Any, ...]

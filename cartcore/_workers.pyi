@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from cartcore.threads import Team
+from cartcore._core.threads import Team
 
 class Crew:
     def __init__(

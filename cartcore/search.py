@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cartcore import builder
-from cartcore.estimators.base import Problem
+from cartcore._core.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
+from cartcore._grow import builder
+from cartcore.estimators.base import FitInputs
 from cartcore.estimators.classifier import DecisionTreeClassifier
 from cartcore.estimators.regressor import DecisionTreeRegressor
 from cartcore.inputs.features import as_one_column
 from cartcore.inputs.parameters import REQUIREMENTS, check_parameters, one_of
-from cartcore.problem import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
-from cartcore.schema import Level
+from cartcore.tree.schema import Level
 
 _REQUIREMENTS = REQUIREMENTS | {"criterion": one_of(*CLASSIFICATION_CRITERIA, *REGRESSION_CRITERIA)}
 
@@ -40,8 +40,8 @@ def best_split(
 ) -> Split | None:
     """The split of least loss over every column, or None if y is pure or no cut is legal."""
     options = {"min_samples_leaf": min_samples_leaf, "search": search, "n_jobs": n_jobs}
-    data, rules, schema, _ = _pose("best_split", X, y, sample_weight, criterion, **options)
-    stump = builder.grow(data, rules, n_jobs)
+    data, growth, schema, _ = _pose("best_split", X, y, sample_weight, criterion, **options)
+    stump = builder.grow(data, growth, n_jobs)
     if stump.node_count == 1:
         return None
     feature, threshold = int(stump.feature[0]), float(stump.threshold[0])
@@ -66,17 +66,17 @@ def split_profile(
     x: Any, y: Any, *, criterion: str, sample_weight: Any = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every threshold of one column, ascending, and the total loss of cutting there."""
-    data, rules, schema, _ = _pose("split_profile", as_one_column(x), y, sample_weight, criterion)
+    data, growth, schema, _ = _pose("split_profile", as_one_column(x), y, sample_weight, criterion)
     if len(schema.columns) != 1:
         raise ValueError(f"x has {len(schema.columns)} columns. Pass one column at a time.")
     if schema.n_levels:
         raise ValueError("x is categorical, so it has no thresholds. Use best_split.")
-    return builder.cut_profile(data, rules)
+    return builder.cut_profile(data, growth)
 
 
 def _pose(
     caller: str, X: Any, y: Any, sample_weight: Any, criterion: str, **options: Any
-) -> Problem:
+) -> FitInputs:
     options["criterion"] = criterion
     check_parameters(options, _REQUIREMENTS, caller)
     kind = DecisionTreeClassifier if criterion in CLASSIFICATION_CRITERIA else DecisionTreeRegressor

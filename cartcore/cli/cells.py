@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from cartcore.cli.dialect import NUMBER
 from cartcore.cli.messages import CommandError, listing, note
 from cartcore.cli.tables import Table, loosely
-from cartcore.notation import count_text
-from cartcore.schema import Column, Level
+from cartcore.tree.notation import count_text
+from cartcore.tree.schema import Column, Level
 
 # What a person would take for a number or a date, whether or not it can be read as one:
 # 1,5  1 234  $12  (3.50)  40%  7 kg  and  2024-01-31  31/01/24  31 Jan 2024  Jan 31, 2024.

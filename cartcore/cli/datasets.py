@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from cartcore.cli import cells
 from cartcore.cli.messages import CommandError, listing, note
 from cartcore.cli.tables import Table, loosely
-from cartcore.conditions import feature_name
-from cartcore.notation import count_text
-from cartcore.schema import Column, Schema
+from cartcore.tree.conditions import feature_name
+from cartcore.tree.notation import count_text
+from cartcore.tree.schema import Column, Schema
 
 MAX_INFERRED_CLASSES = 10  # a target with more distinct whole numbers is a quantity
 MIN_ROWS_OF_IDENTIFIER = 20

@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from cartcore.cli.dialect import Dialect
 from cartcore.cli.messages import CommandError, listing
-from cartcore.notation import count_text
+from cartcore.tree.notation import count_text
 
 SEPARATORS = "\t;|,"  # a comma is the likeliest to be part of a cell, so it comes last
 SAMPLE_LINES = 10

@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 import cartcore
+from cartcore._core.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from cartcore.cli.datasets import Training, read_held_out, read_training
 from cartcore.cli.dialect import Dialect
 from cartcore.cli.flags import GROWTH_LIMITS
 from cartcore.cli.messages import CommandError
 from cartcore.cli.outputs import Picture, check_outputs
 from cartcore.cli.tables import Table
-from cartcore.notation import count_text, number_text
-from cartcore.problem import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
-from cartcore.schema import Column
+from cartcore.tree.notation import count_text, number_text
+from cartcore.tree.schema import Column
 
 ERROR_DIGITS = 4
 

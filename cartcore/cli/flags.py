@@ -5,7 +5,7 @@ import codecs
 from pathlib import Path
 from typing import NoReturn
 
-from cartcore.problem import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
+from cartcore._core.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 

@@ -21,7 +21,7 @@ from cartcore.cli.outputs import check_outputs
 from cartcore.cli.tables import Table
 from cartcore.export.atomic import replacing
 from cartcore.export.fitted import fitted_tree
-from cartcore.notation import count_text
+from cartcore.tree.notation import count_text
 
 FORMULA = re.compile(r"\s*[-=+@].", re.DOTALL)  # what a spreadsheet would run
 

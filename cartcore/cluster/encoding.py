@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cartcore._data.rows import Data
 from cartcore.cluster.loading import Partition, Table, count_rows
 from cartcore.cluster.rows import with_remote_rows
 from cartcore.inputs.features import encode_features
@@ -16,9 +17,8 @@ from cartcore.inputs.weights import (
     no_weight,
     weight_numbers,
 )
-from cartcore.problem import Data
-from cartcore.schema import Schema
-from cartcore.state import Classes
+from cartcore.tree.schema import Schema
+from cartcore.tree.state import Classes
 
 
 def learn(table: Table, categorical_features: Any, classifies: bool) -> tuple[Schema, Classes]:

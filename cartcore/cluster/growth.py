@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cartcore import builder
+from cartcore._core.parameters import GrowthParameters
+from cartcore._core.threads import Team, count_threads
+from cartcore._data.rows import MAX_ROWS, Data, take_rows
 from cartcore._engine import Engine, Leaf
+from cartcore._grow import builder
 from cartcore._workers import Crew
 from cartcore.cluster.grafting import graft
 from cartcore.cluster.rounds import run_together
 from cartcore.cluster.rows import RemoteRows, with_remote_rows
 from cartcore.cluster.runners import Threads
 from cartcore.cluster.shards import Shards
-from cartcore.problem import MAX_ROWS, Data, Rules, take_rows
-from cartcore.threads import Team, count_threads
 from cartcore.tree import Tree
 
 MAX_NODES_PER_ROUND = 256
@@ -34,11 +35,11 @@ class Bud(NamedTuple):
     """A leaf whose subtree the local engine will grow."""
 
     leaf: Leaf
-    rules: Rules
+    growth: GrowthParameters
     loss_share: float
 
 
-def grow_in_passes(data: Data, rules: Rules, n_jobs: int | None, verbose: bool) -> Tree:
+def grow_in_passes(data: Data, growth: GrowthParameters, n_jobs: int | None, verbose: bool) -> Tree:
     """Grow from a mapped file, whose blocks stand in for a cluster's partitions.
 
     Growing depth first would visit every page of the file again for each node.
@@ -50,16 +51,18 @@ def grow_in_passes(data: Data, rules: Rules, n_jobs: int | None, verbose: bool) 
     groups = [blocks[at::FILE_SHARDS] for at in range(min(FILE_SHARDS, len(blocks)))]
     with Threads(min(count_threads(n_jobs), FILE_SHARDS)) as threads:
         sample = with_remote_rows(Shards(threads, groups), n_rows)
-        return grow(sample, rules, verbose, n_bytes // FILE_BYTES_PER_NODE + 2)
+        return grow(sample, growth, verbose, n_bytes // FILE_BYTES_PER_NODE + 2)
 
 
-def grow(data: Data, rules: Rules, verbose: bool, most_nodes: int = MAX_NODES_PER_ROUND) -> Tree:
+def grow(
+    data: Data, growth: GrowthParameters, verbose: bool, most_nodes: int = MAX_NODES_PER_ROUND
+) -> Tree:
     """The tree that `builder.grow` would give for the rows that `data` is a sample of."""
     rows: RemoteRows = data.remote
     # The crew only lends scratch memory to the nodes of a round. It shares no work among threads.
-    engine = Engine(data, rules, Crew(Team(MAX_NODES_PER_ROUND), None, sys.maxsize))
+    engine = Engine(data, growth, Crew(Team(MAX_NODES_PER_ROUND), None, sys.maxsize))
     if engine.root is None:
-        return builder.assemble(engine, data, rules)
+        return builder.assemble(engine, data, growth)
     engine.prepare_screen(True, MAX_ROWS)
     leaves = [engine.root]
     buds: list[Bud] = []
@@ -75,8 +78,8 @@ def grow(data: Data, rules: Rules, verbose: bool, most_nodes: int = MAX_NODES_PE
         while leaves:
             screened = []
             for leaf in leaves:
-                if _is_worth_gathering(leaf, rows, rules, table_bytes):
-                    buds.append(_set_aside(engine, leaf, rules))
+                if _is_worth_gathering(leaf, rows, growth, table_bytes):
+                    buds.append(_set_aside(engine, leaf, growth))
                 else:
                     screened.append(leaf)
             leaves = _split_level(engine, screened, rows, round_size)
@@ -86,7 +89,7 @@ def grow(data: Data, rules: Rules, verbose: bool, most_nodes: int = MAX_NODES_PE
             subtrees[bud.leaf.place] = replace(tree, gain_share=tree.gain_share * bud.loss_share)
             progress += work_in([bud.leaf])
             show(progress)
-    return graft(builder.assemble(engine, data, rules), subtrees)
+    return graft(builder.assemble(engine, data, growth), subtrees)
 
 
 def _split_level(engine: Engine, leaves: list[Leaf], rows: RemoteRows, size: int) -> list[Leaf]:
@@ -105,24 +108,26 @@ def _most_gathered_rows(rows: RemoteRows) -> float:
     return min(max(share, least / rows.row_bytes), most / rows.row_bytes)
 
 
-def _is_worth_gathering(leaf: Leaf, rows: RemoteRows, rules: Rules, table_bytes: int) -> bool:
+def _is_worth_gathering(
+    leaf: Leaf, rows: RemoteRows, growth: GrowthParameters, table_bytes: int
+) -> bool:
     """Whether the leaf's rows fit in one task, and are fewer bytes than screening would move."""
     if builder.ALWAYS_SCREEN or leaf.n_rows > _most_gathered_rows(rows):
         return False
-    levels = min((rules.max_depth or MAX_ROWS) - leaf.depth, leaf.n_rows.bit_length())
-    n_tables = min(2 ** (levels - 1), leaf.n_rows / max(rules.min_samples_leaf, 1))
+    levels = min((growth.max_depth or MAX_ROWS) - leaf.depth, leaf.n_rows.bit_length())
+    n_tables = min(2 ** (levels - 1), leaf.n_rows / max(growth.min_samples_leaf, 1))
     size = leaf.n_rows * rows.row_bytes
     return size < n_tables * table_bytes + levels * OPEN_SHARE * size
 
 
-def _set_aside(engine: Engine, leaf: Leaf, rules: Rules) -> Bud:
+def _set_aside(engine: Engine, leaf: Leaf, growth: GrowthParameters) -> Bud:
     """The limits that refer to the root are restated for a tree whose root is this leaf."""
     weight_share, loss_share = engine.set_aside(leaf)
     weight_share = max(weight_share, np.finfo(float).tiny.item())
-    own = rules._replace(
-        max_depth=rules.max_depth and rules.max_depth - leaf.depth,
-        min_weight_fraction_leaf=rules.min_weight_fraction_leaf / weight_share,
-        min_impurity_decrease=rules.min_impurity_decrease / weight_share,
+    own = growth._replace(
+        max_depth=growth.max_depth and growth.max_depth - leaf.depth,
+        min_weight_fraction_leaf=growth.min_weight_fraction_leaf / weight_share,
+        min_impurity_decrease=growth.min_impurity_decrease / weight_share,
     )
     return Bud(leaf, own, loss_share)
 
@@ -144,7 +149,7 @@ def _finish(buds: list[Bud], rows: RemoteRows) -> Iterator[tuple[Bud, Tree]]:
     """Each bud with its subtree. Every batch is started before the first is waited for."""
     batches = _batches(buds, rows)
     futures = [
-        rows.finish([bud.leaf.place for bud in batch], [bud.rules for bud in batch])
+        rows.finish([bud.leaf.place for bud in batch], [bud.growth for bud in batch])
         for batch in batches
     ]
     for batch, future in zip(batches, futures, strict=True):

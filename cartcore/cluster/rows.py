@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from cartcore._core.parameters import GrowthParameters
+from cartcore._data.rows import Data, columns_of, join_rows, take_rows
 from cartcore._engine import SAMPLE_ROWS
 from cartcore.cluster import tasks
 from cartcore.cluster.rounds import ask
 from cartcore.cluster.shards import Shards
 from cartcore.cluster.tasks import Question
-from cartcore.problem import Data, Rules, columns_of, join_rows, take_rows
 
 MIN_REFINED_ROWS = 1 << 17  # fewer open rows are sorted sooner than they are narrowed down
 MAX_CELLS = 1 << 18  # in one question
@@ -104,12 +105,12 @@ class RemoteRows:
             self._nodes[at], self._known[at] = child, {"tally": (outline, tally)}
         return n_left
 
-    def finish(self, places: list[int], rules: list[Rules]) -> Any:
+    def finish(self, places: list[int], growth: list[GrowthParameters]) -> Any:
         """The future of these leaves' subtrees. Their rows go from worker to worker, not here."""
         nodes = [self._nodes[place] for place in places]
         extracts = self.shards.submit(tasks.extract, self._placements, nodes=nodes)
         one_task = ([extract] for extract in extracts)
-        return self.shards.runner.map(partial(tasks.finish, rules=rules), *one_task)[0]
+        return self.shards.runner.map(partial(tasks.finish, growth=growth), *one_task)[0]
 
     def _ask(self, kind: str, place: int, *arguments: Any) -> Any:
         return self._ask_all([(kind, self._nodes[place], arguments)])[0]

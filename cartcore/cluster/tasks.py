@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cartcore import builder
+from cartcore._core.parameters import GrowthParameters
+from cartcore._data.rows import Data, join_rows, take_rows
+from cartcore._grow import builder
 from cartcore._parts import Part
 from cartcore._workers import Crew
 from cartcore.cluster.runners import stop_if_unwanted
-from cartcore.problem import Data, Rules, join_rows, take_rows
 from cartcore.tree import Tree
 
 ROOT = 1
@@ -156,9 +157,9 @@ def extract(shard: list[Data], placements: list[Placement], nodes: list[int]) ->
     return list(found.values())
 
 
-def finish(*extracts: list[list[Data]], rules: list[Rules]) -> list[Tree]:
-    """Grow each node's subtree under its own rules, from every shard's `extract`."""
-    nodes = zip(rules, *extracts, strict=True)
+def finish(*extracts: list[list[Data]], growth: list[GrowthParameters]) -> list[Tree]:
+    """Grow each node's subtree under its own limits, from every shard's `extract`."""
+    nodes = zip(growth, *extracts, strict=True)
     return [
         builder.grow(join_rows([*chain(*parts)]), own, watch=stop_if_unwanted)
         for own, *parts in nodes

@@ -1,4 +1,4 @@
-"""What every tree estimator shares: pose the problem, grow the tree, send rows down it."""
+"""What every tree estimator shares: check the inputs, grow the tree, send rows down it."""
 
 import copy
 from collections.abc import Callable
@@ -8,7 +8,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from cartcore import builder
+from cartcore._core.parameters import GrowthParameters
+from cartcore._data.rows import Data, Features, count_rows
+from cartcore._grow import builder
 from cartcore.estimators import large
 from cartcore.estimators.paths import path_matrix
 from cartcore.estimators.protocol import Estimator
@@ -18,17 +20,16 @@ from cartcore.inputs.features import encode_features, learn_features
 from cartcore.inputs.frames import is_dask
 from cartcore.inputs.sparse import dense_blocks, is_sparse
 from cartcore.inputs.weights import read_weights
-from cartcore.problem import Data, Features, Rules, count_rows
-from cartcore.schema import Schema
-from cartcore.state import Classes, VersionedPickle
 from cartcore.tree import Tree
+from cartcore.tree.schema import Schema
+from cartcore.tree.state import Classes, VersionedPickle
 
 
-class Problem(NamedTuple):
+class FitInputs(NamedTuple):
     """A call to `fit`, checked and encoded."""
 
     data: Data  # its weights include class_weight
-    rules: Rules
+    growth: GrowthParameters
     schema: Schema
     classes: Classes  # the labels of each output; empty for regression
 
@@ -70,8 +71,8 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         if is_dask(X):
             tree, schema, classes = large.grow_on_workers(self, X, y, sample_weight)
         else:
-            data, rules, schema, classes = self._pose(X, y, sample_weight)
-            tree = self._grow(data, rules)
+            data, growth, schema, classes = self._pose(X, y, sample_weight)
+            tree = self._grow(data, growth)
         return self._adopt(self._apply_ccp_alpha(tree), schema, classes)
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
@@ -121,22 +122,22 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
     def _check_parameters(self) -> None:
         parameters.check_parameters(vars(self), self._requirements, type(self).__name__)
 
-    def _pose(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+    def _pose(self, X: Any, y: Any, sample_weight: Any) -> FitInputs:
         """Check the parameters and the training rows. The estimator is not changed."""
         self._check_parameters()
         features, schema = learn_features(X, self.categorical_features)
         n_rows = count_rows(features)
         y, weights, classes = self._learn_targets(y, read_weights(sample_weight, n_rows), n_rows)
         data = Data(features, y, weights, tuple(map(len, classes)), schema.n_levels)
-        return Problem(data, self._rules(schema, data), schema, classes)
+        return FitInputs(data, self._growth_parameters(schema, data), schema, classes)
 
-    def _rules(self, schema: Schema, data: Data) -> Rules:
+    def _growth_parameters(self, schema: Schema, data: Data) -> GrowthParameters:
         """The parameters, with fractions resolved against the rows of `data`."""
         n_features = len(schema.columns)
         n_tried = parameters.resolve_max_features(self.max_features, n_features)
         random_cuts = self.splitter == "random"
         is_random = random_cuts or n_tried < n_features
-        rules = Rules(
+        growth = GrowthParameters(
             # scikit-learn's older name: Friedman's score ranks the splits alike.
             "squared_error" if self.criterion == "friedman_mse" else self.criterion,
             self.max_depth and int(self.max_depth),
@@ -153,14 +154,14 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
             self.search == "auto",
         )
         if schema.n_levels:
-            parameters.check_categories_allowed(rules, schema)
-        return rules
+            parameters.check_categories_allowed(growth, schema)
+        return growth
 
-    def _grow(self, data: Data, rules: Rules) -> Tree:
+    def _grow(self, data: Data, growth: GrowthParameters) -> Tree:
         """The tree before `ccp_alpha` prunes it."""
         if large.is_read_in_passes(self, data):
-            return large.grow_in_passes(self, data, rules)
-        return builder.grow(data, rules, self.n_jobs, bool(self.verbose))
+            return large.grow_in_passes(self, data, growth)
+        return builder.grow(data, growth, self.n_jobs, bool(self.verbose))
 
     def _adopt(self, tree: Tree, schema: Schema, classes: Classes = ()) -> Self:
         """Become the fitted model of this tree."""
@@ -244,6 +245,6 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         if not self.__sklearn_is_fitted__():
             return {"text/plain": repr(self)}
-        from cartcore.text import notebook_bundle
+        from cartcore.tree.text import notebook_bundle
 
         return notebook_bundle(repr(self), self.tree_, self.schema_, self._classes)

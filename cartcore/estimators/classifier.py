@@ -6,15 +6,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from cartcore._core.parameters import CLASSIFICATION_CRITERIA
+from cartcore._data.rows import Features
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.large import computed
 from cartcore.inputs.parameters import REQUIREMENTS, one_of
 from cartcore.inputs.targets import encode_labels, learn_labels
 from cartcore.inputs.weights import read_weights, relative, weigh_classes
-from cartcore.problem import CLASSIFICATION_CRITERIA, Features
-from cartcore.schema import Schema
-from cartcore.state import Classes
 from cartcore.tree import Tree
+from cartcore.tree.schema import Schema
+from cartcore.tree.state import Classes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

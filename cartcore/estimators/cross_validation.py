@@ -6,13 +6,14 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from cartcore.estimators.base import BaseTree, Problem
+from cartcore._core.parameters import TIE_TOLERANCE, GrowthParameters
+from cartcore._data.rows import Data
+from cartcore.estimators.base import BaseTree, FitInputs
 from cartcore.estimators.folds import Fold, make_folds
 from cartcore.estimators.protocol import Estimator
 from cartcore.inputs.parameters import REQUIREMENTS, check_parameters, is_integer, one_of
-from cartcore.problem import TIE_TOLERANCE, Data, Rules
-from cartcore.pruning import Risk, WeakestLinks
-from cartcore.pruning_losses import HeldOut, Scale, take_rows
+from cartcore.tree.pruning import Risk, WeakestLinks
+from cartcore.tree.pruning_losses import HeldOut, Scale, take_rows
 
 _REQUIREMENTS = REQUIREMENTS | {"rule": one_of("1se", "min")}
 
@@ -50,22 +51,22 @@ class PrunedTreeCV(Estimator):
         """Fit once on all rows and once per fold, then keep the chosen subtree."""
         self._check_params()
         model = self.estimator._scratch_copy()
-        problem = model._pose(X, y, sample_weight)
+        inputs = model._pose(X, y, sample_weight)
         model._check_risk(self.risk)
-        folds = make_folds(self.cv, X, y, problem.data, self.random_state)
-        links = self._grow_links(model, problem.data, problem.rules)
+        folds = make_folds(self.cv, X, y, inputs.data, self.random_state)
+        links = self._grow_links(model, inputs.data, inputs.growth)
         path = links.path()
 
         # Each subtree is judged in the middle of its range of alphas, and the last as the root.
         roots = np.sqrt(path.ccp_alphas)
         alphas = np.append(roots[:-1] * roots[1:], np.inf)
-        scale = Scale.of(problem.data, links.tree)
-        scaled = self._cross_validate(model, problem, self._progress(folds), alphas, scale)
+        scale = Scale.of(inputs.data, links.tree)
+        scaled = self._cross_validate(model, inputs, self._progress(folds), alphas, scale)
         with np.errstate(over="ignore"):
             cv_risk, cv_se = scaled / scale.y / scale.y
 
         self.alpha_ = float(path.ccp_alphas[_choose(scaled[0], scaled[1], self.rule)])
-        model._adopt(links.tree, problem.schema, problem.classes)
+        model._adopt(links.tree, inputs.schema, inputs.classes)
         self.best_estimator_ = model._pruned_at(self.alpha_, links, self.risk)
         self.cv_table_ = {
             "alpha": path.ccp_alphas,
@@ -85,8 +86,8 @@ class PrunedTreeCV(Estimator):
             )
         check_parameters(vars(self), _REQUIREMENTS, type(self).__name__)
 
-    def _grow_links(self, model: BaseTree, data: Data, rules: Rules) -> WeakestLinks:
-        return WeakestLinks(model._apply_ccp_alpha(model._grow(data, rules)), self.risk)
+    def _grow_links(self, model: BaseTree, data: Data, growth: GrowthParameters) -> WeakestLinks:
+        return WeakestLinks(model._apply_ccp_alpha(model._grow(data, growth)), self.risk)
 
     def _progress(self, folds: Iterable[Fold]) -> Iterable[Fold]:
         if not self.verbose:
@@ -99,20 +100,20 @@ class PrunedTreeCV(Estimator):
     def _cross_validate(
         self,
         model: BaseTree,
-        problem: Problem,
+        inputs: FitInputs,
         folds: Iterable[Fold],
         alphas: np.ndarray,
         scale: Scale,
     ) -> np.ndarray:
         """(2, alphas): the mean held-out loss of the scaled targets, and its standard error."""
-        data = problem.data
+        data = inputs.data
         totals, weight = np.zeros((len(alphas), 2)), 0.0
         judged = np.zeros(len(data.y), bool)  # a row held out twice is still one observation
         for train, test in folds:
             if not len(test):
                 continue
             rows = take_rows(data, train)
-            links = self._grow_links(model, rows, model._rules(problem.schema, rows))
+            links = self._grow_links(model, rows, model._growth_parameters(inputs.schema, rows))
             rows = take_rows(data, test)
             held_out = HeldOut(links.tree, rows, model.n_jobs)
             sums = held_out.losses(links.tree, scale, count_misses=self.risk == "error")

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cartcore._data.rows import Data
 from cartcore.inputs.parameters import draw_seed, is_integer
-from cartcore.problem import Data
 
 Fold: TypeAlias = tuple[np.ndarray, np.ndarray]
 

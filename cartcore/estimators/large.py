@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cartcore.builder import mapped_bytes
+from cartcore._core.parameters import GrowthParameters
+from cartcore._data.rows import Data, columns_of
+from cartcore._grow.builder import mapped_bytes
 from cartcore.inputs.features import no_rows
 from cartcore.inputs.parameters import resolve_max_features
-from cartcore.problem import Data, Rules, columns_of
-from cartcore.schema import Schema
-from cartcore.state import Classes
 from cartcore.tree import Tree
+from cartcore.tree.schema import Schema
+from cartcore.tree.state import Classes
 
 if TYPE_CHECKING:
     from cartcore.estimators.base import BaseTree
@@ -47,10 +48,10 @@ def is_read_in_passes(model: "BaseTree", data: Data) -> bool:
     )
 
 
-def grow_in_passes(model: "BaseTree", data: Data, rules: Rules) -> Tree:
+def grow_in_passes(model: "BaseTree", data: Data, limits: GrowthParameters) -> Tree:
     from cartcore.cluster import growth
 
-    return growth.grow_in_passes(data, rules, model.n_jobs, bool(model.verbose))
+    return growth.grow_in_passes(data, limits, model.n_jobs, bool(model.verbose))
 
 
 def grow_on_workers(
@@ -67,7 +68,11 @@ def grow_on_workers(
         schema, classes = encoding.learn(table, model.categorical_features, classifies)
         data = encoding.encode(table, schema, classes, model.class_weight, type(model).__name__)
         del table  # the workers need keep only the encoded rows
-        return growth.grow(data, model._rules(schema, data), bool(model.verbose)), schema, classes
+        return (
+            growth.grow(data, model._growth_parameters(schema, data), bool(model.verbose)),
+            schema,
+            classes,
+        )
 
 
 @contextmanager

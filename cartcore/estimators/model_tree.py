@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from cartcore.equations import describe_terms, evaluate
+from cartcore._core.parameters import GrowthParameters
+from cartcore._data.rows import Data, Features
 from cartcore.estimators.regressor import BaseRegressor
 from cartcore.inputs.parameters import REQUIREMENTS, Requirement, is_list, is_number, or_none
 from cartcore.inputs.terms import choose_terms
-from cartcore.problem import Data, Features, Rules
-from cartcore.schema import Schema
-from cartcore.state import Classes
 from cartcore.tree import Equations
+from cartcore.tree.equations import describe_terms, evaluate
+from cartcore.tree.schema import Schema
+from cartcore.tree.state import Classes
 
 ROWS_PER_COEFFICIENT = 10
 
@@ -89,13 +90,13 @@ class ModelTreeRegressor(BaseRegressor):
             )
         return targets, weights, classes
 
-    def _rules(self, schema: Schema, data: Data) -> Rules:
+    def _growth_parameters(self, schema: Schema, data: Data) -> GrowthParameters:
         features = choose_terms(self.linear_features, schema, data)
         terms = describe_terms(data, features, float(self.ridge), bool(self.clip))
-        rules = super()._rules(schema, data)._replace(terms=terms)
+        growth = super()._growth_parameters(schema, data)._replace(terms=terms)
         if self.min_samples_leaf is None:
-            return rules._replace(min_samples_leaf=ROWS_PER_COEFFICIENT * (len(features) + 1))
-        return rules
+            return growth._replace(min_samples_leaf=ROWS_PER_COEFFICIENT * (len(features) + 1))
+        return growth
 
     def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
         """Without rows to put into the equations, each node's mean."""

@@ -4,10 +4,10 @@ import copy
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from cartcore._data.rows import Data
 from cartcore.inputs.parameters import is_number
-from cartcore.problem import Data
-from cartcore.pruning import PruningPath, Risk, WeakestLinks, merge_leaves, prune_reduced_error
 from cartcore.tree import Tree
+from cartcore.tree.pruning import PruningPath, Risk, WeakestLinks, merge_leaves, prune_reduced_error
 
 
 class PruningMixin:

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from cartcore._core.parameters import REGRESSION_CRITERIA
+from cartcore._data.rows import Features
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.large import computed
 from cartcore.inputs.parameters import REQUIREMENTS, one_of
 from cartcore.inputs.targets import check_counts, check_outputs, read_numbers
 from cartcore.inputs.weights import read_weights, relative
-from cartcore.problem import REGRESSION_CRITERIA, Features
-from cartcore.state import Classes
+from cartcore.tree.state import Classes
 
 
 class BaseRegressor(BaseTree):

@@ -11,8 +11,8 @@ from cartcore.estimators.protocol import Estimator
 from cartcore.export.canvas import INK, MUTED, PALETTE, VERBATIM, add_legend, chart_axes
 from cartcore.export.fitted import as_matrix, fitted_tree
 from cartcore.inputs.features import as_one_column, learn_features
-from cartcore.notation import count_text
-from cartcore.schema import Column
+from cartcore.tree.notation import count_text
+from cartcore.tree.schema import Column
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

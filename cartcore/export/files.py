@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from cartcore import state
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.classifier import DecisionTreeClassifier
 from cartcore.estimators.cross_validation import PrunedTreeCV
@@ -14,7 +13,8 @@ from cartcore.estimators.model_tree import ModelTreeRegressor
 from cartcore.estimators.regressor import DecisionTreeRegressor
 from cartcore.export.archive import encodable, read_archive, write_archive
 from cartcore.export.atomic import replacing
-from cartcore.state import State, require, take_array
+from cartcore.tree import state
+from cartcore.tree.state import State, require, take_array
 
 _FORMAT = "cartcore model"
 _TREE_KINDS = {

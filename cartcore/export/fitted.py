@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cartcore.conditions import feature_name
+from cartcore._data.rows import Features
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.protocol import Estimator
 from cartcore.inputs.arrays import as_array
 from cartcore.inputs.frames import is_dask, is_frame
 from cartcore.inputs.sparse import densify, is_sparse
-from cartcore.problem import Features
-from cartcore.schema import Schema
+from cartcore.tree.conditions import feature_name
+from cartcore.tree.schema import Schema
 
 
 def fitted_tree(model: Any) -> BaseTree:

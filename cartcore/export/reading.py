@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from cartcore.conditions import Condition, branches, path_to
 from cartcore.estimators.base import BaseTree
 from cartcore.export.fitted import as_list, fitted_tree, follow_row
-from cartcore.notation import count_text, one_line
-from cartcore.text import Equation, Outline
+from cartcore.tree.conditions import Condition, branches, path_to
+from cartcore.tree.notation import count_text, one_line
+from cartcore.tree.text import Equation, Outline
 
 
 @dataclass(frozen=True)

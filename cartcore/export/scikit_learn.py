@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from cartcore.conditions import feature_name
 from cartcore.estimators.base import BaseTree
 from cartcore.export.fitted import as_matrix, fitted_tree
 from cartcore.tree import Tree
+from cartcore.tree.conditions import feature_name
 
 _FITTED = "classes_ n_classes_ n_outputs_ n_features_in_ feature_names_in_ max_features_"
 _CURE = "Shift, scale or round the values until float32 holds them, and fit again"

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cartcore.conditions import Condition, branches, feature_name
 from cartcore.estimators.base import BaseTree
 from cartcore.export.fitted import fitted_tree
-from cartcore.schema import Column, to_microseconds
-from cartcore.text import Equation
+from cartcore.tree.conditions import Condition, branches, feature_name
+from cartcore.tree.schema import Column, to_microseconds
+from cartcore.tree.text import Equation
 
 # A time as microseconds. SQLite keeps instants as ISO text and its date functions round to
 # milliseconds, so the fraction of a second is cut out of the text and added on its own.

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cartcore.conditions import path_to
 from cartcore.export.canvas import FAINT, INK, MUTED, PALETTE, VERBATIM, pyplot
 from cartcore.export.fitted import fitted_tree, follow_row
-from cartcore.notation import count_text, one_line
-from cartcore.text import Entry, Outline
+from cartcore.tree.conditions import path_to
+from cartcore.tree.notation import count_text, one_line
+from cartcore.tree.text import Entry, Outline
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

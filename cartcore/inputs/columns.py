@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cartcore.inputs.vectors import Vector, as_numpy_time
-from cartcore.schema import UNSEEN, Column, Level
+from cartcore.tree.schema import UNSEEN, Column, Level
 
 _CONTENTS = {
     "number": "numbers",

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from cartcore._data.rows import MAX_ROWS, Features
 from cartcore.inputs.arrays import KERNEL_TYPES, as_array, as_kernel_type, fits_float64
 from cartcore.inputs.columns import encode_column, learn_column
 from cartcore.inputs.frames import Frame, is_dask, is_frame
 from cartcore.inputs.sparse import densify, is_sparse
 from cartcore.inputs.vectors import Vector, read_array
-from cartcore.problem import MAX_ROWS, Features
-from cartcore.schema import Column, Kind, Schema
+from cartcore.tree.schema import Column, Kind, Schema
 
 
 def as_one_column(x: Any) -> Any:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cartcore.problem import Data, Rules
-from cartcore.schema import Schema
+from cartcore._core.parameters import GrowthParameters
+from cartcore._data.rows import Data
+from cartcore.tree.schema import Schema
 
 
 class Requirement(NamedTuple):
@@ -165,10 +166,10 @@ def resolve_monotonic(signs: Any, n_features: int, data: Data) -> tuple[int, ...
     return tuple(map(int, signs)) if any(signs) else ()
 
 
-def check_categories_allowed(rules: Rules, schema: Schema) -> None:
+def check_categories_allowed(growth: GrowthParameters, schema: Schema) -> None:
     """Refuse, by name, the options that need an order where a column has none."""
     for at, column in enumerate(schema.columns):
-        if schema.n_levels[at] and (option := _option_needing_order(rules, at)):
+        if schema.n_levels[at] and (option := _option_needing_order(growth, at)):
             raise ValueError(
                 f"{option} is not supported with categorical features, and column "
                 f"{at if column.name is None else column.name!r} is one. "
@@ -176,9 +177,9 @@ def check_categories_allowed(rules: Rules, schema: Schema) -> None:
             )
 
 
-def _option_needing_order(rules: Rules, feature: int) -> str | None:
-    if rules.criterion == "absolute_error":
+def _option_needing_order(growth: GrowthParameters, feature: int) -> str | None:
+    if growth.criterion == "absolute_error":
         return "criterion='absolute_error'"
-    if rules.random_cuts:
+    if growth.random_cuts:
         return "splitter='random'"
-    return "monotonic_cst" if rules.monotonic and rules.monotonic[feature] else None
+    return "monotonic_cst" if growth.monotonic and growth.monotonic[feature] else None

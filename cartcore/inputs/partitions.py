@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cartcore._data.rows import columns_of
 from cartcore.inputs.columns import sorted_levels
 from cartcore.inputs.features import learn_features
 from cartcore.inputs.targets import finite_numbers, read_outputs
-from cartcore.problem import columns_of
-from cartcore.schema import Column, Schema
+from cartcore.tree.schema import Column, Schema
 
 
 class Survey(NamedTuple):

@@ -10,7 +10,7 @@ from cartcore.inputs.columns import refuse_other_sort
 from cartcore.inputs.frames import Frame, is_dask, is_frame, is_series, read_series
 from cartcore.inputs.sparse import is_sparse
 from cartcore.inputs.vectors import Vector, read_array
-from cartcore.schema import UNSEEN
+from cartcore.tree.schema import UNSEEN
 
 
 def read_outputs(y: Any, what: str, n_rows: int) -> list[Vector]:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from cartcore.equations import MAX_TERMS, column_of
+from cartcore._data.rows import Data
 from cartcore.inputs.features import listed_columns
-from cartcore.problem import Data
-from cartcore.schema import Schema
+from cartcore.tree.equations import MAX_TERMS, column_of
+from cartcore.tree.schema import Schema
 
 
 def choose_terms(linear_features: Any, schema: Schema, data: Data) -> np.ndarray:

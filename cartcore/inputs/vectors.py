@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cartcore.inputs.arrays import EXACT_INTEGERS, as_kernel_type, factorize, fits_float64
-from cartcore.schema import Kind, to_microseconds
+from cartcore.tree.schema import Kind, to_microseconds
 
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas is not imported
 _KIND_OF_DTYPE: dict[str, Kind] = {

@@ -13,7 +13,7 @@ from cartcore.cli.datasets import conform_columns, load_columns, read_training
 from cartcore.cli.dialect import MISSING, Dialect
 from cartcore.cli.messages import CommandError
 from cartcore.cli.tables import Table
-from cartcore.schema import Column, Schema
+from cartcore.tree.schema import Column, Schema
 
 CLEAN = "size,town,sold\n1.5,Köln,yes\n,Bonn,no\n3,,no\n4.25,Bonn,yes\n"
 COLUMNS = {

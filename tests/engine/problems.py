@@ -9,7 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 import cartcore
-import cartcore.builder
+import cartcore._grow.builder
 from oracle import CLASS_CRITERIA, Oracle
 
 ADDITIVE_CRITERIA = ["gini", "entropy", "squared_error", "poisson"]
@@ -70,8 +70,8 @@ class Problem(NamedTuple):
         """A fitted estimator. `force` screens and uses threads however small the problem is."""
         with pytest.MonkeyPatch.context() as patch:
             if force:
-                patch.setattr(cartcore.builder, "ALWAYS_SCREEN", True)
-                patch.setattr(cartcore.builder, "MIN_THREADED_VALUES", 0)
+                patch.setattr(cartcore._grow.builder, "ALWAYS_SCREEN", True)
+                patch.setattr(cartcore._grow.builder, "MIN_THREADED_VALUES", 0)
             model = self.estimator(search=search, n_jobs=n_jobs)
             return model.fit(self.X, self.y, sample_weight=self.weights)
 

@@ -11,11 +11,11 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_array_equal
 
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor
-from cartcore.builder import mapped_bytes
+from cartcore._data.rows import MAX_ROWS
+from cartcore._grow.builder import mapped_bytes
 from cartcore.inputs.arrays import factorize
 from cartcore.inputs.features import encode_features, learn_features
-from cartcore.problem import MAX_ROWS
-from cartcore.schema import from_microseconds, to_microseconds
+from cartcore.tree.schema import from_microseconds, to_microseconds
 
 GRID = np.random.default_rng(0).integers(0, 9, (40, 3))
 TARGET = GRID @ [1.0, -2.0, 0.5]

@@ -40,7 +40,7 @@ def kind(request):
 
 
 def rules_of(model, weights=None):
-    return model._pose(X, Y, weights).rules
+    return model._pose(X, Y, weights).growth
 
 
 @pytest.mark.parametrize("name", BAD_PARAMETERS)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cartcore import ModelTreeRegressor, builder
+from cartcore import ModelTreeRegressor
+from cartcore._grow import builder
 from oracle import Oracle
 
 

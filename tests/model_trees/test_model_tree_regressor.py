@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cartcore import DecisionTreeRegressor, ModelTreeRegressor
-from cartcore.equations import MAX_TERMS
+from cartcore.tree.equations import MAX_TERMS
 
 Textbook = partial(ModelTreeRegressor, max_depth=None, min_samples_leaf=1, clip=False)
 

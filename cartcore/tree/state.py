@@ -9,8 +9,8 @@ from typing import Any, Self, get_args
 
 import numpy as np
 
-from cartcore.schema import Column, Kind, Level, Schema
-from cartcore.tree import NO_CHILD, UNDEFINED, Equations, Tree
+from cartcore.tree.nodes import NO_CHILD, UNDEFINED, Equations, Tree
+from cartcore.tree.schema import Column, Kind, Level, Schema
 
 VERSION = 1
 

@@ -5,7 +5,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from cartcore._pruning import (
+from cartcore._core.parameters import TIE_TOLERANCE
+from cartcore._data.rows import Data
+from cartcore.tree._pruning import (
     average_children,
     cap_by_ancestors,
     find_links,
@@ -15,9 +17,8 @@ from cartcore._pruning import (
     sum_over_leaves,
     training_errors,
 )
-from cartcore.problem import TIE_TOLERANCE, Data
-from cartcore.pruning_losses import node_losses
-from cartcore.tree import NO_CHILD, UNDEFINED, Tree
+from cartcore.tree.nodes import NO_CHILD, UNDEFINED, Tree
+from cartcore.tree.pruning_losses import node_losses
 
 Risk: TypeAlias = Literal["impurity", "error"]
 

@@ -2,9 +2,9 @@ from typing import Any
 
 import numpy as np
 
-from cartcore.problem import Features
+from cartcore._data.rows import Features
 
-class Router:
+class Predictor:
     def __init__(self, tree: Any) -> None: ...
     def route(
         self, X: Features, table: np.ndarray | None, results: np.ndarray, start: int, stop: int

@@ -4,7 +4,8 @@ import math
 from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 
-from cartcore.notation import (
+from cartcore.tree.nodes import Tree
+from cartcore.tree.notation import (
     DISPLAY_DIGITS,
     EXACT_DIGITS,
     datetime_text,
@@ -12,8 +13,7 @@ from cartcore.notation import (
     number_text,
     one_line,
 )
-from cartcore.schema import Column, Level, Schema
-from cartcore.tree import Tree
+from cartcore.tree.schema import Column, Level, Schema
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,7 @@ class Condition:
 
     A category passes if it is among `levels`, or if it is not when `negated`: unseen levels pass
     only then. Any other value passes if `low < x <= high`, where None is no bound. Bounds are the
-    tree's own thresholds, in the units that `cartcore.schema` describes.
+    tree's own thresholds, in the units that `cartcore.tree.schema` describes.
     """
 
     feature: int

@@ -56,7 +56,7 @@ cdef struct Batch:
     Py_ssize_t fetch_step
 
 
-cdef class Router:
+cdef class Predictor:
     """A tree's nodes, packed for prediction."""
 
     cdef Fork* forks

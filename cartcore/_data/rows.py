@@ -1,4 +1,4 @@
-"""What the engine is asked: checked training data, and the rules that a tree grows by."""
+"""Checked and encoded rows, as arrays."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -11,10 +11,6 @@ import numpy as np
 Features: TypeAlias = np.ndarray | Sequence[np.ndarray]
 
 MAX_ROWS = 2**30  # so that the 2n - 1 nodes of a full tree can be numbered in 32 bits
-TIE_TOLERANCE = 1e-12  # gains closer than this share of the node's loss are tied
-
-CLASSIFICATION_CRITERIA = ("gini", "entropy", "log_loss")
-REGRESSION_CRITERIA = ("squared_error", "poisson", "absolute_error")
 
 
 def count_rows(X: Features) -> int:
@@ -30,34 +26,6 @@ class Data(NamedTuple):
     n_classes: tuple[int, ...] = ()  # per output; empty for regression
     n_levels: tuple[int, ...] = ()  # per feature, 0 for a numeric one; empty if all are numeric
     remote: Any = None  # a cluster.rows.RemoteRows. Then X, y and weights are only a sample of them
-
-
-class Terms(NamedTuple):
-    """What makes a squared-error tree with one output a model tree."""
-
-    features: np.ndarray  # int32: the numeric columns in the equations, none with an infinity
-    fill: np.ndarray  # per term, the value that stands in for NaN
-    penalties: np.ndarray  # per term; see equations.describe_terms
-    clip: bool  # keep each node's predictions within the range of its y
-
-
-class Rules(NamedTuple):
-    """The criterion and the limits of growth, with fractions of the rows resolved to counts."""
-
-    criterion: str
-    max_depth: int | None = None  # limits may be any Python int, however large
-    min_samples_split: int = 2
-    min_samples_leaf: int = 1
-    min_weight_fraction_leaf: float = 0.0
-    min_impurity_decrease: float = 0.0
-    max_leaf_nodes: int | None = None
-    max_features: int | None = None
-    seed: int = 0  # below 2**64; read only with max_features or random_cuts
-    random_cuts: bool = False  # splitter="random"; not with categorical features
-    one_vs_rest: bool = False  # categorical_split="one_vs_rest"
-    monotonic: tuple[int, ...] = ()  # per feature: the sign of the mean, or of class 1's share
-    screen: bool = True  # False is search="sorted"
-    terms: Terms | None = None  # not with random_cuts or monotonic
 
 
 def take_rows(data: Data, rows: np.ndarray | slice) -> Data:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cartcore._pruning import group_rows, sum_row_losses
-from cartcore.equations import evaluate
-from cartcore.problem import Data, take_features, take_rows
-from cartcore.tree import NO_CHILD, Tree
+from cartcore._data.rows import Data, take_features, take_rows
+from cartcore.tree._pruning import group_rows, sum_row_losses
+from cartcore.tree.equations import evaluate
+from cartcore.tree.nodes import NO_CHILD, Tree
 
 
 class Scale(NamedTuple):

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, PrunedTreeCV
+from cartcore._data.rows import Data
 from cartcore.estimators.folds import make_folds
-from cartcore.problem import Data
 
 ROWS = 90
 FOLDS = [(np.arange(ROWS)[np.arange(ROWS) % 3 != k], np.arange(k, ROWS, 3)) for k in range(3)]

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from cartcore._core.parameters import GrowthParameters
+from cartcore._core.threads import Team, count_threads
+from cartcore._data.rows import MAX_ROWS, Data, Features
 from cartcore._engine import Engine, Leaf
 from cartcore._workers import Crew
-from cartcore.equations import from_records
-from cartcore.problem import MAX_ROWS, Data, Features, Rules
-from cartcore.threads import Team, count_threads
 from cartcore.tree import Tree
+from cartcore.tree.equations import from_records
 
 MIN_THREADED_VALUES = 1 << 18  # less work than this is done before a second thread has started
 SUBTREES_PER_THREAD = 4
@@ -22,7 +23,7 @@ ALWAYS_SCREEN = False  # tests set this, to screen nodes of any size
 
 def grow(
     data: Data,
-    rules: Rules,
+    growth: GrowthParameters,
     n_jobs: int | None = 1,
     verbose: bool = False,
     watch: Callable[[int], None] | None = None,
@@ -31,12 +32,12 @@ def grow(
 
     `watch(progress)` is called every few milliseconds of a long fit, and may raise to stop it.
     """
-    cost_per_value = 1 if rules.terms is None else 16
+    cost_per_value = 1 if growth.terms is None else 16
     is_small = len(data.y) * _count_features(data) * cost_per_value < MIN_THREADED_VALUES
     if is_small and not verbose:
-        engine = Engine(data, rules, Crew())
-        _grow(engine, data, rules, None)
-        return assemble(engine, data, rules)
+        engine = Engine(data, growth, Crew())
+        _grow(engine, data, growth, None)
+        return assemble(engine, data, growth)
 
     with Team(1 if is_small else count_threads(n_jobs)) as team:
         watchers = [watch] if watch else []
@@ -46,11 +47,11 @@ def grow(
             for watcher in watchers:
                 watcher(progress)
 
-        engine = Engine(data, rules, Crew(team, on_pulse, MIN_THREADED_VALUES * 4))
+        engine = Engine(data, growth, Crew(team, on_pulse, MIN_THREADED_VALUES * 4))
         with progress_bar(engine.planned_progress, verbose) as show:
             watchers.append(show)
-            _grow(engine, data, rules, team)
-    return assemble(engine, data, rules)
+            _grow(engine, data, growth, team)
+    return assemble(engine, data, growth)
 
 
 @contextmanager
@@ -71,22 +72,22 @@ def _count_features(data: Data) -> int:
     return data.X.shape[1] if isinstance(data.X, np.ndarray) else len(data.X)
 
 
-def assemble(engine: Engine, data: Data, rules: Rules) -> Tree:
+def assemble(engine: Engine, data: Data, growth: GrowthParameters) -> Tree:
     tree = Tree(_count_features(data), *engine.arrays())
-    if rules.terms is None:
+    if growth.terms is None:
         return tree
-    equations = from_records(rules.terms, tree.value[:, 0])
+    equations = from_records(growth.terms, tree.value[:, 0])
     return replace(tree, value=tree.value[:, :, :1].copy(), equations=equations)
 
 
-def _grow(engine: Engine, data: Data, rules: Rules, team: Team | None) -> None:
+def _grow(engine: Engine, data: Data, growth: GrowthParameters, team: Team | None) -> None:
     root = engine.root
     if root is None:
         return
-    if rules.screen:
+    if growth.screen:
         engine.prepare_screen(ALWAYS_SCREEN, _max_sorted_rows(data, team.size if team else 1))
-    if rules.max_leaf_nodes is not None and rules.max_leaf_nodes < root.n_rows:
-        engine.grow_best_first(rules.max_leaf_nodes)
+    if growth.max_leaf_nodes is not None and growth.max_leaf_nodes < root.n_rows:
+        engine.grow_best_first(growth.max_leaf_nodes)
     elif team is None or team.size == 1:
         engine.grow(root, 0)
     else:
@@ -126,6 +127,6 @@ def mapped_bytes(X: Features) -> int:
     return total
 
 
-def cut_profile(data: Data, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
+def cut_profile(data: Data, growth: GrowthParameters) -> tuple[np.ndarray, np.ndarray]:
     """The threshold of every cut of a single column, ascending, and the loss that it leaves."""
-    return Engine(data, rules, Crew()).profile()
+    return Engine(data, growth, Crew()).profile()

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cartcore.conditions import Condition, branches, feature_name, quantity_text
-from cartcore.notation import (
+from cartcore.tree.conditions import Condition, branches, feature_name, quantity_text
+from cartcore.tree.nodes import NO_CHILD, Tree
+from cartcore.tree.notation import (
     DISPLAY_DIGITS,
     EXACT_DIGITS,
     count_text,
@@ -18,8 +19,7 @@ from cartcore.notation import (
     number_text,
     one_line,
 )
-from cartcore.schema import Column, Schema
-from cartcore.tree import NO_CHILD, Tree
+from cartcore.tree.schema import Column, Schema
 
 NOTEBOOK_DEPTH = 5
 

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from cartcore._paths import node_depths, trace_paths
-from cartcore._traversal import Router
-from cartcore.problem import Features, count_rows
-from cartcore.threads import over_row_blocks
+from cartcore._core.threads import over_row_blocks
+from cartcore._data.rows import Features, count_rows
+from cartcore.tree._paths import node_depths, trace_paths
+from cartcore.tree._predictor import Predictor
 
 NO_CHILD = -1
 UNDEFINED = -2  # the feature and threshold of a leaf, as in scikit-learn
@@ -96,7 +96,7 @@ class Tree:
     def apply(self, X: Features, n_jobs: int | None = 1) -> np.ndarray:
         """The leaf that each row reaches. X must have `n_features` columns."""
         leaves = np.empty(count_rows(X), np.intp)
-        over_row_blocks(self._router.route, len(leaves), n_jobs, X, None, leaves)
+        over_row_blocks(self._predictor.route, len(leaves), n_jobs, X, None, leaves)
         return leaves
 
     def look_up(self, table: np.ndarray, X: Features, n_jobs: int | None = 1) -> np.ndarray:
@@ -105,7 +105,7 @@ class Tree:
         if table.dtype.kind not in "biufSU" or not table.flags.c_contiguous:
             return table.take(self.apply(X, n_jobs), 0)
         results = np.empty((n_rows, *table.shape[1:]), table.dtype)
-        over_row_blocks(self._router.route, n_rows, n_jobs, X, table, results)
+        over_row_blocks(self._predictor.route, n_rows, n_jobs, X, table, results)
         return results
 
     def paths(self, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -121,8 +121,8 @@ class Tree:
         return self.depths().astype(np.int64) + 1
 
     @cached_property
-    def _router(self) -> Router:
-        return Router(self)
+    def _predictor(self) -> Predictor:
+        return Predictor(self)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Tree, tuple(getattr(self, field.name) for field in fields(self))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from cartcore._traversal import evaluate_rows
-from cartcore.problem import Data, Features, Terms
-from cartcore.tree import Equations
+from cartcore._core.parameters import Terms
+from cartcore._data.rows import Data, Features
+from cartcore.tree._predictor import evaluate_rows
+from cartcore.tree.nodes import Equations
 
 MAX_TERMS = 50  # a cut costs the cube of this to score
 

@@ -17,9 +17,9 @@ import pytest
 
 import cartcore
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, PrunedTreeCV, load, save
-from cartcore.pruning import WeakestLinks
+from cartcore.tree.pruning import WeakestLinks
 
-VERSION_1 = Path(__file__).parent / "models" / "v1"
+VERSION_1 = Path(__file__).parents[1] / "models" / "v1"
 
 
 def shop():

@@ -1,0 +1,38 @@
+"""The criterion and the limits that a tree grows by."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+TIE_TOLERANCE = 1e-12  # gains closer than this share of the node's loss are tied
+
+CLASSIFICATION_CRITERIA = ("gini", "entropy", "log_loss")
+REGRESSION_CRITERIA = ("squared_error", "poisson", "absolute_error")
+
+
+class Terms(NamedTuple):
+    """What makes a squared-error tree with one output a model tree."""
+
+    features: np.ndarray  # int32: the numeric columns in the equations, none with an infinity
+    fill: np.ndarray  # per term, the value that stands in for NaN
+    penalties: np.ndarray  # per term; see equations.describe_terms
+    clip: bool  # keep each node's predictions within the range of its y
+
+
+class GrowthParameters(NamedTuple):
+    """The criterion and the limits of growth, with fractions of the rows resolved to counts."""
+
+    criterion: str
+    max_depth: int | None = None  # limits may be any Python int, however large
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    max_features: int | None = None
+    seed: int = 0  # below 2**64; read only with max_features or random_cuts
+    random_cuts: bool = False  # splitter="random"; not with categorical features
+    one_vs_rest: bool = False  # categorical_split="one_vs_rest"
+    monotonic: tuple[int, ...] = ()  # per feature: the sign of the mean, or of class 1's share
+    screen: bool = True  # False is search="sorted"
+    terms: Terms | None = None  # not with random_cuts or monotonic

@@ -1,0 +1,1 @@
+"""The training rows: as the caller gave them, and as a Dataset prepared for the search."""

@@ -1,0 +1,1 @@
+"""Growing a tree: which node is split next, by which search, on which thread."""
