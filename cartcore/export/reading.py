@@ -1,15 +1,13 @@
 """A fitted model to read: as an indented tree, as rules, or as the reason for one prediction."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from cartcore.estimators.base import BaseTree
 from cartcore.export.fitted import as_list, fitted_tree, follow_row
-from cartcore.tree.conditions import Condition, branches, path_to
+from cartcore.tree.conditions import Condition, conditions_to, leaf_conditions
 from cartcore.tree.notation import count_text, one_line
 from cartcore.tree.text import Equation, Outline
 
@@ -64,37 +62,18 @@ def export_text(model: Any, max_depth: int | None = 10) -> str:
 def rules(model: Any) -> list[Rule]:
     """One rule per leaf, from left to right, with the exact thresholds."""
     model = fitted_tree(model)
-    return _make_rules(model, dict(_leaf_conditions(model)))
+    return _make_rules(model, dict(leaf_conditions(model.tree_, model.schema_)))
 
 
 def explain(model: Any, row: Any) -> Explanation:
     """The rule that one row meets. The row is a sequence, a mapping or a table of one row."""
     model = fitted_tree(model)
     leaf, values, prediction = follow_row(model, row)
-    asked: dict[int, Condition] = {}
-    for node, child in pairwise(path_to(model.tree_, leaf)):
-        asked = _narrow(asked, dict(branches(model.tree_, model.schema_, node))[child])
-    [rule] = _make_rules(model, {leaf: tuple(asked.values())})
+    [rule] = _make_rules(model, {leaf: conditions_to(model.tree_, model.schema_, leaf)})
     names = [condition.name for condition in rule.conditions]
     if isinstance(rule.prediction, Equation):
         names += rule.prediction.coef
     return Explanation(rule, {name: values[name] for name in names}, prediction)
-
-
-def _leaf_conditions(model: BaseTree) -> Iterator[tuple[int, tuple[Condition, ...]]]:
-    stack: list[tuple[int, dict[int, Condition]]] = [(0, {})]
-    while stack:
-        node, asked = stack.pop()
-        children = branches(model.tree_, model.schema_, node)
-        stack += [(child, _narrow(asked, condition)) for child, condition in reversed(children)]
-        if not children:
-            yield node, tuple(asked.values())
-
-
-def _narrow(asked: dict[int, Condition], condition: Condition) -> dict[int, Condition]:
-    """The conditions by feature, with one more merged in."""
-    earlier = asked.get(condition.feature)
-    return asked | {condition.feature: condition if earlier is None else earlier & condition}
 
 
 def _make_rules(model: BaseTree, conditions: dict[int, tuple[Condition, ...]]) -> list[Rule]:

@@ -1,8 +1,15 @@
-"""What a branch asks of a row. Text, rules, pictures and SQL are all made from `Condition`."""
+"""The one description of a tree's routing: text, rules, pictures, SQL and ONNX are made from it.
+
+`branches` turns one split into a `Condition` per child. `walk` visits every node with the condition
+that leads to it, and `leaf_conditions` merges those along each path.
+"""
 
 import math
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import NamedTuple
 
 from cartcore.tree.nodes import Tree
 from cartcore.tree.notation import (
@@ -131,8 +138,16 @@ def feature_name(schema: Schema, feature: int) -> str:
     return f"x{feature}" if name is None else name
 
 
-def branches(tree: Tree, schema: Schema, node: int) -> list[tuple[int, Condition]]:
-    """The left and the right child of a node, each with its condition. A leaf has none."""
+class Branch(NamedTuple):
+    child: int
+    condition: Condition
+
+
+def branches(tree: Tree, schema: Schema, node: int) -> list[Branch]:
+    """The left and the right child of a node, each with its condition. A leaf has none.
+
+    Any value passes exactly one of the two, even a missing one or a level that training never saw.
+    """
     feature = int(tree.feature[node])
     if feature < 0:
         return []
@@ -147,7 +162,49 @@ def branches(tree: Tree, schema: Schema, node: int) -> list[tuple[int, Condition
     else:
         left = Condition(*about, missing_left, high=None if threshold == math.inf else threshold)
         right = Condition(*about, not missing_left, low=threshold)
-    return [(int(tree.children_left[node]), left), (int(tree.children_right[node]), right)]
+    return [Branch(node + 1, left), Branch(int(tree.children_right[node]), right)]
+
+
+class Visit(NamedTuple):
+    node: int
+    depth: int
+    condition: Condition | None  # what leads here from the parent; None at the root
+    branches: list[Branch]  # empty at a leaf
+
+
+def walk(tree: Tree, schema: Schema) -> Iterator[Visit]:
+    """Every node in preorder, which is the order of their numbers."""
+    stack: list[tuple[int, int, Condition | None]] = [(0, 0, None)]
+    while stack:
+        node, depth, condition = stack.pop()
+        children = branches(tree, schema, node)
+        yield Visit(node, depth, condition, children)
+        stack += [(child, depth + 1, asked) for child, asked in reversed(children)]
+
+
+def leaf_conditions(tree: Tree, schema: Schema) -> Iterator[tuple[int, tuple[Condition, ...]]]:
+    """Each leaf from left to right, with what `conditions_to` gives for it."""
+    waiting: dict[int, dict[int, Condition]] = {0: {}}
+    for visit in walk(tree, schema):
+        asked = waiting.pop(visit.node)
+        for child, condition in visit.branches:
+            waiting[child] = narrowed(asked, condition)
+        if not visit.branches:
+            yield visit.node, tuple(asked.values())
+
+
+def conditions_to(tree: Tree, schema: Schema, node: int) -> tuple[Condition, ...]:
+    """What a row must pass to reach a node: one condition per column, in the order first asked."""
+    asked: dict[int, Condition] = {}
+    for parent, child in pairwise(path_to(tree, node)):
+        asked = narrowed(asked, dict(branches(tree, schema, parent))[child])
+    return tuple(asked.values())
+
+
+def narrowed(asked: dict[int, Condition], condition: Condition) -> dict[int, Condition]:
+    """The conditions by feature, with one more merged in."""
+    earlier = asked.get(condition.feature)
+    return asked | {condition.feature: condition if earlier is None else earlier & condition}
 
 
 def path_to(tree: Tree, node: int) -> list[int]:
