@@ -28,6 +28,7 @@ def graft(tree: Tree, subtrees: dict[int, Tree]) -> Tree:
         name: spliced(getattr(tree, name), [getattr(scion, name) for scion in scions])
         for name in (field.name for field in fields(Tree))
         if name not in _NOT_PER_NODE
+        and all(getattr(part, name) is not None for part in (tree, *scions))
     }
     for name in "children_left", "children_right":
         moved = [getattr(s, name) + at for s, at in zip(scions, renumbered[replaced], strict=True)]

@@ -55,6 +55,9 @@ class Tree:
     level_offsets: np.ndarray  # (nodes + 1,) int64
     levels_go_left: np.ndarray  # uint8
     equations: Equations | None = None  # model trees only
+    # For readers alone: no prediction depends on these, and None means that they were not recorded.
+    observed_value: np.ndarray | None = None  # like `value`, but with each row counted once
+    saw_missing: np.ndarray | None = None  # uint8: a split's rows had gaps in its feature
 
     def __post_init__(self) -> None:
         _freeze(self)
@@ -71,6 +74,16 @@ class Tree:
     def n_outputs(self) -> int:
         return self.value.shape[1]
 
+    @property
+    def n_classes(self) -> np.ndarray:
+        """Per output, as in scikit-learn: 1 for regression."""
+        width = self.value.shape[2]
+        if self.n_outputs == 1 or width == 1:
+            return np.full(self.n_outputs, width, np.intp)
+        # An output with fewer classes than another is padded with zeros.
+        shares = self.value if self.observed_value is None else self.observed_value
+        return width - (shares[0, :, ::-1] > 0).argmax(axis=1)
+
     @cached_property
     def max_depth(self) -> int:
         return int(self.depths().max())
@@ -80,6 +93,19 @@ class Tree:
         depths = np.empty(self.node_count, np.int32)
         node_depths(self.children_right, depths)
         return depths
+
+    def compute_node_depths(self) -> np.ndarray:
+        """scikit-learn's depths, which count the root as 1."""
+        return self._path_lengths.copy()
+
+    def subtree_ends(self, nodes: np.ndarray) -> np.ndarray:
+        """The subtree of nodes[i] is the slice from nodes[i] up to the i-th result."""
+        last = np.array(nodes, np.intp)
+        unfinished = np.flatnonzero(self.children_right[last] != NO_CHILD)
+        while len(unfinished):  # a subtree ends at its rightmost leaf
+            last[unfinished] = self.children_right[last[unfinished]]
+            unfinished = unfinished[self.children_right[last[unfinished]] != NO_CHILD]
+        return last + 1
 
     def levels_of(self, node: int) -> np.ndarray:
         """The level codes that a categorical split lists, ascending."""

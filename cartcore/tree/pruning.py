@@ -186,4 +186,6 @@ def subtree(tree: Tree, splits: np.ndarray) -> Tree:
         level_offsets=level_offsets,
         levels_go_left=at_splits(tree.levels_go_left[parents], 0),
         equations=equations,
+        observed_value=None if tree.observed_value is None else of_nodes(tree.observed_value),
+        saw_missing=None if tree.saw_missing is None else at_splits(tree.saw_missing[parents], 0),
     )

@@ -93,6 +93,8 @@ def unpack(state: State) -> tuple[Tree, Schema, Classes]:
         levels=take_array(saved, "levels", np.int32, None),
         level_offsets=take_array(saved, "level_offsets", np.int64, n_nodes + 1),
         equations=None if equations is None else _unpack_equations(equations, n_nodes, schema),
+        observed_value=_take_optional(saved, "observed_value", np.float64, n_nodes, *value_shape),
+        saw_missing=_take_optional(saved, "saw_missing", np.uint8, n_nodes),
         **{name: take_array(saved, name, dtype, n_nodes) for name, dtype in _NODE_DTYPES.items()},
     )
     require(equations is None or (not classes and tree.n_outputs == 1), "equations")
@@ -114,6 +116,10 @@ def take_array(saved: State, name: str, dtype: type, *shape: int | None) -> np.n
     require(np.can_cast(array.dtype, dtype, "equiv"), name)
     require(all(n in (None, actual) for n, actual in zip(shape, array.shape, strict=True)), name)
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+
+
+def _take_optional(saved: State, name: str, dtype: type, *shape: int | None) -> np.ndarray | None:
+    return None if saved.get(name) is None else take_array(saved, name, dtype, *shape)
 
 
 def _within(values: np.ndarray, low: float, high: float) -> bool:
@@ -208,5 +214,8 @@ def _check_statistics(tree: Tree, classes: Classes) -> None:
     require(tree.weighted_n_node_samples[0] > 0, "weighted_n_node_samples")
     require(_within(tree.gain_share, 0, largest), "gain_share")
     require(tree.n_outputs and _within(tree.value, 0 if classes else -largest, largest), "value")
+    if (observed := tree.observed_value) is not None:
+        require(observed.shape == tree.value.shape, "observed_value")
+        require(_within(observed, 0 if classes else -largest, largest), "observed_value")
     for output, labels in enumerate(classes):
         require(not tree.value[:, output, len(labels) :].any(), "value")
