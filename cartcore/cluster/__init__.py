@@ -3,5 +3,5 @@
 The ordinary engine splits the large nodes in the calling process (growth), and asks for what it
 needs of their rows (rows). Many nodes' questions share a round trip (rounds). Pure tasks (tasks)
 answer them on each group of partitions (shards), on Dask's workers or on threads (runners).
-loading, encoding and predicting read Dask collections.
+pairing, loading, encoding and predicting read Dask collections.
 """

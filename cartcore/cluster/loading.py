@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cartcore.cluster.pairing import is_array, pair
 from cartcore.cluster.runners import Workers
 from cartcore.cluster.shards import Shards
 from cartcore.inputs.arrays import as_array
@@ -35,7 +36,8 @@ def load(workers: Workers, X: Any, y: Any, sample_weight: Any) -> Table:
     named = {"X": by_rows(X), "y": _as_collection(y, "y")}
     if not (sample_weight is None or isinstance(sample_weight, Real)):
         named["sample_weight"], sample_weight = _as_collection(sample_weight, "sample_weight"), None
-    futures = _persist(workers, named)
+    graph, keys = pair(named)
+    futures = dict(zip(keys, workers.persist(graph, list(keys.values())), strict=True))
     lengths = workers.gather([workers.map(count_rows, futures[name]) for name in named])
     edges = {name: np.cumsum([0, *counts]) for name, counts in zip(named, lengths, strict=True)}
 
@@ -61,10 +63,6 @@ def unsupported(what: str) -> ValueError:
         f"{what} is not supported with Dask collections. Do without it, or call .compute() on the "
         "rows and fit in memory."
     )
-
-
-def is_array(collection: Any) -> bool:
-    return hasattr(type(collection), "chunks")  # a frame may have a column of that name
 
 
 def count_rows(partition: Any) -> int:
@@ -96,18 +94,6 @@ def _as_collection(values: Any, what: str) -> Any:
     if n_dimensions == 2 and values.shape[1] != 1:
         raise unsupported(f"{what} with several {'outputs' if what == 'y' else 'columns'}")
     return values
-
-
-def _persist(workers: Workers, named: dict[str, Any]) -> dict[str, list[Any]]:
-    """Persisted together, collections share their common work. Dask cannot mix the two kinds."""
-    futures: dict[str, list[Any]] = {}
-    for arrays in False, True:
-        if names := [name for name in named if is_array(named[name]) == arrays]:
-            # Optimizing an array gives one key different tasks in different graphs, which can
-            # break the scheduler when slices of it are persisted in turn.
-            persisted = workers.persist([named[name] for name in names], optimize=not arrays)
-            futures.update(zip(names, persisted, strict=True))
-    return futures
 
 
 def _group_by_thread(client: Any, futures: list[Any], wanted: np.ndarray) -> list[list[int]]:

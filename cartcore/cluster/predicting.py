@@ -1,12 +1,17 @@
-"""A function of rows, applied lazily to each partition of a Dask collection."""
+"""A function of rows, applied to each partition of a Dask collection."""
 
 import pickle
 from collections.abc import Callable
+from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
-from cartcore.cluster.loading import by_rows, count_rows, is_array
+from cartcore.cluster.loading import by_rows, count_rows
+from cartcore.cluster.pairing import is_array, pair
+from cartcore.inputs.features import no_rows
+from cartcore.inputs.frames import is_dask
 
 
 def map_rows(function: Callable[[Any], np.ndarray], X: Any, blank: np.ndarray) -> Any:
@@ -30,5 +35,42 @@ def map_rows(function: Callable[[Any], np.ndarray], X: Any, blank: np.ndarray) -
     return dask.array.concatenate(blocks)
 
 
-def _call_unless_empty(function: Callable[[Any], Any], rows: Any, blank: np.ndarray) -> Any:
+def map_labelled_rows(
+    function: Callable[[Any], np.ndarray], X: Any, y: Any, sample_weight: Any
+) -> tuple[np.ndarray, Any, Any]:
+    """The function's results, y and the weights: computed in one run, and brought here."""
+    from dask.base import get_scheduler
+    from dask.highlevelgraph import HighLevelGraph
+
+    named = {"X": by_rows(X), "y": y, "sample_weight": sample_weight}
+    graph, keys = pair(named)
+    call, name = partial(_call_unless_empty, function, blank=None), f"predict-{uuid4().hex}"
+    calls: dict[Any, Any] = {(name, at): (call, key) for at, key in enumerate(keys["X"])}
+    graph = HighLevelGraph(
+        {**graph.layers, name: calls}, {**graph.dependencies, name: set(graph.layers)}
+    )
+    keys["X"] = list(calls)
+    run = get_scheduler(collections=[X])
+    parts = dict(zip(keys, run(graph, list(keys.values())), strict=True))
+    results = [part for part in parts["X"] if part is not None]
+    if not results:
+        raise no_rows()
+    y, sample_weight = (_joined(named[name], parts.get(name)) for name in ("y", "sample_weight"))
+    return np.concatenate(results), y, sample_weight
+
+
+def _joined(values: Any, partitions: Any) -> Any:
+    """Values that may be a Dask collection, in memory."""
+    if not is_dask(values):
+        return values
+    if is_array(values):
+        from dask.array.core import concatenate3
+
+        return concatenate3(np.reshape(np.fromiter(partitions, object), values.numblocks).tolist())
+    from dask.dataframe.dispatch import concat
+
+    return concat(list(partitions))
+
+
+def _call_unless_empty(function: Callable[[Any], Any], rows: Any, blank: Any) -> Any:
     return function(rows) if count_rows(rows) else blank

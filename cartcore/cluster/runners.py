@@ -24,16 +24,9 @@ class Workers:
         for future in list(self._futures.values()):
             future.release()
 
-    def persist(self, collections: list[Any], optimize: bool) -> list[list[Any]]:
-        """Each collection's partitions, in the order of their rows."""
-        from distributed import Future, futures_of
-
-        partitions = []
-        for persisted in self.client.persist(collections, optimize_graph=optimize):
-            keys = sorted((future.key for future in futures_of(persisted)), key=lambda key: key[1])
-            # New futures, since the collection's may be the caller's, and not ours to release.
-            partitions.append(self._own([Future(key, self.client) for key in keys]))
-        return partitions
+    def persist(self, graph: Any, keys: list[list[Any]]) -> list[list[Any]]:
+        """Run a graph as it is, and keep these keys' results on the workers."""
+        return [self._own(futures) for futures in self.client.get(graph, keys, sync=False)]
 
     def map(self, task: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
         return self._own(self.client.map(task, *arguments, pure=False))

@@ -3,26 +3,31 @@
 import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
-from cartcore._data.rows import Data, Features, count_rows
+from cartcore._data.rows import Data, Features, columns_of, count_rows
 from cartcore._grow import builder
 from cartcore.estimators import large
+from cartcore.estimators.fitted_tree import FittedTree
 from cartcore.estimators.paths import path_matrix
 from cartcore.estimators.protocol import Estimator
 from cartcore.estimators.pruning import PruningMixin
 from cartcore.inputs import parameters
-from cartcore.inputs.features import encode_features, learn_features
+from cartcore.inputs.features import encode_features, learn_features, no_rows
 from cartcore.inputs.frames import is_dask
 from cartcore.inputs.sparse import dense_blocks, is_sparse
 from cartcore.inputs.weights import read_weights
 from cartcore.tree import Tree
 from cartcore.tree.schema import Schema
 from cartcore.tree.state import Classes, VersionedPickle
+
+# A method of FittedTree that gives a result for each of some nodes.
+Reader: TypeAlias = Callable[[FittedTree, np.ndarray, Features | None], np.ndarray]
 
 
 class FitInputs(NamedTuple):
@@ -36,7 +41,7 @@ class FitInputs(NamedTuple):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseTree(PruningMixin, VersionedPickle, Estimator):
-    """Fitted state is `tree_`, `schema_` and `classes_`. Other attributes derive from them.
+    """Fitted state is one FittedTree, from which every attribute that ends in "_" derives.
 
     `check_input` is accepted wherever scikit-learn accepts it. Input is checked all the same.
     """
@@ -69,39 +74,50 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If anything fails, the estimator stays as it was."""
         if is_dask(X):
-            tree, schema, classes = large.grow_on_workers(self, X, y, sample_weight)
+            grown = self._grow_on_workers(X, y, sample_weight)
         else:
             data, growth, schema, classes = self._pose(X, y, sample_weight)
-            tree = self._grow(data, growth)
-        return self._adopt(self._apply_ccp_alpha(tree), schema, classes)
+            grown = FittedTree(self._grow(data, growth), schema, classes)
+        return self._adopt(self._apply_ccp_alpha(grown.tree), grown.schema, grown.classes)
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The prediction of the leaf that each row reaches."""
-        return self._at_leaves(X, self._predict_nodes)
+        return self._at_leaves(self._fitted(), FittedTree.predictions, X)
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The node number of the leaf that each row reaches."""
-        return self._at_leaves(X, lambda leaves, _: leaves)
+        return self._at_leaves(self._fitted(), FittedTree.numbers, X)
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A SciPy CSR matrix (rows, nodes), with 1 at each node that a row passes."""
-        leaves = large.computed(self.apply(X))
-        return path_matrix(self.tree_, leaves)
+        fitted = self._fitted()
+        leaves = np.asarray(self._at_leaves(fitted, FittedTree.numbers, X))
+        if not len(leaves):  # only once computed does a Dask collection show this
+            raise no_rows()
+        return path_matrix(fitted.tree, leaves)
 
     def get_depth(self) -> int:
         """The greatest number of splits above a leaf."""
-        return self._fitted_tree().max_depth
+        return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
-        return self._fitted_tree().n_leaves
+        return self.tree_.n_leaves
+
+    @property
+    def tree_(self) -> Tree:
+        return self._fitted().tree
+
+    @property
+    def schema_(self) -> Schema:
+        return self._fitted().schema
 
     @property
     def n_features_in_(self) -> int:
-        return self._fitted_tree().n_features
+        return self.tree_.n_features
 
     @property
     def n_outputs_(self) -> int:
-        return self._fitted_tree().n_outputs
+        return self.tree_.n_outputs
 
     @property
     def max_features_(self) -> int:
@@ -109,15 +125,15 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        self._check_fitted()
-        if self.schema_.names is None:
+        names = self.schema_.names
+        if names is None:
             raise AttributeError("There is no feature_names_in_: X had no column names.")
-        return np.array(self.schema_.names, object)
+        return np.array(names, object)
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the total drop in loss."""
-        return self._fitted_tree().feature_importances()
+        return self.tree_.feature_importances()
 
     def _check_parameters(self) -> None:
         parameters.check_parameters(vars(self), self._requirements, type(self).__name__)
@@ -126,6 +142,7 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         """Check the parameters and the training rows. The estimator is not changed."""
         self._check_parameters()
         features, schema = learn_features(X, self.categorical_features)
+        large.check_paired(X, y=y, sample_weight=sample_weight)
         n_rows = count_rows(features)
         y, weights, classes = self._learn_targets(y, read_weights(sample_weight, n_rows), n_rows)
         data = Data(features, y, weights, tuple(map(len, classes)), schema.n_levels)
@@ -159,57 +176,109 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
 
     def _grow(self, data: Data, growth: GrowthParameters) -> Tree:
         """The tree before `ccp_alpha` prunes it."""
-        if large.is_read_in_passes(self, data):
-            return large.grow_in_passes(self, data, growth)
+        if large.is_worth_passes(data) and not self._needs_local_rows(len(columns_of(data.X))):
+            return large.grow_in_passes(data, growth, self.n_jobs, bool(self.verbose))
         return builder.grow(data, growth, self.n_jobs, bool(self.verbose))
 
+    def _grow_on_workers(self, X: Any, y: Any, sample_weight: Any) -> FittedTree:
+        self._check_parameters()
+        large.refuse_on_workers(X, self._needs_local_rows)
+        return large.grow_on_workers(
+            X,
+            y,
+            sample_weight,
+            classifies=self._estimator_type == "classifier",
+            categorical_features=self.categorical_features,
+            class_weight=self.class_weight,
+            limits_for=self._growth_parameters,
+            verbose=bool(self.verbose),
+            owner=type(self).__name__,
+        )
+
+    def _needs_local_rows(self, n_features: int) -> str | None:
+        """The first setting that rules out growth in passes or on workers, if any."""
+        if self._has_equations:
+            return type(self).__name__
+        n_tried = parameters.resolve_max_features(self.max_features, n_features)
+        needs = {
+            "criterion": self.criterion in ("poisson", "absolute_error"),
+            "splitter": self.splitter == "random",
+            "search": self.search == "sorted",
+            "max_leaf_nodes": self.max_leaf_nodes is not None,
+            "max_features": n_tried < n_features,
+            "monotonic_cst": self.monotonic_cst is not None,
+        }
+        return next((f"{name}={getattr(self, name)!r}" for name in needs if needs[name]), None)
+
+    def _fitted(self) -> FittedTree:
+        """The fitted state. A method asks once, since another thread may refit at any time."""
+        state = self._state
+        if state is None:
+            raise self._not_fitted()
+        return state
+
     def _adopt(self, tree: Tree, schema: Schema, classes: Classes = ()) -> Self:
-        """Become the fitted model of this tree."""
-        self.tree_, self.schema_ = tree, schema
+        """Become the fitted model of this tree, in one assignment."""
+        self._state = FittedTree(tree, schema, classes)
         return self
+
+    def _snapshot(self) -> Self:
+        """A fitted copy, which no refit of this estimator changes."""
+        self._check_fitted()
+        return copy.copy(self)
 
     def _with_tree(self, tree: Tree) -> Self:
         """A fitted copy that predicts with another tree over the same columns and classes."""
-        return copy.copy(self)._adopt(tree, self.schema_, self._classes)
+        twin = copy.copy(self)
+        twin._state = replace(twin._fitted(), tree=tree)
+        return twin
 
     @property
     def _classes(self) -> Classes:
         """The labels of each output; empty for regression."""
-        return ()
+        return self._fitted().classes
 
-    def _fitted_tree(self) -> Tree:
-        try:
-            return self.tree_
-        except AttributeError:
-            raise self._not_fitted() from None
+    def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
+        return self._fitted().predictions(nodes, X)
 
     def _encode(self, X: Any) -> Features:
         """New rows as `Tree.apply` reads them. Raises if the model is not fitted."""
-        self._check_fitted()
         return encode_features(X, self.schema_, type(self).__name__)
 
     def _held_out(self, X: Any, y: Any, sample_weight: Any) -> AbstractContextManager[Data]:
         """Labelled new rows. An unseen class has the code -1; weights include class_weight."""
+        fitted, owner = self._fitted(), type(self).__name__
         if is_dask(X):
-            return large.held_out_on_workers(self, X, y, sample_weight)
-        features = self._encode(X)
+            return large.held_out_on_workers(fitted, X, y, sample_weight, self.class_weight, owner)
+        features = encode_features(X, fitted.schema, owner)
+        large.check_paired(X, y=y, sample_weight=sample_weight)
         n_rows = count_rows(features)
-        y, weights = self._encode_targets(y, read_weights(sample_weight, n_rows), n_rows)
-        n_classes = tuple(map(len, self._classes))
-        return nullcontext(Data(features, y, weights, n_classes, self.schema_.n_levels))
+        y, weights = self._encode_targets(fitted, y, read_weights(sample_weight, n_rows), n_rows)
+        n_classes = tuple(map(len, fitted.classes))
+        return nullcontext(Data(features, y, weights, n_classes, fitted.schema.n_levels))
 
-    def _at_leaves(self, X: Any, read: Callable[[np.ndarray, Features], np.ndarray]) -> np.ndarray:
-        """read(leaves, features) for the rows of X. If they are many, each node is read once."""
-        tree = self._fitted_tree()
-        if type(X) is not np.ndarray:
-            if is_sparse(X):
-                return np.concatenate([self._at_leaves(block, read) for block in dense_blocks(X)])
-            if is_dask(X):
-                return large.at_leaves_lazily(self, X, read)
-        features = encode_features(X, self.schema_, type(self).__name__)
-        if count_rows(features) > 4 * len(tree.feature) + 1000 and tree.equations is None:
-            return tree.look_up(read(np.arange(tree.node_count), features), features, self.n_jobs)
-        return read(tree.apply(features, self.n_jobs), features)
+    def _at_leaves(self, fitted: FittedTree, read: Reader, X: Any) -> np.ndarray:
+        """What `read` gives for each row's leaf. For a Dask collection, the result is lazy."""
+        if type(X) is not np.ndarray and is_dask(X):
+            blank = read(fitted, np.empty(0, np.intp), None)
+            return large.map_rows(self._partition_reader(fitted, read), X, blank)
+        return _read_leaves(fitted, read, type(self).__name__, self.n_jobs, X)
+
+    def _at_labelled_leaves(
+        self, fitted: FittedTree, read: Reader, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[np.ndarray, Any, np.ndarray | None]:
+        """`_at_leaves` in memory, with the targets and the checked weights of the same rows."""
+        if is_dask(X):
+            reader = self._partition_reader(fitted, read)
+            results, y, sample_weight = large.map_labelled_rows(reader, X, y, sample_weight)
+        else:
+            results = self._at_leaves(fitted, read, X)
+            large.check_paired(X, y=y, sample_weight=sample_weight)
+        return results, y, read_weights(sample_weight, len(results))
+
+    def _partition_reader(self, fitted: FittedTree, read: Reader) -> Callable[[Any], np.ndarray]:
+        """On one thread, since Dask has given each of its threads a partition."""
+        return partial(_read_leaves, fitted, read, type(self).__name__, 1)
 
     def _learn_targets(
         self, y: Any, weights: np.ndarray | None, n_rows: int
@@ -218,17 +287,10 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         raise NotImplementedError
 
     def _encode_targets(
-        self, y: Any, weights: np.ndarray | None, n_rows: int
+        self, fitted: FittedTree, y: Any, weights: np.ndarray | None, n_rows: int
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Held-out targets and weights as `Data` holds them."""
         raise NotImplementedError
-
-    def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
-        """What these nodes predict. Only a model tree reads X, which has a row for each."""
-        raise NotImplementedError
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "tree_")
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
@@ -247,4 +309,18 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
             return {"text/plain": repr(self)}
         from cartcore.tree.text import notebook_bundle
 
-        return notebook_bundle(repr(self), self.tree_, self.schema_, self._classes)
+        fitted = self._fitted()
+        return notebook_bundle(repr(self), fitted.tree, fitted.schema, fitted.classes)
+
+
+def _read_leaves(
+    fitted: FittedTree, read: Reader, owner: str, n_jobs: int | None, X: Any
+) -> np.ndarray:
+    """What `read` gives for the leaves of rows in memory. If they are many, it reads each once."""
+    if type(X) is not np.ndarray and is_sparse(X):
+        blocks = dense_blocks(X)
+        return np.concatenate([_read_leaves(fitted, read, owner, n_jobs, rows) for rows in blocks])
+    tree, features = fitted.tree, encode_features(X, fitted.schema, owner)
+    if count_rows(features) > 4 * len(tree.feature) + 1000 and tree.equations is None:
+        return tree.look_up(read(fitted, np.arange(tree.node_count), None), features, n_jobs)
+    return read(fitted, tree.apply(features, n_jobs), features)

@@ -1,20 +1,16 @@
 """Classification trees."""
 
 from dataclasses import dataclass
-from typing import Any, Self
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import numpy as np
 
 from cartcore._core.parameters import CLASSIFICATION_CRITERIA
-from cartcore._data.rows import Features
-from cartcore.estimators.base import BaseTree
-from cartcore.estimators.large import computed
+from cartcore.estimators.base import BaseTree, Reader
+from cartcore.estimators.fitted_tree import FittedTree
 from cartcore.inputs.parameters import REQUIREMENTS, one_of
 from cartcore.inputs.targets import encode_labels, learn_labels
-from cartcore.inputs.weights import read_weights, relative, weigh_classes
-from cartcore.tree import Tree
-from cartcore.tree.schema import Schema
+from cartcore.inputs.weights import relative, weigh_classes
 from cartcore.tree.state import Classes
 
 
@@ -41,35 +37,36 @@ class DecisionTreeClassifier(BaseTree):
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """Each class's share of the weight in a row's leaf; a list if y has several outputs."""
-        return self._per_output(self._at_leaves(X, self._shares))
+        return self._per_output(FittedTree.shares, X)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The natural logarithm of `predict_proba`: -inf for a class that the leaf lacks."""
-        return self._per_output(self._at_leaves(X, self._log_shares))
+        return self._per_output(FittedTree.log_shares, X)
 
-    def _shares(self, nodes: np.ndarray, _: Features) -> np.ndarray:
-        return self.tree_.value.take(nodes, 0)
-
-    def _log_shares(self, nodes: np.ndarray, X: Features) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(self._shares(nodes, X))
-
-    def _per_output(self, shares: np.ndarray) -> Any:
+    def _per_output(self, read: Reader, X: Any) -> Any:
+        fitted = self._fitted()
+        shares = self._at_leaves(fitted, read, X)
         if shares.shape[1] == 1:
             return shares[:, 0]
-        return [shares[:, output, : len(labels)] for output, labels in enumerate(self.classes_)]
+        return [shares[:, output, : len(labels)] for output, labels in enumerate(fitted.classes)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several outputs, a row is right only if all of them are."""
-        leaves = computed(self.apply(X))
-        n_rows = len(leaves)
-        predicted = np.column_stack([codes.take(leaves) for codes in _winners(self.tree_)])
-        right = (predicted == encode_labels(y, n_rows, self._classes)).all(axis=1)
-        return float(np.average(right, weights=relative(read_weights(sample_weight, n_rows))))
+        fitted = self._fitted()
+        predicted, y, weights = self._at_labelled_leaves(
+            fitted, FittedTree.class_codes, X, y, sample_weight
+        )
+        right = (predicted == encode_labels(y, len(predicted), fitted.classes)).all(axis=1)
+        return float(np.average(right, weights=relative(weights)))
+
+    @property
+    def classes_(self) -> Any:
+        """The sorted labels; a list of such arrays if y has several outputs."""
+        classes = self._classes
+        return classes[0] if len(classes) == 1 else list(classes)
 
     @property
     def n_classes_(self) -> Any:
-        self._check_fitted()
         counts = [len(labels) for labels in self._classes]
         return counts[0] if len(counts) == 1 else np.array(counts)
 
@@ -80,36 +77,7 @@ class DecisionTreeClassifier(BaseTree):
         return codes, weigh_classes(self.class_weight, codes, classes, weights), classes
 
     def _encode_targets(
-        self, y: Any, weights: np.ndarray | None, n_rows: int
+        self, fitted: FittedTree, y: Any, weights: np.ndarray | None, n_rows: int
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        codes = encode_labels(y, n_rows, self._classes)
-        return codes, weigh_classes(self.class_weight, codes, self._classes, weights)
-
-    def _adopt(self, tree: Tree, schema: Schema, classes: Classes = ()) -> Self:
-        labels: Any = classes[0] if len(classes) == 1 else list(classes)
-        self.tree_, self.schema_, self.classes_ = tree, schema, labels
-        return self
-
-    @property
-    def _classes(self) -> Classes:
-        return tuple(self.classes_) if isinstance(self.classes_, list) else (self.classes_,)
-
-    def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
-        winners, classes = _winners(self.tree_), self.classes_
-        if isinstance(classes, list):
-            same_kind = len({labels.dtype.kind for labels in classes}) == 1
-            columns = [labels[codes[nodes]] for labels, codes in zip(classes, winners, strict=True)]
-            return np.stack(columns, axis=1, dtype=None if same_kind else object)
-        (codes,) = winners
-        return classes.take(codes.take(nodes))
-
-
-_WINNERS: WeakKeyDictionary[Tree, list[np.ndarray]] = WeakKeyDictionary()
-
-
-def _winners(tree: Tree) -> list[np.ndarray]:
-    """Per output, the code of each node's heaviest class, the first on a tie. Found once a tree."""
-    winners = _WINNERS.get(tree)
-    if winners is None:
-        winners = _WINNERS[tree] = list(np.ascontiguousarray(tree.value.argmax(axis=2).T))
-    return winners
+        codes = encode_labels(y, n_rows, fitted.classes)
+        return codes, weigh_classes(self.class_weight, codes, fitted.classes, weights)

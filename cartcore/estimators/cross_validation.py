@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +23,14 @@ _FITTED_ATTRIBUTES = (
     *("tree_", "schema_", "classes_", "n_classes_", "n_outputs_", "n_features_in_"),
     *("feature_names_in_", "feature_importances_", "coef_", "intercept_"),
 )
+
+
+class Choice(NamedTuple):
+    """All that a PrunedTreeCV learns. The fields are its fitted attributes."""
+
+    best_estimator_: BaseTree
+    alpha_: float
+    cv_table_: dict[str, np.ndarray]
 
 
 @dataclass(eq=False, repr=False)
@@ -65,16 +73,16 @@ class PrunedTreeCV(Estimator):
         with np.errstate(over="ignore"):
             cv_risk, cv_se = scaled / scale.y / scale.y
 
-        self.alpha_ = float(path.ccp_alphas[_choose(scaled[0], scaled[1], self.rule)])
+        alpha = float(path.ccp_alphas[_choose(scaled[0], scaled[1], self.rule)])
         model._adopt(links.tree, inputs.schema, inputs.classes)
-        self.best_estimator_ = model._pruned_at(self.alpha_, links, self.risk)
-        self.cv_table_ = {
+        table = {
             "alpha": path.ccp_alphas,
             "n_leaves": path.n_leaves,
             "train_risk": path.impurities,
             "cv_risk": cv_risk,
             "cv_se": cv_se,
         }
+        self._state = Choice(model._pruned_at(alpha, links, self.risk), alpha, table)
         return self
 
     def _check_params(self) -> None:
@@ -150,15 +158,30 @@ class PrunedTreeCV(Estimator):
 
     def _best(self) -> Any:
         self._check_fitted()
-        return self.best_estimator_
+        return self._state.best_estimator_
 
     def __getattr__(self, name: str) -> Any:
+        if name in Choice._fields:
+            self._check_fitted()
+            return getattr(self._state, name)
         if name in _FITTED_ATTRIBUTES:
             return getattr(self._best(), name)
         if name in _CLASSIFIER_METHODS:
             # Before `fit`, a new estimator's method is there to raise NotFittedError.
-            return getattr(vars(self).get("best_estimator_") or type(self.estimator)(), name)
+            return getattr(self._best() if self._state else type(self.estimator)(), name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Fitted attributes go by their public names, so that a pickle names no private class."""
+        attributes = dict(vars(self))
+        choice = attributes.pop("_state", None)
+        return attributes | (choice._asdict() if choice else {})
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        fitted = {name: attributes[name] for name in Choice._fields if name in attributes}
+        vars(self).update({name: attributes[name] for name in attributes if name not in fitted})
+        if fitted:
+            self._state = Choice(**fitted)
 
     def __sklearn_tags__(self) -> Any:
         return self.estimator.__sklearn_tags__()

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
-from cartcore._data.rows import Data, Features
+from cartcore._data.rows import Data
 from cartcore.estimators.regressor import BaseRegressor
 from cartcore.inputs.parameters import REQUIREMENTS, Requirement, is_list, is_number, or_none
 from cartcore.inputs.terms import choose_terms
-from cartcore.tree import Equations
-from cartcore.tree.equations import describe_terms, evaluate
+from cartcore.tree import Equations, Tree
+from cartcore.tree.equations import describe_terms
 from cartcore.tree.schema import Schema
 from cartcore.tree.state import Classes
 
@@ -54,8 +54,9 @@ class ModelTreeRegressor(BaseRegressor):
     @property
     def coef_(self) -> np.ndarray:
         """(nodes, features): each node's slopes, and 0 for a column outside the equations."""
-        equations = self._equations
-        coef = np.zeros((len(equations.coef), self.n_features_in_))
+        tree = self.tree_
+        equations = _equations_of(tree)
+        coef = np.zeros((tree.node_count, tree.n_features))
         coef[:, equations.features] = equations.coef
         coef.setflags(write=False)  # writing to this copy would change no prediction
         return coef
@@ -63,13 +64,7 @@ class ModelTreeRegressor(BaseRegressor):
     @property
     def intercept_(self) -> np.ndarray:
         """(nodes,): each node's constant term."""
-        return self._equations.intercept
-
-    @property
-    def _equations(self) -> Equations:
-        equations = self._fitted_tree().equations
-        assert equations is not None
-        return equations
+        return _equations_of(self.tree_).intercept
 
     def _learn_targets(
         self, y: Any, weights: np.ndarray | None, n_rows: int
@@ -98,19 +93,12 @@ class ModelTreeRegressor(BaseRegressor):
             return growth._replace(min_samples_leaf=ROWS_PER_COEFFICIENT * (len(features) + 1))
         return growth
 
-    def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
-        """Without rows to put into the equations, each node's mean."""
-        if X is None:
-            return super()._predict_nodes(nodes)
-        predictions = evaluate(self._equations, X, nodes)
-        if np.isnan(predictions).any():
-            raise ValueError(
-                f"Row {np.isnan(predictions).argmax()} of X has no prediction: its equation adds "
-                "infinite terms of opposite signs. Replace the row's infinite or huge values."
-            )
-        return predictions
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = False
         return tags
+
+
+def _equations_of(tree: Tree) -> Equations:
+    assert tree.equations is not None
+    return tree.equations

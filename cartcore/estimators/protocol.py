@@ -15,7 +15,12 @@ class NotFittedError(ValueError, AttributeError):
 
 
 class Estimator:
-    """Parameters are the arguments of `__init__`, stored as given and checked by `fit`."""
+    """Parameters are the arguments of `__init__`, stored as given and checked by `fit`.
+
+    All that `fit` learns is one immutable record in `_state`, which a refit replaces whole.
+    """
+
+    _state: Any = None
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters; with `deep`, also those of an inner estimator, as `outer__inner`."""
@@ -50,7 +55,7 @@ class Estimator:
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_is_fitted__(self) -> bool:
-        return any(name.endswith("_") and not name.startswith("_") for name in vars(self))
+        return self._state is not None
 
     def _not_fitted(self) -> Exception:
         """The error to raise when a fitted model is needed."""

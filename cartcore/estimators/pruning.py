@@ -16,13 +16,14 @@ class PruningMixin:
     ccp_alpha: float
     monotonic_cst: Any
     n_jobs: int | None
-    tree_: Tree
 
     if TYPE_CHECKING:  # what the estimator provides
 
         def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self: ...
         def get_params(self, deep: bool = True) -> dict[str, Any]: ...
-        def _check_fitted(self) -> None: ...
+        @property
+        def tree_(self) -> Tree: ...
+        def _snapshot(self) -> Self: ...
         def _with_tree(self, tree: Tree) -> Self: ...
         def _held_out(self, X: Any, y: Any, sample_weight: Any) -> AbstractContextManager[Data]: ...
 
@@ -38,7 +39,8 @@ class PruningMixin:
         """A new estimator with the smallest subtree that minimises risk + alpha * leaves."""
         if not is_number(alpha):
             raise ValueError(f"alpha must be a number that is at least 0, but got {alpha!r}.")
-        return self._pruned_at(float(alpha), self._weakest_links(risk), risk)
+        model = self._snapshot()
+        return model._pruned_at(float(alpha), model._weakest_links(risk), risk)
 
     def prune_reduced_error(
         self,
@@ -52,17 +54,17 @@ class PruningMixin:
         "subtree" makes a subtree a leaf whenever that is no worse on these rows. "merge_leaves",
         for regression trees, merges sibling leaves into their plain average where that is better.
         """
-        self._check_fitted()
+        model = self._snapshot()
         if method not in ("subtree", "merge_leaves"):
             raise ValueError(f"method must be 'subtree' or 'merge_leaves', but got {method!r}.")
-        if method == "merge_leaves" and (hasattr(self, "classes_") or self.tree_.equations):
+        if method == "merge_leaves" and (hasattr(self, "classes_") or model.tree_.equations):
             raise ValueError(
                 "method='merge_leaves' averages the constant leaves of a regression tree. "
                 f"Use method='subtree' for a {type(self).__name__}."
             )
         prune = prune_reduced_error if method == "subtree" else merge_leaves
-        with self._held_out(X, y, sample_weight) as data:
-            return self._with_tree(prune(self.tree_, data, self.n_jobs))
+        with model._held_out(X, y, sample_weight) as data:
+            return model._with_tree(prune(model.tree_, data, self.n_jobs))
 
     def cost_complexity_pruning_path(
         self, X: Any, y: Any, sample_weight: Any = None
@@ -83,9 +85,9 @@ class PruningMixin:
         return twin
 
     def _weakest_links(self, risk: Risk) -> WeakestLinks:
-        self._check_fitted()
+        tree = self.tree_
         self._check_risk(risk)
-        return WeakestLinks(self.tree_, risk)
+        return WeakestLinks(tree, risk)
 
     def _check_risk(self, risk: Risk) -> None:
         if risk not in ("impurity", "error"):

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from cartcore._core.parameters import REGRESSION_CRITERIA
-from cartcore._data.rows import Features
 from cartcore.estimators.base import BaseTree
-from cartcore.estimators.large import computed
+from cartcore.estimators.fitted_tree import FittedTree
 from cartcore.inputs.parameters import REQUIREMENTS, one_of
 from cartcore.inputs.targets import check_counts, check_outputs, read_numbers
-from cartcore.inputs.weights import read_weights, relative
+from cartcore.inputs.weights import relative
 from cartcore.tree.state import Classes
 
 
@@ -22,9 +21,12 @@ class BaseRegressor(BaseTree):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the outputs. A constant y scores 1 if it is met exactly, else 0."""
-        predicted = computed(self.predict(X))
+        fitted = self._fitted()
+        predicted, y, weights = self._at_labelled_leaves(
+            fitted, FittedTree.predictions, X, y, sample_weight
+        )
         n_rows = len(predicted)
-        y, weights = self._encode_targets(y, read_weights(sample_weight, n_rows), n_rows)
+        y, weights = self._encode_targets(fitted, y, weights, n_rows)
         if n_rows < 2:
             return float("nan")
         pairs = zip(y.T, predicted.reshape(y.shape).T, strict=True)
@@ -39,15 +41,11 @@ class BaseRegressor(BaseTree):
         return y, weights, ()
 
     def _encode_targets(
-        self, y: Any, weights: np.ndarray | None, n_rows: int
+        self, fitted: FittedTree, y: Any, weights: np.ndarray | None, n_rows: int
     ) -> tuple[np.ndarray, np.ndarray | None]:
         y = read_numbers(y, n_rows)
-        check_outputs(y, self.n_outputs_)
+        check_outputs(y, fitted.tree.n_outputs)
         return y, weights
-
-    def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
-        value = self.tree_.value
-        return value.take(nodes) if value.shape[1] == 1 else value[:, :, 0].take(nodes, 0)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

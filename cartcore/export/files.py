@@ -1,5 +1,6 @@
 """Model files: a model's versioned state, in an archive that holds no code."""
 
+import copy
 import os
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.classifier import DecisionTreeClassifier
-from cartcore.estimators.cross_validation import PrunedTreeCV
+from cartcore.estimators.cross_validation import Choice, PrunedTreeCV
 from cartcore.estimators.model_tree import ModelTreeRegressor
 from cartcore.estimators.regressor import DecisionTreeRegressor
 from cartcore.export.archive import encodable, read_archive, write_archive
@@ -62,6 +63,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _describe(model: Any) -> State:
     described = _describe_params(model)
     model._check_fitted()
+    model = copy.copy(model)  # another thread may refit the original
     if isinstance(model, PrunedTreeCV):
         return described | {
             "estimator": _describe_params(model.estimator),
@@ -107,11 +109,10 @@ def _restore(saved: State) -> BaseTree:
 def _restore_cv(saved: State) -> PrunedTreeCV:
     model = PrunedTreeCV(_construct(saved["estimator"]), **saved["params"])
     table = saved["cv_table"]
-    model.cv_table_ = {
+    columns = {
         name: take_array(table, name, dtype, len(table["alpha"])).copy()
         for name, dtype in _CV_COLUMNS.items()
     }
     require(isinstance(saved["alpha"], float) and saved["alpha"] in table["alpha"], "alpha")
-    model.alpha_ = saved["alpha"]
-    model.best_estimator_ = _restore(saved["best_estimator"])
+    model._state = Choice(_restore(saved["best_estimator"]), saved["alpha"], columns)
     return model

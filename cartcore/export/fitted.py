@@ -16,7 +16,7 @@ from cartcore.tree.schema import Schema
 
 
 def fitted_tree(model: Any) -> BaseTree:
-    """The model itself, or the tree that a search such as PrunedTreeCV chose."""
+    """The model, or the tree that a search such as PrunedTreeCV chose; safe from a refit."""
     while hasattr(model, "best_estimator_"):
         model = model.best_estimator_
     if isinstance(model, Estimator):
@@ -27,7 +27,7 @@ def fitted_tree(model: Any) -> BaseTree:
             f"Expected a fitted cartcore tree, not {kind.__module__}.{kind.__name__}. "
             "Of a pipeline or an ensemble, pass the tree inside it."
         )
-    return model
+    return model._snapshot()
 
 
 class Journey(NamedTuple):

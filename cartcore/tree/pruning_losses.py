@@ -19,8 +19,9 @@ class Scale(NamedTuple):
 
     @staticmethod
     def of(data: Data, tree: Tree) -> "Scale":
+        y = data.y if data.weights is None else data.y[data.weights > 0]
         return Scale(
-            y=1.0 if data.n_classes else _inverse_magnitude(data.y, tree.value),
+            y=1.0 if data.n_classes else _inverse_magnitude(y, tree.value),
             weight=1.0 if data.weights is None else _inverse_magnitude(data.weights),
         )
 

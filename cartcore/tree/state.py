@@ -32,17 +32,18 @@ _NODE_DTYPES = {
 
 
 class VersionedPickle:
-    """Pickles an estimator's `tree_` and `schema_` as versioned state, and the rest as it is."""
+    """Pickles an estimator's fitted tree as versioned state, and the rest as it is."""
 
     def __getstate__(self: Any) -> State:
         attributes = dict(vars(self))
-        tree, schema = attributes.pop("tree_", None), attributes.pop("schema_", None)
-        fitted = None if tree is None else pack(tree, schema, self._classes)
+        model = attributes.pop("_state", None)
+        fitted = model and pack(model.tree, model.schema, model.classes)
         return {"version": VERSION, "attributes": attributes, "fitted": fitted}
 
     def __setstate__(self: Any, state: State) -> None:
         check_version(state["version"])
         vars(self).update(state["attributes"])
+        vars(self).pop("classes_", None)  # version 1 has them here as well as in "fitted"
         if state["fitted"] is not None:
             self._adopt(*unpack(state["fitted"]))
 

@@ -247,6 +247,44 @@ def test_a_filtered_frame_from_parquet_with_y_in_memory(client, tmp_path):
     assert_array_equal(model.predict(lazy).compute(), model.predict(X[kept]))
 
 
+@pytest.fixture(params=["set_index", "merge", "disk", "random"])
+def reordered(client, request, tmp_path):
+    """Rows that come in another order each time they are computed, and whose y is a > 0."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(2000, 6)), columns=list("abcdef"))
+    frame = frame.assign(key=rng.integers(0, 50, 2000), y=frame.a > 0, weight=1.0 * (frame.b > 0))
+    frame["y"] ^= frame.weight == 0  # so that weights out of order would show too
+    dd.from_pandas(frame, npartitions=4).to_parquet(tmp_path, write_index=False)
+    lazy, keys = dd.read_parquet(tmp_path), dd.from_dict({"key": range(50)}, npartitions=2)
+    return {
+        "set_index": lambda: lazy.set_index("key"),
+        "merge": lambda: lazy.merge(keys, on="key", broadcast=False),
+        "disk": lambda: lazy.shuffle("key", shuffle_method="disk"),
+        "random": lambda: lazy.map_partitions(lambda rows: rows.sample(frac=1)),
+    }[request.param]()
+
+
+def test_reordered_rows_keep_their_own_targets_and_weights(reordered):
+    rows = reordered[["a", "c"]], reordered["y"], reordered["weight"]
+    model = DecisionTreeClassifier().fit(*rows)
+    assert model.get_n_leaves() == 2
+    assert model.score(*rows) == 1
+    assert model.prune_reduced_error(*rows).get_n_leaves() == 2
+
+
+@pytest.mark.parametrize("reordered", ["set_index", "merge", "disk"], indirect=True)
+def test_rows_that_do_not_share_a_shuffle_are_refused(reordered):
+    X, y = reordered[["a", "b"]], reordered["y"]
+    X_here, y_here = pd.DataFrame(np.zeros((2000, 2)), columns=["a", "b"]), np.zeros(2000, bool)
+    model = DecisionTreeClassifier().fit(X_here, y_here)
+    for rows in (X, y_here), (X_here, y), (X.values, y), (X.values, y.values), (X, y, y_here + 1):
+        for method in model.fit, model.score, model.prune_reduced_error:
+            with pytest.raises(ValueError, match=r"cannot be paired.*\.persist"):
+                method(*rows)
+    kept = reordered.persist()
+    assert model.fit(kept[["a", "b"]], kept["y"].compute()).get_n_leaves() < 50
+
+
 def test_sparse_partitions(client):
     X, y = table()
     sparse = spread(X).map_blocks(scipy.sparse.csr_matrix)

@@ -221,3 +221,16 @@ def test_scikit_learn_conformance(kind):
     results = checks.check_estimator(PrunedTreeCV(kind()), on_fail=None)
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+def test_a_row_of_weight_zero_does_not_reach_pruning():
+    rng = np.random.default_rng(0)
+    X, weights = rng.random((300, 2)), np.r_[0, np.ones(299)]
+    y = np.sin(6 * X[:, 1]) + 0.3 * rng.normal(size=300)
+    expected = PrunedTreeCV(DecisionTreeRegressor(), cv=3).fit(X[1:], y[1:])
+    full = DecisionTreeRegressor().fit(X[150:], y[150:])
+    y[0] = 1e300
+    model = PrunedTreeCV(DecisionTreeRegressor(), cv=3).fit(X, y, weights)
+    assert model.cv_table_["cv_risk"] == pytest.approx(expected.cv_table_["cv_risk"])
+    pruned = full.prune_reduced_error(X[:150], y[:150], weights[:150])
+    assert pruned.get_n_leaves() == full.prune_reduced_error(X[1:150], y[1:150]).get_n_leaves() > 1

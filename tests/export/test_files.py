@@ -129,7 +129,7 @@ def test_parameters_come_back_and_code_becomes_text(path):
 def test_a_failed_save_leaves_the_old_file(models, path, monkeypatch):
     path.write_bytes(b"old")
     fractions = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
-    fractions.classes_ = np.array([Fraction(1), Fraction(2)])
+    fractions._adopt(fractions.tree_, fractions.schema_, (np.array([Fraction(1), Fraction(2)]),))
     with pytest.raises(TypeError, match="holds no Fraction"):
         save(fractions, path)
     with pytest.raises(TypeError, match="cartcore's own estimators"):

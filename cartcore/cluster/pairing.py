@@ -1,0 +1,73 @@
+"""Dask collections in one task graph, so that row i of each is the same row.
+
+A shuffle (set_index, sort_values, merge) leaves the rows of a partition in the order in which they
+happened to arrive. Dask's optimizer gives X and y a shuffle each, even when they are computed in
+one call. Here they share one, or are refused.
+"""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+from cartcore.inputs.frames import is_dask
+
+# Dask's names for the first and the last tasks of each such shuffle.
+_SHUFFLES = {
+    "shuffle-transfer": "p2pshuffle",
+    "hash-join-transfer": "hashjoinp2p",
+    "zpartd": "diskshuffle",
+}
+
+
+class Paired(NamedTuple):
+    graph: Any  # a HighLevelGraph, to be run as it is
+    keys: dict[str, list[Any]]  # of each collection's partitions, in the order of their rows
+
+
+def pair(named: Mapping[str, Any]) -> Paired:
+    """The graph of those values that are Dask collections. One of the names must be "X"."""
+    from dask.core import flatten
+    from dask.highlevelgraph import HighLevelGraph
+
+    lazy = {name: value for name, value in named.items() if is_dask(value)}
+    tasks = {name: _task_names(value) for name, value in lazy.items()}
+    with_rows = [name for name, value in named.items() if not isinstance(value, Real | None)]
+    _check_same_shuffles({name: tasks.get(name, set()) for name in with_rows})
+    is_shuffled = any("shuffle" in task or "join" in task for task in set().union(*tasks.values()))
+
+    graphs, keys = [], {}
+    for name, collection in lazy.items():
+        if not (is_shuffled or is_array(collection)):
+            collection = collection.simplify()  # so that only the columns in use are read
+        graph = collection.__dask_graph__()
+        if not isinstance(graph, HighLevelGraph):
+            graph = HighLevelGraph.from_collections(name, graph)
+        graphs.append(graph)
+        keys[name] = list(flatten(collection.__dask_keys__()))
+    return Paired(HighLevelGraph.merge(*graphs), keys)
+
+
+def is_array(collection: Any) -> bool:
+    return hasattr(type(collection), "chunks")  # a frame may have a column of that name
+
+
+def _task_names(collection: Any) -> set[str]:
+    return {str(key[0] if isinstance(key, tuple) else key) for key in collection.__dask_graph__()}
+
+
+def _pending_shuffles(tasks: set[str]) -> set[str]:
+    """Their last tasks. A persisted table keeps those names, but has no first tasks."""
+    kinds = [last for first, last in _SHUFFLES.items() if any(first in task for task in tasks)]
+    return {task for task in tasks if any(kind in task for kind in kinds)}
+
+
+def _check_same_shuffles(tasks: dict[str, set[str]]) -> None:
+    shuffles = {name: _pending_shuffles(tasks[name]) for name in tasks}
+    for name in shuffles:
+        if shuffles[name] != shuffles["X"]:
+            raise ValueError(
+                f"The rows of X and {name} cannot be paired: one of them passes through a Dask "
+                "shuffle (set_index, sort_values, merge) that the other does not share, and a "
+                "shuffle orders rows differently each time it runs. Call .persist() on the "
+                f"shuffled table, and take X and {name} from the result."
+            )
