@@ -9,6 +9,7 @@ from cartcore._data.rows import Features
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.protocol import Estimator
 from cartcore.inputs.arrays import as_array
+from cartcore.inputs.features import encode_row
 from cartcore.inputs.frames import is_dask, is_frame
 from cartcore.inputs.sparse import densify, is_sparse
 from cartcore.tree.conditions import feature_name
@@ -42,7 +43,9 @@ def follow_row(model: BaseTree, row: Any) -> Journey:
     """Send one row down the tree. It is a sequence, a mapping, a Series or a table of one row."""
     schema = model.schema_
     cells = _cells(row, schema)
-    features = model._encode(row if is_frame(row) else np.fromiter(cells, object)[None])
+    features = (
+        model._encode(row) if is_frame(row) else encode_row(cells, schema, type(model).__name__)
+    )
     leaves = model.tree_.apply(features)
     values = {}
     for at, number in enumerate(as_matrix(features)[0]):

@@ -1,5 +1,6 @@
 """A fitted model as a real scikit-learn tree. Only this file knows its private layout."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from cartcore.tree import Tree
 from cartcore.tree.conditions import feature_name
 
 _FITTED = "classes_ n_classes_ n_outputs_ n_features_in_ feature_names_in_ max_features_"
+_TOLERATED_RISK = 0.01
+_SPLIT_LEAF, _SPLIT_NUMERIC = -1, 0
 _CURE = "Shift, scale or round the values until float32 holds them, and fit again"
 
 
@@ -20,11 +23,14 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     tree is refused unless every row of it reaches the same leaf in both libraries.
     """
     model = fitted_tree(model)
-    _check_representable(model, trust_whole_numbers=X is not None)
+    _check_representable(model, has_rows=X is not None)
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
     twin = DecisionTreeClassifier() if model._classes else DecisionTreeRegressor()
-    twin.set_params(**{k: v for k, v in model.get_params().items() if k in twin.get_params()})
+    shared = twin.get_params().keys() - {"categorical_features"}  # the twin has no categories
+    twin.set_params(**{name: value for name, value in model.get_params().items() if name in shared})
+    if "categorical_features" in twin.get_params():
+        twin.is_categorical_ = None
     for name in _FITTED.split():
         if hasattr(model, name):
             setattr(twin, name, getattr(model, name))
@@ -40,7 +46,7 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     return twin
 
 
-def _check_representable(model: BaseTree, trust_whole_numbers: bool) -> None:
+def _check_representable(model: BaseTree, has_rows: bool) -> None:
     tree, schema = model.tree_, model.schema_
     if tree.equations is not None:
         raise ValueError("scikit-learn has no trees with equations in their leaves.")
@@ -50,17 +56,18 @@ def _check_representable(model: BaseTree, trust_whole_numbers: bool) -> None:
                 f"scikit-learn's trees read numbers only, and {feature_name(schema, feature)!r} "
                 f"is of kind {column.kind!r}. Encode it as numbers and fit again."
             )
-    if len(blurred := _blurred_splits(tree, trust_whole_numbers)):
-        name, threshold = feature_name(schema, tree.feature[blurred[0]]), tree.threshold[blurred[0]]
-        can_check = not len(_blurred_splits(tree, trust_whole_numbers=True))
+    for node in _lost_cuts(tree)[:1]:
+        raise ValueError(f"{_cannot_hold(model, node)}.")
+    for node in [] if has_rows else _doubtful_cuts(tree)[:1]:
         raise ValueError(
-            f"scikit-learn's float32 cannot hold the cut of {name!r} at {threshold}. {_CURE}"
-            + (
-                ", or pass the training rows as X to show that none is affected."
-                if can_check
-                else "."
-            )
+            f"{_cannot_hold(model, node)}, or pass the training rows as X to show that none is "
+            "affected."
         )
+
+
+def _cannot_hold(model: BaseTree, node: int) -> str:
+    name, cut = feature_name(model.schema_, model.tree_.feature[node]), model.tree_.threshold[node]
+    return f"scikit-learn's float32 cannot hold the cut of {name!r} at {cut}. {_CURE}"
 
 
 def _sklearn_tree(model: BaseTree) -> Any:
@@ -78,18 +85,23 @@ def _sklearn_tree(model: BaseTree) -> Any:
         "weighted_n_node_samples": tree.weighted_n_node_samples,
         "missing_go_to_left": tree.missing_go_to_left,
     }
+    n_classes = [len(labels) for labels in model._classes] or [1] * tree.n_outputs
+    shape = [tree.n_features, np.array(n_classes, np.intp), tree.n_outputs]
     layout = getattr(_tree, "NODE_DTYPE", np.dtype([]))
+    if "split_kind" in (layout.names or ()):  # from 1.10, which can split categories
+        fields["split_kind"] = np.where(tree.feature < 0, _SPLIT_LEAF, _SPLIT_NUMERIC)
+        fields["left_cat_bitset"] = np.zeros(1)
+        shape.append(np.full(tree.n_features, -1, np.intp))
     version = tuple(map(int, sklearn.__version__.split(".")[:2]))
     if set(layout.names or ()) != set(fields) or version < (1, 4):  # before, `value` held counts
         raise RuntimeError(
             f"to_sklearn does not know how scikit-learn {sklearn.__version__} lays out a tree. "
-            'Install a release that it knows: pip install "scikit-learn>=1.4,<1.10".'
+            'Install a release that it knows: pip install "scikit-learn>=1.6,<1.11".'
         )
     nodes = np.zeros(tree.node_count, layout)
     for name, values in fields.items():
         nodes[name] = values
-    n_classes = [len(labels) for labels in model._classes] or [1] * tree.n_outputs
-    twin = _tree.Tree(tree.n_features, np.array(n_classes, np.intp), tree.n_outputs)
+    twin = _tree.Tree(*shape)
     state = {"max_depth": tree.max_depth, "node_count": tree.node_count}
     twin.__setstate__(state | {"nodes": nodes, "values": np.ascontiguousarray(tree.value)})
     return twin
@@ -104,24 +116,49 @@ def _to_float32(thresholds: np.ndarray) -> np.ndarray:
     return np.where((nearest.astype(float) + below) / 2 == thresholds, below, nearest)
 
 
-def _blurred_splits(tree: Tree, trust_whole_numbers: bool) -> np.ndarray:
-    """The nodes whose cuts are lost in float32, as far as the tree alone can tell."""
+def _lost_cuts(tree: Tree) -> np.ndarray:
+    """The splits whose cuts leave float32's range, or meet one above them and empty a branch."""
     splits = np.flatnonzero((tree.feature >= 0) & (tree.threshold != np.inf))
     splits = splits[np.lexsort((_to_float32(tree.threshold[splits]), tree.feature[splits]))]
-    exact, feature = tree.threshold[splits], tree.feature[splits]
-    rounded = _to_float32(exact)
-    blurred = np.isinf(rounded)
-
-    # A cut that meets one above it leaves a branch empty. A subtree ends at its rightmost leaf.
-    last = np.where(tree.feature >= 0, tree.children_right, np.arange(tree.node_count))
-    for _ in range(tree.max_depth.bit_length()):
-        last = last[last]
+    rounded, feature = _to_float32(tree.threshold[splits]), tree.feature[splits]
+    lost = np.isinf(rounded)
     meets = (feature[1:] == feature[:-1]) & (rounded[1:] == rounded[:-1])
-    blurred[1:] |= meets & (splits[1:] <= last[splits[:-1]])
+    lost[1:][meets] |= splits[1:][meets] < tree.subtree_ends(splits[:-1][meets])
+    return splits[lost]
 
-    if not trust_whole_numbers:
-        # Midpoints of whole numbers too long for float32, such as seconds since 1970.
-        with np.errstate(invalid="ignore"):
-            is_finer = exact % (np.spacing(rounded) / 4) != 0
-            blurred |= (np.abs(exact) > 2**24) & (exact % 0.5 == 0) & is_finer
-    return splits[blurred]
+
+def _doubtful_cuts(tree: Tree) -> list[int]:
+    """For each column whose values may lie closer than float32 tells apart, one of its splits."""
+    doubtful = []
+    for feature in np.unique(tree.feature[tree.feature >= 0]):
+        splits = np.flatnonzero((tree.feature == feature) & (tree.threshold != np.inf))
+        cuts = tree.threshold[splits]
+        steps = np.spacing(abs(_to_float32(cuts))).astype(float)
+        is_finer = cuts % (steps / 4) != 0  # than the midpoint of any two float32 values
+        if is_finer.any() and _is_crowded(cuts, steps, tree.n_node_samples[splits]):
+            doubtful.append(splits[is_finer.argmax()])
+    return doubtful
+
+
+def _is_crowded(cuts: np.ndarray, steps: np.ndarray, n_rows: np.ndarray) -> bool:
+    """Judge a column by its cuts, as the tree keeps no values. `steps` are float32's at each."""
+    unit = _last_digit(2 * cuts)
+    if unit > 2 * steps.max() or (unit == 1 and steps.max() <= 1):
+        return False
+    if unit == 1:  # long whole numbers, such as seconds since 1970
+        return True
+    if (spread := np.ptp(cuts)) > steps.max():
+        # A node's values lie about spread / rows apart, so this many cuts are likely to be lost.
+        return bool((steps * n_rows / spread).sum() > _TOLERATED_RISK)
+    # A lone cut shows it only by ending in a digit, or beside a value, that float32 would drop.
+    return bool(unit > 0 or (abs(cuts - _to_float32(cuts)) < steps / 1000).all())
+
+
+def _last_digit(numbers: np.ndarray) -> float:
+    """The unit of the last decimal place that these numbers use; 0 if they run past 12 digits."""
+    if (numbers % 1 == 0).all():
+        return 1.0
+    for decimals in range(1, 12 - math.floor(math.log10(abs(numbers).max()))):
+        if np.allclose(numbers.round(decimals), numbers, rtol=1e-15, atol=0):
+            return 10.0**-decimals
+    return 0.0

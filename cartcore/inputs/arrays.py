@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
-KERNEL_TYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")  # read in place
+_NUMBER_CODES = "bBhHiIlLqQfd"
+KERNEL_TYPES = frozenset(map(np.dtype, "?" + _NUMBER_CODES))  # read in place
 _SAMPLE = 4096
 _CHUNK = 1 << 15  # indexing widens int32 to 64 bits first: this many stay in cache
 
@@ -39,14 +40,28 @@ def extremes(values: np.ndarray) -> tuple[Any, Any]:
     return values.min().item(), values.max().item()
 
 
+def as_native(values: np.ndarray) -> np.ndarray:
+    """The same values, aligned and in the plainest dtype that NumPy calls equal to theirs.
+
+    NumPy also calls any byte but 0 true, where the kernels count on 1. Only bytes that are
+    misplaced or wrong are copied: a byte order that is merely spelled out takes a view.
+    """
+    dtype = values.dtype
+    if dtype.isbuiltin == 1 and dtype.char in _NUMBER_CODES and values.flags.aligned:
+        return values
+    if dtype.kind == "b" and values.view(np.uint8).max(initial=0) > 1:
+        return values.view(np.uint8) != 0
+    plain = np.dtype("=" + dtype.str[1:])
+    if not (dtype.isnative and values.flags.aligned):
+        return values.astype(plain)
+    return values if dtype is plain else values.view(plain)
+
+
 def as_kernel_type(numbers: np.ndarray) -> np.ndarray:
-    """The same array if the kernels can read it, and otherwise a copy that they can."""
-    if numbers.dtype in KERNEL_TYPES and numbers.flags.aligned:
+    """The same memory if the kernels can read it, and otherwise a copy that they can."""
+    if numbers.dtype != object and (numbers := as_native(numbers)).dtype in KERNEL_TYPES:
         return numbers
-    native = numbers.dtype.newbyteorder("=")
-    if native in KERNEL_TYPES:
-        return numbers.astype(native)
-    return numbers.astype(np.float32 if native == np.float16 else np.float64)
+    return numbers.astype(np.float32 if numbers.dtype == np.float16 else np.float64)
 
 
 def fits_float64(numbers: np.ndarray) -> bool:

@@ -1,14 +1,15 @@
 """A `Vector` to the numbers that the tree sees: learning its `Column`, or following one."""
 
-import datetime
-from collections.abc import Iterable, Mapping
-from numbers import Real
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from cartcore.inputs.vectors import Vector, as_numpy_time
-from cartcore.tree.schema import UNSEEN, Column, Level
+from cartcore.inputs.levels import as_levels, level_type_of, ordered_levels, sorted_levels
+from cartcore.inputs.notices import warn
+from cartcore.inputs.vectors import Vector
+from cartcore.tree.levels import LevelIndex
+from cartcore.tree.schema import UNSEEN, Column
 
 _CONTENTS = {
     "number": "numbers",
@@ -22,45 +23,80 @@ _CONTENTS = {
 def learn_column(vector: Vector, name: str | None, declared: bool) -> tuple[Column, np.ndarray]:
     """Describe and encode a training column. `declared`: categorical_features names it."""
     if not declared and vector.kind not in ("category", "ordered"):
-        return Column(name, vector.kind, zoned=vector.zoned), vector.distinct_numbers()
+        return Column(name, vector.kind, zoned=vector.zone is not None), vector.distinct_numbers()
 
     vector, distinct, codes = vector.factorize()
-    seen = _as_levels(distinct)
-    if not declared and vector.dictionary is None and not _is_text(distinct):
+    seen, level_type = as_levels(distinct), level_type_of(distinct)
+    is_uniform = level_type == "object" or _is_text(distinct)
+    if not declared and vector.dictionary is None and not is_uniform:
         raise TypeError(
             f"{vector.what} mixes text, numbers or dates. Convert it to one type, with None "
             "for missing values, or name it in categorical_features."
         )
     if vector.kind == "ordered" and not declared and vector.dictionary is not None:
-        levels = [
-            level for level in dict.fromkeys(_as_levels(vector.dictionary)) if level is not None
-        ]
-        column = Column(name, "ordered", tuple(levels))
+        column = Column(name, "ordered", ordered_levels(vector.orders, vector.what))
+        distinct, level_type = vector.dictionary, level_type_of(vector.dictionary)
     else:
         column = Column(name, "category", sorted_levels(set(seen) - {None}))
-    return column, _recode(vector, seen, codes, column.level_codes(), np.nan)
+    zoned = level_type == "datetime" and _is_zoned(vector, distinct)
+    level_codes = LevelIndex(column.levels).codes
+    table = [level_codes.get(level, np.nan) for level in seen]
+    numbers = _recode(vector, codes, table, len(level_codes))
+    return column._replace(zoned=zoned, level_type=level_type), numbers
 
 
-def sorted_levels(levels: set[Level]) -> tuple[Level, ...]:
-    """So that neither the order of the rows nor a frame's own codes matter."""
-    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
-
-
-def encode_column(vector: Vector, column: Column, level_codes: Mapping[Level, int]) -> np.ndarray:
+def encode_column(vector: Vector, column: Column, index: LevelIndex) -> np.ndarray:
     """Encode new rows of a column as its training rows were."""
     if column.kind in ("category", "ordered"):
-        vector, distinct, codes = vector.factorize()
-        seen = _as_levels(distinct)
-        refuse_other_sort(vector.what, seen, column.levels)
-        unseen = UNSEEN if column.kind == "category" else np.nan  # it has no place in the order
-        return _recode(vector, seen, codes, level_codes, unseen)
+        return _encode_levels(vector, column, index)
 
     vector = vector.decoded()
-    if _CONTENTS[vector.kind] == _CONTENTS[column.kind]:
+    is_same_kind = _CONTENTS[vector.kind] == _CONTENTS[column.kind]
+    if is_same_kind and (vector.zone is not None) == column.zoned:
         return vector.numbers()
     if len(vector.without_nan().values) == 0:  # a column of nothing may be of any type
         return np.full(vector.n_rows, np.nan)
-    raise _changed(vector.what, _CONTENTS[vector.kind], _CONTENTS[column.kind])
+    if not is_same_kind:
+        raise _changed(vector.what, _CONTENTS[vector.kind], _CONTENTS[column.kind])
+    check_zone(vector.what, vector.zone is not None, column.zoned)
+    return vector.numbers()
+
+
+def _encode_levels(vector: Vector, column: Column, index: LevelIndex) -> np.ndarray:
+    vector, distinct, codes = vector.factorize()
+    seen = as_levels(distinct)
+    refuse_other_sort(vector.what, seen, column.levels)
+    if column.level_type == "datetime" == level_type_of(distinct) and seen:
+        check_zone(vector.what, _is_zoned(vector, distinct), column.zoned)
+
+    table: list[Any] = [np.nan if level is None else index.codes.get(level) for level in seen]
+    for at in [at for at, code in enumerate(table) if code is None]:
+        is_text, is_float32 = isinstance(distinct[at], str | bytes), distinct.dtype == np.float32
+        equivalents = index.equivalents(seen[at], is_text, is_float32)
+        if len(equivalents) > 1:
+            raise ValueError(
+                f"{vector.what} holds {seen[at]!r}, which could be any of the levels "
+                f"{equivalents}. Convert it to the type that it had when the model was fitted."
+            )
+        if equivalents:
+            table[at] = index.codes[equivalents[0]]
+    unseen = UNSEEN if column.kind == "category" else np.nan  # it has no place in the order
+    table = [unseen if code is None else code for code in table]
+    return _recode(vector, codes, table, len(column.levels))
+
+
+def check_zone(what: str, is_zoned: bool, was_zoned: bool) -> None:
+    """A time without a zone is no instant, so it cannot be compared with one that has a zone."""
+    if was_zoned and not is_zoned:
+        raise ValueError(
+            f"{what} has no time zone, but had one when the model was fitted. "
+            "Say which zone its times are in, as with .dt.tz_localize('UTC')."
+        )
+    if is_zoned and not was_zoned:
+        warn(
+            f"{what} has a time zone, but had none when the model was fitted. The training times "
+            "are read as UTC. If they were local, drop the zone, as with .dt.tz_localize(None)."
+        )
 
 
 def refuse_other_sort(what: str, new: Iterable[Any], known: Iterable[Any]) -> None:
@@ -76,18 +112,11 @@ def _changed(what: str, now: str, before: str) -> ValueError:
     )
 
 
-def _recode(
-    vector: Vector,
-    seen: list[Any],
-    codes: np.ndarray,
-    level_codes: Mapping[Level, int],
-    unseen: float,
-) -> np.ndarray:
-    """From indices into `seen` to the column's own codes, for every row."""
-    table = [np.nan if level is None else level_codes.get(level, unseen) for level in seen]
+def _recode(vector: Vector, codes: np.ndarray, table: list[Any], n_levels: int) -> np.ndarray:
+    """From indices into `table` to the column's own codes, for every row."""
     if vector.missing is None and table == list(range(len(table))):
         return codes
-    exact = np.float32 if len(level_codes) <= 2**24 else np.float64
+    exact = np.float32 if n_levels <= 2**24 else np.float64
     return vector.spread(np.array(table, exact).take(codes))
 
 
@@ -95,27 +124,5 @@ def _is_text(values: np.ndarray) -> bool:
     return all(issubclass(cls, str | bytes) for cls in set(map(type, values)))
 
 
-def _as_levels(values: np.ndarray) -> list[Any]:
-    """Each value as the `Level` that stands for it in any container, or None if it is missing."""
-    items = list(values) if values.dtype.kind in "Mm" else values.tolist()
-    if set(map(type, items)) <= {str, int, bool}:
-        return items
-    return [_as_level(value) for value in items]
-
-
-def _as_level(value: Any) -> Level | None:
-    if isinstance(value, datetime.date | np.datetime64):
-        return str(np.datetime_as_string(as_numpy_time(value).astype("M8[us]"), "auto"))
-    if isinstance(value, datetime.timedelta | np.timedelta64):
-        return str(as_numpy_time(value).astype("m8[us]").item())
-    if isinstance(value, np.generic):
-        value = value.item()
-    if value is None or value != value:
-        return None
-    if type(value) in (str, int, bool):
-        return value
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, Real) or type(value).__name__ == "Decimal":
-        return int(value) if float(value).is_integer() and value == int(value) else float(value)
-    return str.__str__(value) if isinstance(value, str) else str(value)
+def _is_zoned(vector: Vector, times: np.ndarray) -> bool:
+    return vector.zone is not None or any(getattr(time, "tzinfo", None) for time in times)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from cartcore._data.rows import MAX_ROWS, Features
-from cartcore.inputs.arrays import KERNEL_TYPES, as_array, as_kernel_type, fits_float64
+from cartcore.inputs.arrays import KERNEL_TYPES, as_array, as_kernel_type, as_native, fits_float64
 from cartcore.inputs.columns import encode_column, learn_column
 from cartcore.inputs.frames import Frame, is_dask, is_frame
+from cartcore.inputs.notices import warn
 from cartcore.inputs.sparse import densify, is_sparse
 from cartcore.inputs.vectors import Vector, read_array
 from cartcore.tree.schema import Column, Kind, Schema
@@ -74,23 +75,44 @@ def encode_features(X: Any, schema: Schema, owner: str) -> Features:
         and X.shape[1] == n_features
         and X.dtype in KERNEL_TYPES
         and schema.is_numeric
-        and X.flags.aligned
+        and schema.names is None
         and X.size
     ):
-        return X
+        return as_native(X)
 
     table = _open(X)
     positions = _match_by_name(table, schema) if isinstance(table, Frame) else None
     if positions is None:
-        if table.shape[1] != n_features:
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {owner} is expecting {n_features} features "
-                "as input. Pass the columns that it was fitted on."
-            )
+        _check_width(table.shape[1], schema, owner)
+        _warn_of_names_on_one_side(table, schema, owner)
         if schema.is_numeric and (matrix := _numeric_matrix(table)) is not None:
             return matrix
     vectors = _vectors(table, positions or range(n_features))
-    return list(map(encode_column, vectors, schema.columns, schema.level_codes))
+    return list(map(encode_column, vectors, schema.columns, schema.level_indices))
+
+
+def encode_row(cells: Sequence[Any], schema: Schema, owner: str) -> Features:
+    """One row, whose values are already in the order of the model's columns."""
+    _check_width(len(cells), schema, owner)
+    vectors = _vectors(np.fromiter(cells, object)[None], range(len(cells)))
+    return list(map(encode_column, vectors, schema.columns, schema.level_indices))
+
+
+def _check_width(width: int, schema: Schema, owner: str) -> None:
+    if width != len(schema.columns):
+        raise ValueError(
+            f"X has {width} features, but {owner} is expecting {len(schema.columns)} features "
+            "as input. Pass the columns that it was fitted on."
+        )
+
+
+def _warn_of_names_on_one_side(table: np.ndarray | Frame, schema: Schema, owner: str) -> None:
+    """In scikit-learn's words, so that the filters in its users' programs still match."""
+    if schema.names is None:
+        if isinstance(table, Frame) and table.is_named:
+            warn(f"X has feature names, but {owner} was fitted without feature names")
+    elif not isinstance(table, Frame) or table.labels != schema.names:
+        warn(f"X does not have valid feature names, but {owner} was fitted with feature names")
 
 
 def _open(X: Any) -> np.ndarray | Frame:
@@ -137,20 +159,19 @@ def _vectors(table: np.ndarray | Frame, positions: Sequence[int]) -> list[Vector
 
 def _match_by_name(frame: Frame, schema: Schema) -> list[int] | None:
     """Where each fitted column is in the frame; None if they are to be taken as they come."""
-    if frame.labels == schema.names:
+    if schema.names is None or frame.labels == schema.names:
         return None
-    # A frame without names has the labels 0, 1, ..., which can be shuffled like any others.
-    wanted = schema.names or tuple(map(str, range(len(schema.columns))))
     position = {label: at for at, label in enumerate(frame.labels)}
-    absent = [name for name in wanted if name not in position]
-    if absent and schema.names and frame.is_named:
+    absent = [name for name in schema.names if name not in position]
+    # The labels 0, 1, ... are no names, except to pick a model's columns out of a wider frame.
+    if not frame.is_named and (absent or len(position) == len(schema.names)):
+        return None
+    if absent:
         raise ValueError(
             f"X is missing the column(s) {absent}, which the model was fitted on. "
             "Add them, or rename the columns that hold them."
         )
-    if absent or frame.labels == wanted or (not schema.names and len(position) != len(wanted)):
-        return None
-    return [position[name] for name in wanted]
+    return [position[name] for name in schema.names]
 
 
 def listed_columns(
@@ -177,7 +198,9 @@ def listed_columns(
 
 def _undeclared(vector: Vector, text_allowed: bool) -> Vector:
     """A category that `categorical_features` leaves out is numeric, if its values are."""
-    if vector.dictionary is not None and all(isinstance(v, Real) for v in vector.dictionary):
+    if vector.dictionary is not None and all(
+        entry is None or isinstance(entry, Real) for entry in vector.dictionary
+    ):
         return vector.decoded()
     if not text_allowed:
         raise ValueError(

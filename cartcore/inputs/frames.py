@@ -7,6 +7,7 @@ narwhals has no call for them, and its `get_categories` does not keep an Arrow c
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from datetime import UTC
 from typing import Any
 
 import numpy as np
@@ -95,9 +96,13 @@ def read_series(column: Any, what: str) -> Vector:
     if _is_plain(column):
         return read_array(column.to_numpy(), what)
 
+    column = _as_series(column)
+    if (chunks := _arrow_dictionary_chunks(column)) is not None:
+        return _read_arrow_dictionaries(chunks, what)
+
     import narwhals.stable.v2 as nw
 
-    series = nw.from_native(_as_series(column), series_only=True, pass_through=True)
+    series = nw.from_native(column, series_only=True, pass_through=True)
     if not isinstance(series, nw.Series):
         return read_array(np.asarray(column), what)
     dtype = series.dtype
@@ -111,11 +116,15 @@ def read_series(column: Any, what: str) -> Vector:
     if is_text:
         codes, entries, ordered = _dictionary_of(series.to_native())
         dictionary = np.fromiter(entries, object, len(entries))
-        return Vector(what, "ordered" if ordered else "category", codes, missing, dictionary)
+        if ordered:
+            return Vector(what, "ordered", codes, missing, dictionary, (dictionary,))
+        return Vector(what, "category", codes, missing, dictionary)
     if isinstance(dtype, nw.Int128 | nw.UInt128):  # NumPy has no such type
         return read_array(np.array(series.to_list(), object), what, missing)
     vector = read_array(series.to_numpy(), what, missing)
-    return vector._replace(zoned=True) if getattr(dtype, "time_zone", None) else vector
+    if getattr(dtype, "time_zone", None):
+        return vector._replace(zone=series[:1].to_list()[0].tzinfo if len(series) else UTC)
+    return vector
 
 
 def _is_plain(column: Any) -> bool:
@@ -141,6 +150,40 @@ def _as_series(column: Any) -> Any:
     return column
 
 
+def _arrow_dictionary_chunks(column: Any) -> list[Any] | None:
+    """The chunks of an Arrow dictionary column, bare or within pandas; None for any other."""
+    if _is_from("pandas", "Series", column) and hasattr(column.dtype, "pyarrow_dtype"):
+        column = column.array.__arrow_array__()
+    if _is_from("pyarrow", "ChunkedArray", column) and hasattr(column.type, "index_type"):
+        return column.chunks or [column.combine_chunks()]
+    return None
+
+
+def _read_arrow_dictionaries(chunks: list[Any], what: str) -> Vector:
+    """Each chunk may have a dictionary of its own. They are laid end to end, after one null.
+
+    Arrow's own way to unify them loses their order, and fails on nulls and on narrow indices.
+    """
+    dictionaries, indices = [np.array([None])], []
+    start, previous = 0, None
+    for chunk in chunks:
+        if previous is None or not chunk.dictionary.equals(previous):
+            start, previous = start + len(dictionaries[-1]), chunk.dictionary
+            # Only pandas knows its own bins and periods, which Arrow keeps as extension types.
+            is_extension = isinstance(previous.type, sys.modules["pyarrow"].ExtensionType)
+            entries = previous.to_pandas().tolist() if is_extension else previous.to_pylist()
+            dictionaries.append(np.fromiter(entries, object, len(entries)))
+        indices.append(chunk.indices.cast("int32").fill_null(-start).to_numpy() + start)
+    dictionary, codes = np.concatenate(dictionaries), np.concatenate(indices)
+    missing = np.array([entry is None for entry in dictionary])[codes]
+    vector = Vector(what, "category", codes, dictionary=dictionary)
+    if missing.any():
+        vector = vector._replace(values=codes[~missing], missing=missing)
+    if chunks[0].type.ordered:
+        return vector._replace(kind="ordered", orders=tuple(dictionaries[1:]))
+    return vector
+
+
 def _dictionary_of(column: Any) -> tuple[np.ndarray, list[Any], bool]:
     """Codes, the values they stand for, and whether those are ordered. The column has no nulls."""
     if _is_from("polars", "Series", column):
@@ -150,8 +193,8 @@ def _dictionary_of(column: Any) -> tuple[np.ndarray, list[Any], bool]:
             column = column.cast(enum(column.unique().cast(str)))
         return column.to_physical().to_numpy(), column.dtype.categories.to_list(), ordered
     if _is_from("pyarrow", "ChunkedArray", column):
-        array = column.dictionary_encode().unify_dictionaries().combine_chunks()
-        return array.indices.to_numpy(), array.dictionary.to_pylist(), array.type.ordered
+        array = column.dictionary_encode().combine_chunks()
+        return array.indices.to_numpy(), array.dictionary.to_pylist(), False
     if hasattr(column.dtype, "pyarrow_dtype"):
         return _dictionary_of(column.array.__arrow_array__())
     if hasattr(column.dtype, "categories"):

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cartcore._data.rows import columns_of
-from cartcore.inputs.columns import sorted_levels
 from cartcore.inputs.features import learn_features
+from cartcore.inputs.levels import common_level_type, sorted_levels
 from cartcore.inputs.targets import finite_numbers, read_outputs
 from cartcore.tree.schema import Column, Schema
 
@@ -47,9 +47,11 @@ def merge_surveys(surveys: Sequence[Survey]) -> Schema:
 def _merge_columns(at: int, versions: set[Column]) -> Column:
     first, *others = versions
     kinds = {column.kind for column in versions}
-    if kinds == {"category"}:
+    zoned = {column.zoned for column in versions if column.levels}
+    if kinds == {"category"} and len(zoned) <= 1:
         levels = {level for column in versions for level in column.levels}
-        return first._replace(levels=sorted_levels(levels))
+        level_type = common_level_type(column.level_type for column in versions if column.levels)
+        return Column(first.name, "category", sorted_levels(levels), any(zoned), level_type)
     if kinds == {"boolean", "number"}:
         return first._replace(kind="number")
     if others:

@@ -1,12 +1,13 @@
 """y to finite numbers or class codes, with one column per output."""
 
+import datetime
 import math
 from typing import Any
 
 import numpy as np
 
 from cartcore.inputs.arrays import as_array, extremes
-from cartcore.inputs.columns import refuse_other_sort
+from cartcore.inputs.columns import check_zone, refuse_other_sort
 from cartcore.inputs.frames import Frame, is_dask, is_frame, is_series, read_series
 from cartcore.inputs.sparse import is_sparse
 from cartcore.inputs.vectors import Vector, read_array
@@ -71,7 +72,7 @@ def finite_numbers(vector: Vector, keep_distinct: bool) -> tuple[np.ndarray, flo
             + (", or use a classifier if these are labels." if keep_distinct else ".")
         )
     numbers = vector.values
-    if numbers.dtype != np.float64 or vector.missing is not None or not numbers.flags.aligned:
+    if numbers.dtype != np.float64 or vector.missing is not None:
         numbers = vector.distinct_numbers() if keep_distinct else vector.numbers()
     numbers = np.ascontiguousarray(numbers, np.float64)
     low, high = extremes(numbers)
@@ -116,6 +117,10 @@ def encode_labels(y: Any, n_rows: int, classes: tuple[np.ndarray, ...]) -> np.nd
     codes, found = learn_labels(y, n_rows)
     check_outputs(codes, len(classes))
     for output, (new, known) in enumerate(zip(found, classes, strict=True)):
+        if _is_zoned(new) or _is_zoned(known):
+            if _is_zoned(known):
+                check_zone("y", _is_zoned(new), was_zoned=True)
+            new, known = (read_array(labels, "y").values for labels in (new, known))
         if new.dtype.kind in "Mm" and new.dtype.kind == known.dtype.kind:
             new, known = (times.astype(np.result_type(new, known)) for times in (new, known))
         index = {label: code for code, label in enumerate(known.tolist())}
@@ -123,6 +128,10 @@ def encode_labels(y: Any, n_rows: int, classes: tuple[np.ndarray, ...]) -> np.nd
         table = np.array([index.get(label, UNSEEN) for label in new.tolist()], np.int32)
         codes[:, output] = table[codes[:, output]]
     return codes
+
+
+def _is_zoned(labels: np.ndarray) -> bool:
+    return isinstance(labels[0], datetime.datetime) and labels[0].tzinfo is not None
 
 
 def check_outputs(y: np.ndarray, n_outputs: int) -> None:
@@ -134,6 +143,10 @@ def _factorize_labels(output: Vector) -> tuple[np.ndarray, np.ndarray]:
     output, labels, codes = output.factorize()
     if output.missing is not None:
         raise _not_finite(output.what)
+    if output.zone is not None:
+        return _in_zone(labels, output.zone, output.what), codes
+    if _is_zoned(labels):  # the categories of a pandas or Arrow column
+        return _factorize_labels(output.decoded())
     if labels.dtype.kind == "O":
         labels, codes = _sort_objects(labels, codes, output.what)
     if labels.dtype.kind == "f":
@@ -145,6 +158,15 @@ def _factorize_labels(output: Vector) -> tuple[np.ndarray, np.ndarray]:
                 "needs discrete labels. Use a regressor, or convert the labels to text."
             )
     return labels, codes
+
+
+def _in_zone(times: np.ndarray, zone: datetime.tzinfo, what: str) -> np.ndarray:
+    """UTC times as Python's datetimes, since NumPy's have no zone."""
+    rounded = times.astype("M8[us]")
+    if (rounded != times).any():
+        raise ValueError(f"{what} has zoned times finer than a microsecond. Round them.")
+    instants = (time.replace(tzinfo=datetime.UTC) for time in rounded.tolist())
+    return np.fromiter((instant.astimezone(zone) for instant in instants), object)
 
 
 def _sort_objects(labels: np.ndarray, codes: np.ndarray, what: str) -> tuple[np.ndarray, ...]:

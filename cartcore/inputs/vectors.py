@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cartcore.inputs.arrays import EXACT_INTEGERS, as_kernel_type, factorize, fits_float64
+from cartcore.inputs.arrays import (
+    EXACT_INTEGERS,
+    as_kernel_type,
+    as_native,
+    factorize,
+    fits_float64,
+)
 from cartcore.tree.schema import Kind, to_microseconds
 
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas is not imported
@@ -29,7 +35,8 @@ class Vector(NamedTuple):
     values: np.ndarray  # of the rows that `missing` does not mark; may still hold NaN or NaT
     missing: np.ndarray | None = None
     dictionary: np.ndarray | None = None  # if given, `values` are indices into it
-    zoned: bool = False
+    orders: tuple[np.ndarray, ...] = ()  # if ordered: the values as each chunk declares them
+    zone: datetime.tzinfo | None = None  # the one that times were given in; `values` are in UTC
 
     @property
     def n_rows(self) -> int:
@@ -113,7 +120,7 @@ def read_array(values: np.ndarray, what: str, missing: np.ndarray | None = None)
     """A NumPy vector of any type. With `missing`, it holds the other rows only."""
     kind = _KIND_OF_DTYPE.get(values.dtype.kind)
     if kind is not None:
-        return Vector(what, kind, values, missing)
+        return Vector(what, kind, as_native(values), missing)
     if values.dtype.kind in "OT":
         return _read_objects(values.astype(object, copy=False), what, missing)
     if values.dtype.kind == "c":
@@ -132,7 +139,7 @@ def _read_objects(values: np.ndarray, what: str, missing: np.ndarray | None) -> 
     """Python objects are of the kind that their types agree on. A mixture is a category."""
     types = set(map(type, values))
     blanks = {cls for cls in types if cls.__name__ in _MISSING_TYPES}
-    if blanks or any(issubclass(cls, float | np.floating) for cls in types):
+    if blanks or any(map(_may_be_nan, types)):
         absent = np.fromiter(map(blanks.__contains__, map(type, values)), bool, len(values))
         np.not_equal(values, values, out=absent, where=~absent)
         if absent.any():
@@ -145,10 +152,23 @@ def _read_objects(values: np.ndarray, what: str, missing: np.ndarray | None) -> 
     if kinds <= {"boolean", "number"}:
         return Vector(what, "number", _unbox(values, types), missing)
     if kinds in ({"datetime"}, {"duration"}):
-        distinct, codes = factorize(values)
-        zoned = any(getattr(value, "tzinfo", None) for value in distinct)
-        return Vector(what, kinds.pop(), _unbox_times(distinct)[codes], missing, zoned=zoned)
+        return _read_times(values, kinds.pop(), what, missing)
     return Vector(what, "category", values, missing)
+
+
+def _may_be_nan(cls: type) -> bool:
+    nullable = float | np.floating | np.datetime64 | np.timedelta64
+    return issubclass(cls, nullable) or cls.__name__ == "Decimal"
+
+
+def _read_times(values: np.ndarray, kind: Kind, what: str, missing: np.ndarray | None) -> Vector:
+    # Python calls the two readings of a clock that was set back equal, so those go one by one.
+    has_fold = any(getattr(value, "fold", 0) for value in values)
+    distinct, codes = (values, slice(None)) if has_fold else factorize(values)
+    zones = [getattr(value, "tzinfo", None) for value in distinct]
+    if any(zones) and not all(zones):
+        raise ValueError(f"{what} mixes times with and without a time zone. Give them all one.")
+    return Vector(what, kind, _unbox_times(distinct)[codes], missing, zone=zones[0])
 
 
 def _widen(missing: np.ndarray | None, also: np.ndarray) -> np.ndarray:
@@ -161,7 +181,7 @@ def _widen(missing: np.ndarray | None, also: np.ndarray) -> np.ndarray:
 
 
 def _kind_of_type(cls: type, what: str) -> Kind:
-    if issubclass(cls, str | bytes):
+    if issubclass(cls, str | bytes) or cls.__name__ == "Interval":  # a bin of pd.cut
         return "category"
     if issubclass(cls, bool | np.bool_):
         return "boolean"

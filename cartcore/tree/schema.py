@@ -16,8 +16,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cartcore.tree.levels import Level, LevelIndex, LevelType
+
 Kind: TypeAlias = Literal["number", "boolean", "category", "ordered", "datetime", "duration"]
-Level: TypeAlias = str | int | float | bool  # any other value, an interval say, is kept as its text
 
 UNSEEN = -1
 
@@ -26,10 +27,8 @@ class Column(NamedTuple):
     name: str | None = None
     kind: Kind = "number"
     levels: tuple[Level, ...] = ()
-    zoned: bool = False  # a datetime column that had a time zone
-
-    def level_codes(self) -> dict[Level, int]:
-        return {level: code for code, level in enumerate(self.levels)}
+    zoned: bool = False  # whether its times, or the times that are its levels, had a time zone
+    level_type: LevelType = "plain"
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,9 @@ class Schema:
         return counts if any(counts) else ()
 
     @cached_property
-    def level_codes(self) -> tuple[dict[Level, int], ...]:
+    def level_indices(self) -> tuple[LevelIndex, ...]:
         """Kept, so that predicting a few rows does not pay for every level."""
-        return tuple(column.level_codes() for column in self.columns)
+        return tuple(LevelIndex(column.levels, column.level_type) for column in self.columns)
 
     @cached_property
     def is_numeric(self) -> bool:

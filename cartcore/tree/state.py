@@ -3,14 +3,16 @@
 The kernels run without bounds checks, so `unpack` checks everything that they trust.
 """
 
+import re
 import sys
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Self, get_args
 
 import numpy as np
 
+from cartcore.tree.levels import Level, LevelType
 from cartcore.tree.nodes import NO_CHILD, UNDEFINED, Equations, Tree
-from cartcore.tree.schema import Column, Kind, Level, Schema
+from cartcore.tree.schema import Column, Kind, Schema
 
 VERSION = 1
 
@@ -29,6 +31,8 @@ _NODE_DTYPES = {
     "gain_share": np.float64,
     "levels_go_left": np.uint8,
 }
+_MOST_MICROSECONDS = 2.0**63 * 1e6  # NumPy counts seconds in 64 bits
+_TIME_LEVEL = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
 
 class VersionedPickle:
@@ -101,6 +105,9 @@ def unpack(state: State) -> tuple[Tree, Schema, Classes]:
     require(equations is None or (not classes and tree.n_outputs == 1), "equations")
     splits = _check_preorder(tree)
     _check_questions(tree, splits, schema)
+    if "level_type" not in state["columns"][0]:
+        tree, schema = _migrate_first_release(tree, schema)
+    _check_thresholds(tree, splits, schema)
     _check_statistics(tree, classes)
     return tree, schema, classes
 
@@ -138,20 +145,39 @@ def _are_labels(labels: Any) -> bool:
 
 
 def _unpack_schema(saved: list[State]) -> Schema:
-    columns = tuple(Column(c["name"], c["kind"], tuple(c["levels"]), c["zoned"]) for c in saved)
+    columns = tuple(
+        Column(c["name"], c["kind"], tuple(c["levels"]), c["zoned"], c.get("level_type", "plain"))
+        for c in saved
+    )
     names = [column.name for column in columns if column.name is not None]
     require(columns and all(isinstance(name, str) for name in names), "columns")
     require(not names or len(set(names)) == len(columns), "column names")
     for column in set(columns):
         require(column.kind in get_args(Kind) and isinstance(column.zoned, bool), "column kinds")
+        require(column.level_type in get_args(LevelType), "column kinds")
+        require(not column.levels or column.kind in ("category", "ordered"), "column levels")
         require(all(isinstance(level, Level) for level in column.levels), "column levels")
         require(len(set(column.levels)) == len(column.levels), "column levels")
     return Schema(columns)
 
 
+def _migrate_first_release(tree: Tree, schema: Schema) -> tuple[Tree, Schema]:
+    """0.1.0 kept no type of levels, and cut booleans between their bytes, such as 0 and 255."""
+
+    def typed(column: Column) -> Column:
+        are_times = column.levels and all(_TIME_LEVEL.fullmatch(str(x)) for x in column.levels)
+        return column._replace(level_type="datetime") if are_times else column
+
+    booleans = [at for at, column in enumerate(schema.columns) if column.kind == "boolean"]
+    between_bytes = np.isin(tree.feature, booleans) & (tree.threshold >= 1) & (tree.threshold < 255)
+    tree = replace(tree, threshold=np.where(between_bytes, 0.5, tree.threshold))
+    return tree, Schema(tuple(map(typed, schema.columns)))
+
+
 def _unpack_equations(saved: State, n_nodes: int, schema: Schema) -> Equations:
     features = take_array(saved, "features", np.int32, None)
     require(_within(features, 0, len(schema.columns) - 1), "features")
+    require(not any(schema.columns[at].levels for at in features), "features")
     equations = Equations(
         features=features,
         fill=take_array(saved, "fill", np.float64, len(features)),
@@ -206,6 +232,21 @@ def _check_questions(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
         require(by_level[nodes].all(), "level_offsets")
         require(((levels >= 0) & (levels < n_levels[tree.feature[nodes]])).all(), "levels")
         require(((np.diff(levels) > 0) | (np.diff(nodes) > 0)).all(), "levels")
+
+
+def _check_thresholds(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
+    """A cut lies between values that its column can hold, or at inf, to set the missing apart."""
+    cuts = splits[tree.threshold[splits] < np.inf]
+    low, high = np.array([*map(_range_of, schema.columns)])[tree.feature[cuts]].T
+    require(((low <= tree.threshold[cuts]) & (tree.threshold[cuts] < high)).all(), "threshold")
+
+
+def _range_of(column: Column) -> tuple[float, float]:
+    if column.kind in ("datetime", "duration"):
+        return -_MOST_MICROSECONDS, _MOST_MICROSECONDS
+    if column.kind == "ordered":
+        return 0, len(column.levels) - 1
+    return (0, 1) if column.kind == "boolean" else (-np.inf, np.inf)
 
 
 def _check_statistics(tree: Tree, classes: Classes) -> None:

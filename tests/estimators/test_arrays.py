@@ -34,6 +34,66 @@ def test_numbers_are_read_in_place(dtype, view):
     assert encode_features(X, schema, "model") is X
 
 
+def unaligned(array):
+    return np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+
+
+def in_a_packed_record(array):
+    records = np.zeros(array.shape, [("pad", "u1"), ("value", array.dtype)])
+    records["value"] = array
+    return records["value"]
+
+
+def with_order_spelled_out(array):  # as scipy.io.loadmat gives it
+    return array.view(array.dtype.newbyteorder("S").newbyteorder("S"))
+
+
+def with_any_true_byte(array):  # as Pillow gives a mask
+    odd_bytes = np.resize(np.uint8([255, 2, 1, 128, 7]), array.shape)
+    return (array * odd_bytes).view(bool) if array.dtype == bool else array
+
+
+@pytest.mark.parametrize("dtype", "?bBhHiIlLqQefdg")
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        unaligned,
+        in_a_packed_record,
+        with_order_spelled_out,
+        with_any_true_byte,
+        lambda array: array.astype(array.dtype.newbyteorder("S")),
+        lambda array: array.view(np.dtype(array.dtype, metadata={"unit": "m"})),
+    ],
+)
+def test_arrays_that_numpy_calls_equal_give_one_model(dtype, disguise):
+    plain = (GRID % 4).astype(dtype)
+    odd = disguise(plain)
+    assert_array_equal(odd, plain)
+    for model in DecisionTreeClassifier, DecisionTreeRegressor:
+        for choice in None, [0]:
+            got, expected = (
+                model(categorical_features=choice).fit(rows[:, :2], rows[:, 2], rows[:, 1])
+                for rows in (odd, plain)
+            )
+            assert got.schema_ == expected.schema_
+            assert_array_equal(got.tree_.threshold, expected.tree_.threshold)
+            assert_array_equal(got.tree_.value, expected.tree_.value)
+            assert_array_equal(got.apply(odd[:, :2]), expected.apply(plain[:, :2]))
+
+
+def test_a_true_byte_is_one_for_a_model_of_numbers():
+    model = DecisionTreeRegressor().fit(column([0, 1, 2]), [0, 1, 2])
+    assert model.predict(column([0, 255], np.uint8).view(bool)).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("dtype", "?hqfd")
+def test_a_byte_order_that_is_only_spelled_out_costs_no_copy(dtype):
+    X = with_order_spelled_out(GRID.astype(dtype))
+    features, schema = learn_features(X, "from_dtype")
+    assert np.shares_memory(features, X)
+    assert np.shares_memory(encode_features(X, schema, "model"), X)
+
+
 def test_a_memory_map_reaches_the_engine_as_one(tmp_path):
     np.save(tmp_path / "X.npy", GRID)
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
@@ -66,6 +126,8 @@ def test_every_container_of_numbers_gives_one_tree(X):
     [
         [[1], [None], [2], [None]],
         [["a"], [np.nan], ["b"], [None]],
+        [[Decimal(1)], [Decimal("NaN")], [Decimal("0.1")], [None]],
+        [["a"], [Decimal("NaN")], ["b"], [np.datetime64("NaT", "s")]],
         np.ma.masked_array(column([1, 1, 2, 2]), column([0, 1, 0, 1])),
         np.ma.masked_array(column([1.0, 1, 2, 2]), column([0, 1, 0, 1])),
         np.ma.masked_array(column([1, 1, 2, 2], "M8[ns]"), column([0, 1, 0, 1])),

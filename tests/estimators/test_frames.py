@@ -1,7 +1,9 @@
 """pandas, Polars and Arrow tables."""
 
 import datetime
+import warnings
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -86,7 +88,6 @@ def test_columns_match_by_name_and_levels_by_value(frame):
     )
     assert model.feature_names_in_.tolist() == ["size", "town"]
     assert model.predict(new).tolist() == ["n", "n", "y"]
-    assert model.predict([[0, "b"]]).tolist() == ["y"]
 
 
 def test_a_column_of_nulls_may_have_any_type(frame):
@@ -133,6 +134,27 @@ def test_dates_predict_alike_in_any_unit_and_zone():
         assert_array_equal(model.predict(other.to_frame("t")), np.arange(48))
 
 
+@pytest.mark.parametrize("categorical", [None, ["t"]])
+def test_a_zone_on_one_side_only_is_refused_or_reported(frame, categorical):
+    naive, zoned = (frame(t=pa.array([0, 1], pa.timestamp("s", tz))) for tz in (None, "+09:00"))
+    model = DecisionTreeClassifier(categorical_features=categorical)
+    with pytest.raises(ValueError, match="'t' of X has no time zone, but had one"):
+        model.fit(zoned, [0, 1]).predict(naive)
+    assert len(model.predict(frame(t=pa.nulls(1, pa.timestamp("s"))))) == 1
+    with pytest.warns(UserWarning, match="'t' of X has a time zone, but had none"):
+        assert model.fit(naive, [0, 1]).predict(zoned).tolist() == [0, 1]
+
+
+def test_times_with_and_without_a_zone_do_not_mix():
+    with pytest.raises(ValueError, match="mixes times with and without a time zone"):
+        encoded([[NOON], [NOON.replace(tzinfo=datetime.UTC)]])
+
+
+def test_the_hour_that_comes_twice_is_two_instants():
+    first = datetime.datetime(2024, 10, 27, 2, 30, tzinfo=ZoneInfo("Europe/Paris"))
+    assert np.diff(encoded([[first], [first.replace(fold=1)]])[1]) == [3600e6]
+
+
 def test_categorical_features_decides_for_numbers_and_text_stays_text():
     X = pd.DataFrame({"zip": [10, 30], "grade": pd.Categorical([5, 1]), "town": ["a", "b"]})
 
@@ -159,12 +181,29 @@ def test_numeric_frames_are_not_copied():
         assert all(map(np.shares_memory, learn_features(table, None)[0], X))
 
 
-def test_default_labels_are_no_names_but_are_followed_when_shuffled():
+def test_default_labels_are_no_names():
     X = pd.DataFrame([[0, 1], [1, 0]])
     model = DecisionTreeClassifier().fit(X, [0, 1])
     assert not hasattr(model, "feature_names_in_")
-    assert model.predict(X[[1, 0]]).tolist() == [0, 1]
-    assert model.predict(X.add_prefix("named")).tolist() == [0, 1]
+    with warnings.catch_warnings(action="error"):
+        assert model.predict(X).tolist() == model.predict(X.to_numpy()).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("labels", [[2, 0, 1], ["2", "0", "1"], ["c", "a", "b"]])
+def test_names_on_one_side_give_way_to_positions_with_a_warning(labels):
+    values, y = np.eye(3), [0, 1, 2]
+    named = pd.DataFrame(values, columns=labels)
+    for unnamed in values, values.tolist(), pd.DataFrame(values):
+        with pytest.warns(UserWarning, match="X has feature names, but DecisionTreeClassifier was"):
+            assert DecisionTreeClassifier().fit(unnamed, y).predict(named).tolist() == y
+        with pytest.warns(UserWarning, match="X does not have valid feature names, but") as caught:
+            assert DecisionTreeClassifier().fit(named, y).predict(unnamed).tolist() == y
+        assert caught[0].filename == __file__
+
+
+def test_numbered_columns_are_picked_out_of_a_wider_frame():
+    X = pd.DataFrame(np.eye(3))
+    assert DecisionTreeClassifier().fit(X[[2, 0]], [0, 1, 2]).predict(X).tolist() == [0, 1, 2]
 
 
 def test_errors_name_the_column(frame):

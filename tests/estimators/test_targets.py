@@ -2,10 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cartcore import DecisionTreeClassifier, DecisionTreeRegressor
+from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, load, save
 
 X = np.arange(4.0)[:, None]
 FLAT = np.zeros((4, 1))
@@ -32,6 +33,18 @@ def test_labels_come_back_as_given(y):
     assert_array_equal(model.predict(X), np.asarray(y), strict=True)
     assert_array_equal(model.predict(X.repeat(9, axis=0)), np.repeat(np.asarray(y), 9))
     assert model.score(X, y) == 1
+
+
+@pytest.mark.parametrize("container", [pd.Series, list, pd.Categorical, pl.Series])
+def test_zoned_labels_keep_their_zone(container, tmp_path):
+    y = pd.date_range("2024-10-27 01:30", periods=4, freq="h", tz="Europe/Paris")  # 02:30 twice
+    model = DecisionTreeClassifier().fit(X, container(y))
+    save(model, tmp_path / "model")
+    for fitted in model, load(tmp_path / "model"):
+        assert [label.isoformat() for label in fitted.predict(X)] == [t.isoformat() for t in y]
+        assert fitted.score(X, y) == fitted.score(X, y.tz_convert("Asia/Tokyo")) == 1
+    with pytest.raises(ValueError, match="y has no time zone"):
+        model.score(X, y.tz_localize(None))
 
 
 @pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])

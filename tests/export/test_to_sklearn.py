@@ -77,11 +77,34 @@ def test_scikit_learn_draws_the_twin():
         ([1e100, 2e100], "cannot hold the cut"),
         ([1, 1 + 1e-12, 1 + 2e-12], "cannot hold the cut"),
         ([1_700_000_000, 1_700_000_001], "cannot hold the cut.*pass the training rows"),
+        ([1_700_000_000.25, 1_700_000_000.5], "cannot hold the cut.*pass the training rows"),
+        ([40.7127761, 40.7127762], "cannot hold the cut.*pass the training rows"),
+        ([1, 1 + 1e-12], "cannot hold the cut.*pass the training rows"),
     ],
 )
 def test_a_tree_that_scikit_learn_cannot_hold_is_refused(x, message):
     with pytest.raises(ValueError, match=message):
         to_sklearn(leaf_per_row(x)[0])
+
+
+@pytest.mark.parametrize("offset", [0, 1e3, 1e5, 1e7])
+@pytest.mark.parametrize("decimals", [0, 2, 5, 9, 17])
+def test_without_rows_the_twin_is_refused_or_agrees_on_the_training_rows(offset, decimals):
+    rng = np.random.default_rng(0)
+    X = (offset + rng.normal(size=(500, 2))).round(decimals)
+    model = DecisionTreeRegressor().fit(X, rng.normal(size=len(X)))
+    try:
+        twin = to_sklearn(model)
+    except ValueError:
+        assert offset > 0
+        assert decimals > 0 or offset > 2**22
+    else:
+        assert np.array_equal(twin.apply(X), model.apply(X))
+
+
+def test_the_twin_can_be_fitted_again():
+    model, X = leaf_per_row([0.0, 1.0])
+    assert to_sklearn(model).fit(X, [5, 7]).predict(X).tolist() == [5, 7]
 
 
 def test_a_model_tree_is_refused():

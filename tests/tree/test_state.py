@@ -1,0 +1,55 @@
+"""What a saved state may hold for each kind of column."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cartcore import DecisionTreeRegressor
+from cartcore.tree.state import pack, unpack
+
+DAYS = pd.date_range("2024-01-01", periods=2)
+
+
+def state_of(values, threshold=None):
+    model = DecisionTreeRegressor().fit(pd.DataFrame({"x": values}), [0, 1])
+    tree = model.tree_
+    if threshold is not None:
+        tree = replace(tree, threshold=np.array([threshold, -2.0, -2.0]))
+    return pack(tree, model.schema_, ())
+
+
+def as_first_released(state):
+    del state["columns"][0]["level_type"]
+    return state
+
+
+@pytest.mark.parametrize(
+    ("values", "thresholds"),
+    [
+        (pd.Categorical(["S", "M"], ["S", "M"], ordered=True), [-0.5, 1, 90, -np.inf]),
+        ([False, True], [-0.5, 1, 90]),
+        (DAYS, [1e300, -1e300, -np.inf]),
+        (DAYS - DAYS[0], [1e300]),
+    ],
+)
+def test_a_cut_beyond_what_its_column_holds_is_refused(values, thresholds):
+    assert unpack(state_of(values, np.inf))[0].threshold[0] == np.inf
+    for threshold in thresholds:
+        with pytest.raises(ValueError, match="invalid threshold"):
+            unpack(state_of(values, threshold))
+
+
+def test_a_first_release_cut_between_true_bytes_still_parts_false_from_true():
+    tree, _, _ = unpack(as_first_released(state_of([False, True], 127.5)))
+    assert tree.apply(np.array([[False], [True]])).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(("levels", "level_type"), [(DAYS, "datetime"), (["a", "b"], "plain")])
+def test_the_type_of_levels_is_saved_or_recovered(levels, level_type):
+    for state in (
+        state_of(pd.Categorical(levels)),
+        as_first_released(state_of(pd.Categorical(levels))),
+    ):
+        assert unpack(state)[1].columns[0].level_type == level_type
