@@ -1,6 +1,8 @@
 """Two charts: the risk along a pruning path, and what models make of a single feature."""
 
+import warnings
 from collections.abc import Mapping, Sequence
+from datetime import UTC
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
@@ -79,11 +81,7 @@ def plot_fit(models: Any, x: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes"
     if len(y) != len(numbers):
         raise ValueError(f"x has {len(numbers)} rows, but y has {len(y)}. Give one y per x.")
     grid = _grid(column, numbers, trees)
-    inputs = _decode(column, grid)
-    curves = [
-        np.asarray(model.predict(inputs[:, None]) if hasattr(model, "predict") else model(inputs))
-        for model in models
-    ]
+    curves = [_curve(model, column, _decode(column, grid)) for model in models]
 
     ax = chart_axes(ax)
     ax.plot(_position(column, numbers), y, "o", color=MUTED, ms=4, mew=0, alpha=0.55)
@@ -103,6 +101,16 @@ def plot_fit(models: Any, x: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes"
     ax.set_ylabel(y_name, **VERBATIM)
     add_legend(ax, entries)
     return ax
+
+
+def _curve(model: Any, column: Column, inputs: np.ndarray) -> np.ndarray:
+    if not hasattr(model, "predict"):
+        return np.asarray(model(inputs))
+    if column.kind == "datetime" and column.zoned:
+        inputs = np.array([time.replace(tzinfo=UTC) for time in inputs.tolist()])
+    with warnings.catch_warnings():  # one column cannot be taken for another
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        return np.asarray(model.predict(inputs[:, None]))
 
 
 def _label(models: Any) -> tuple[list[str], list[Any]]:

@@ -151,7 +151,7 @@ def _is_crowded(cuts: np.ndarray, steps: np.ndarray, n_rows: np.ndarray) -> bool
         # A node's values lie about spread / rows apart, so this many cuts are likely to be lost.
         return bool((steps * n_rows / spread).sum() > _TOLERATED_RISK)
     # A lone cut shows it only by ending in a digit, or beside a value, that float32 would drop.
-    return bool(unit > 0 or (abs(cuts - _to_float32(cuts)) < steps / 1000).all())
+    return bool((unit > 0 and spread == 0) or (abs(cuts - _to_float32(cuts)) < steps / 1000).all())
 
 
 def _last_digit(numbers: np.ndarray) -> float:

@@ -33,7 +33,9 @@ def test_check_estimator(kind):
 
 @pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
 def test_parameters_and_defaults_are_scikit_learns(kind):
-    assert getattr(tree, kind.__name__)().get_params().items() <= kind().get_params().items()
+    theirs = getattr(tree, kind.__name__)().get_params()
+    theirs.pop("categorical_features", None)  # None in 1.10, which refuses text
+    assert theirs.items() <= kind().get_params().items()
 
 
 @pytest.mark.parametrize(
