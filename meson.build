@@ -24,6 +24,7 @@ kernels = [
   '_moments', '_parts', '_rating', '_remote', '_renumbering', '_screen',
   '_setting', '_sorting', '_splitter', '_stretches', '_summary', '_sweeps', '_tables',
   '_workers', 'tree/_paths', 'tree/_predictor', 'tree/_pruning',
+  'tree/_links', 'tree/_path_scores', 'tree/_shrinkage',
 ]
 foreach kernel : kernels
   source = 'cartcore' / kernel + '.pyx'

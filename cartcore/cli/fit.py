@@ -114,6 +114,10 @@ def _cross_validated_error(model: Any) -> str:
     risk, error = float(table["cv_risk"][chosen]), float(table["cv_se"][chosen])
     if model.risk == "error":
         figure = f"{risk:.1%} misclassified (standard error {error:.1%})"
-    else:  # held-out rows are scored by squared error, whatever criterion grew the tree
+    elif (criterion := model.estimator.criterion) == "absolute_error":
+        figure = f"mean absolute error {number_text(risk, ERROR_DIGITS)}"
+    elif criterion == "poisson":  # the risk is half the deviance
+        figure = f"mean deviance {number_text(2 * risk, ERROR_DIGITS)}"
+    else:
         figure = f"RMSE {number_text(math.sqrt(risk), ERROR_DIGITS)}"
     return f"Held-out error, {model.cv}-fold cross-validation: {figure}"

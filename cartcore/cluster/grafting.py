@@ -1,12 +1,13 @@
 """Subtrees that were grown apart, put in place of a tree's leaves."""
 
 from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
 from cartcore.tree import NO_CHILD, Tree
 
-_NOT_PER_NODE = ("n_features", "levels", "level_offsets", "equations")
+_NOT_PER_NODE = ("n_features", "levels", "level_offsets", "equations", "costs", "shrinkage")
 
 
 def graft(tree: Tree, subtrees: dict[int, Tree]) -> Tree:
@@ -24,7 +25,7 @@ def graft(tree: Tree, subtrees: dict[int, Tree]) -> Tree:
         """In preorder a subtree is a slice, so it takes the place of one entry."""
         return _splice(own, replaced, replaced + 1, theirs)
 
-    arrays = {
+    arrays: dict[str, Any] = {
         name: spliced(getattr(tree, name), [getattr(scion, name) for scion in scions])
         for name in (field.name for field in fields(Tree))
         if name not in _NOT_PER_NODE

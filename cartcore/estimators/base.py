@@ -18,11 +18,13 @@ from cartcore.estimators.paths import path_matrix
 from cartcore.estimators.protocol import Estimator
 from cartcore.estimators.pruning import PruningMixin
 from cartcore.inputs import parameters
+from cartcore.inputs.costs import cost_matrix
 from cartcore.inputs.features import encode_features, learn_features, no_rows
 from cartcore.inputs.frames import is_dask
 from cartcore.inputs.sparse import dense_blocks, is_sparse
 from cartcore.inputs.weights import read_weights
 from cartcore.tree import Tree
+from cartcore.tree.pruning import WeakestLinks
 from cartcore.tree.schema import Schema
 from cartcore.tree.state import Classes, VersionedPickle
 
@@ -66,6 +68,7 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
     splitter = "best"
     monotonic_cst = None  # type: Any
     class_weight = None  # type: Any
+    costs = None  # type: Any
 
     _requirements: ClassVar[dict[str, parameters.Requirement]] = parameters.REQUIREMENTS
     _estimator_type: ClassVar[str]  # "classifier" or "regressor"
@@ -78,7 +81,7 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         else:
             data, growth, schema, classes = self._pose(X, y, sample_weight)
             grown = FittedTree(self._grow(data, growth), schema, classes)
-        return self._adopt(self._apply_ccp_alpha(grown.tree), grown.schema, grown.classes)
+        return self._adopt(self._finish(grown.tree, grown.classes), grown.schema, grown.classes)
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The prediction of the leaf that each row reaches."""
@@ -135,6 +138,16 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         """Each feature's share of the total drop in loss."""
         return self.tree_.feature_importances()
 
+    @property
+    def shrinkage_(self) -> float:
+        """The strength that PrunedTreeCV shrank the values with; 0 if they are as observed."""
+        return self.tree_.shrinkage
+
+    @property
+    def _criterion(self) -> str:
+        """Without scikit-learn's older name: Friedman's score ranks the splits alike."""
+        return "squared_error" if self.criterion == "friedman_mse" else self.criterion
+
     def _check_parameters(self) -> None:
         parameters.check_parameters(vars(self), self._requirements, type(self).__name__)
 
@@ -155,8 +168,7 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         random_cuts = self.splitter == "random"
         is_random = random_cuts or n_tried < n_features
         growth = GrowthParameters(
-            # scikit-learn's older name: Friedman's score ranks the splits alike.
-            "squared_error" if self.criterion == "friedman_mse" else self.criterion,
+            self._criterion,
             self.max_depth and int(self.max_depth),
             parameters.resolve_rows(self.min_samples_split, data, 2),
             parameters.resolve_rows(self.min_samples_leaf, data, 1),
@@ -167,7 +179,7 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
             parameters.draw_seed(self.random_state) if is_random else 0,
             random_cuts,
             self.categorical_split == "one_vs_rest",
-            parameters.resolve_monotonic(self.monotonic_cst, n_features, data),
+            parameters.resolve_monotonic(self.monotonic_cst, schema, data),
             self.search == "auto",
         )
         if schema.n_levels:
@@ -180,6 +192,12 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
             return large.grow_in_passes(data, growth, self.n_jobs, bool(self.verbose))
         return builder.grow(data, growth, self.n_jobs, bool(self.verbose))
 
+    def _finish(self, tree: Tree, classes: Classes) -> Tree:
+        """What `fit` keeps of a grown tree. At ccp_alpha=0, even a useless split stays."""
+        if self.costs:
+            tree = replace(tree, costs=cost_matrix(self.costs, classes))
+        return WeakestLinks(tree).prune(float(self.ccp_alpha)) if self.ccp_alpha else tree
+
     def _grow_on_workers(self, X: Any, y: Any, sample_weight: Any) -> FittedTree:
         self._check_parameters()
         large.refuse_on_workers(X, self._needs_local_rows)
@@ -187,7 +205,7 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
             X,
             y,
             sample_weight,
-            classifies=self._estimator_type == "classifier",
+            classifies=self._classifies,
             categorical_features=self.categorical_features,
             class_weight=self.class_weight,
             limits_for=self._growth_parameters,
@@ -201,7 +219,7 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
             return type(self).__name__
         n_tried = parameters.resolve_max_features(self.max_features, n_features)
         needs = {
-            "criterion": self.criterion in ("poisson", "absolute_error"),
+            "criterion": self._criterion not in large.CRITERIA,
             "splitter": self.splitter == "random",
             "search": self.search == "sorted",
             "max_leaf_nodes": self.max_leaf_nodes is not None,
@@ -295,7 +313,7 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
 
-        classifies = self._estimator_type == "classifier"
+        classifies = self._classifies
         return Tags(
             estimator_type=self._estimator_type,
             target_tags=TargetTags(required=True, multi_output=True),

@@ -8,6 +8,7 @@ import numpy as np
 from cartcore._core.parameters import CLASSIFICATION_CRITERIA
 from cartcore.estimators.base import BaseTree, Reader
 from cartcore.estimators.fitted_tree import FittedTree
+from cartcore.inputs.costs import cost_matrix
 from cartcore.inputs.parameters import REQUIREMENTS, one_of
 from cartcore.inputs.targets import encode_labels, learn_labels
 from cartcore.inputs.weights import relative, weigh_classes
@@ -24,13 +25,15 @@ class DecisionTreeClassifier(BaseTree):
     `criterion` is "gini", or "entropy" (also called "log_loss"). A parameter that scikit-learn's
     tree has means the same here. `categorical_features` names columns of codes to treat as
     categories, `categorical_split="one_vs_rest"` asks only `x == a`, and `n_jobs` limits the
-    threads. docs/reference.md describes every parameter.
+    threads. With `costs`, a dict from (true label, predicted label) to the cost of that mistake,
+    a leaf predicts its cheapest class. docs/reference.md describes every parameter.
     """
 
     criterion: str = "gini"
     splitter: str = "best"
     class_weight: Any = None
     monotonic_cst: Any = None
+    costs: Any = None
 
     _requirements = REQUIREMENTS | {"criterion": one_of(*CLASSIFICATION_CRITERIA)}
     _estimator_type = "classifier"
@@ -74,6 +77,7 @@ class DecisionTreeClassifier(BaseTree):
         self, y: Any, weights: np.ndarray | None, n_rows: int
     ) -> tuple[np.ndarray, np.ndarray | None, Classes]:
         codes, classes = learn_labels(y, n_rows)
+        cost_matrix(self.costs, classes)  # so that bad costs are refused before the tree is grown
         return codes, weigh_classes(self.class_weight, codes, classes, weights), classes
 
     def _encode_targets(

@@ -1,27 +1,39 @@
 """The right size of tree in one call: one fit per fold scores every alpha."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from cartcore._core.parameters import TIE_TOLERANCE, GrowthParameters
-from cartcore._data.rows import Data
+from cartcore._core.parameters import TIE_TOLERANCE
+from cartcore._data.rows import take_rows
+from cartcore.estimators import large
 from cartcore.estimators.base import BaseTree, FitInputs
-from cartcore.estimators.folds import Fold, make_folds
+from cartcore.estimators.folds import Fold, make_folds, number_groups
 from cartcore.estimators.protocol import Estimator
-from cartcore.inputs.parameters import REQUIREMENTS, check_parameters, is_integer, one_of
+from cartcore.inputs import parameters
+from cartcore.tree import Tree
+from cartcore.tree.path_scores import PathScores
 from cartcore.tree.pruning import Risk, WeakestLinks
-from cartcore.tree.pruning_losses import HeldOut, Scale, take_rows
+from cartcore.tree.pruning_losses import Scale
+from cartcore.tree.shrinkage import candidate_strengths, shrink
 
-_REQUIREMENTS = REQUIREMENTS | {"rule": one_of("1se", "min")}
+_REQUIREMENTS = parameters.REQUIREMENTS | {
+    "rule": parameters.one_of("paired", "1se", "min"),
+    "shrinkage": parameters.Requirement(
+        0.0,
+        lambda v: v == "cv" if isinstance(v, str) else parameters.is_number(v) and v < math.inf,
+        "a finite number >= 0, or 'cv'",
+    ),
+}
 
 # What the chosen tree answers for, if its kind has it.
 _CLASSIFIER_METHODS = ("predict_proba", "predict_log_proba")
 _FITTED_ATTRIBUTES = (
     *("tree_", "schema_", "classes_", "n_classes_", "n_outputs_", "n_features_in_"),
-    *("feature_names_in_", "feature_importances_", "coef_", "intercept_"),
+    *("feature_names_in_", "feature_importances_", "coef_", "intercept_", "shrinkage_"),
 )
 
 
@@ -31,6 +43,7 @@ class Choice(NamedTuple):
     best_estimator_: BaseTree
     alpha_: float
     cv_table_: dict[str, np.ndarray]
+    full_estimator_: BaseTree | None = None  # version 0.1.0 did not keep it
 
 
 @dataclass(eq=False, repr=False)
@@ -39,50 +52,68 @@ class PrunedTreeCV(Estimator):
 
     estimator: a cartcore tree estimator. It is copied, never changed.
     cv: a number of folds (shuffled; stratified for classes), a splitter, or (train, test) pairs.
-    rule: "min" takes the least held-out risk; "1se" the smallest tree within one standard error.
-    risk: "impurity", or for classes "error", which prunes and scores by misclassification.
+    rule: "min" takes the least held-out risk. "paired" takes the smallest tree whose excess over
+        that is within one standard error of the excess; "1se", of the least risk itself.
+    risk: "impurity", or for classes "error", which prunes and scores by the cost of mistakes.
     random_state: shuffles the rows when `cv` is a number.
     verbose: 1 draws a progress bar over the folds on standard error.
+    shrinkage: how strongly each node's value is drawn towards its ancestors'; "cv" chooses it.
 
-    `fit` sets `best_estimator_`, `alpha_` and `cv_table_`, whose arrays `alpha`, `n_leaves`,
-    `train_risk`, `cv_risk` and `cv_se` describe each subtree, from the largest to the root.
+    `fit` sets `best_estimator_`, the unpruned `full_estimator_`, `alpha_`, `shrinkage_` and
+    `cv_table_`, whose arrays `alpha`, `n_leaves`, `train_risk`, `cv_risk`, `cv_se` and `paired_se`
+    describe each subtree, from the largest to the root.
     """
 
     estimator: BaseTree
     cv: Any = 10
-    rule: Literal["1se", "min"] = "1se"
+    rule: Literal["paired", "1se", "min"] = "paired"
     risk: Risk = "impurity"
     random_state: Any = 0
     verbose: int = 0
+    shrinkage: float | Literal["cv"] = 0.0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit once on all rows and once per fold, then keep the chosen subtree."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit once on all rows and once per fold, then keep the chosen subtree.
+
+        Rows with the same label in `groups` stay in one fold, and count as one observation.
+        """
         self._check_params()
         model = self.estimator._scratch_copy()
         inputs = model._pose(X, y, sample_weight)
+        data = inputs.data
         model._check_risk(self.risk)
-        folds = make_folds(self.cv, X, y, inputs.data, self.random_state)
-        links = self._grow_links(model, inputs.data, inputs.growth)
+        large.check_paired(X, groups=groups)
+        group_numbers = number_groups(groups, len(data.y))
+        given = (X, y) if groups is None else (X, y, groups)
+        folds = make_folds(self.cv, given, data, group_numbers, self.random_state)
+
+        full = model._finish(model._grow(data, inputs.growth), inputs.classes)
+        links = WeakestLinks(full, self.risk)
         path = links.path()
+        loss, scale = model._held_out_loss(self.risk), Scale.of(data, full)
+        scores = PathScores(data, _middle_alphas(path.ccp_alphas), loss, scale)
+        self._add_folds(scores, model, inputs, folds)
 
-        # Each subtree is judged in the middle of its range of alphas, and the last as the root.
-        roots = np.sqrt(path.ccp_alphas)
-        alphas = np.append(roots[:-1] * roots[1:], np.inf)
-        scale = Scale.of(inputs.data, links.tree)
-        scaled = self._cross_validate(model, inputs, self._progress(folds), alphas, scale)
-        with np.errstate(over="ignore"):
-            cv_risk, cv_se = scaled / scale.y / scale.y
+        strengths = self._strengths(inputs)
+        risks = scores.risks(strengths)
+        at = _first_least(risks.min(axis=0))  # on a tie, the weakest shrinkage
+        risks, strength = risks[:, at], float(strengths[at])
+        best = _last_within(risks, risks.min())
+        errors = scores.standard_errors(risks, strength, best, group_numbers)
+        margin = {"min": 0.0, "1se": errors[0, best], "paired": errors[1]}[self.rule]
+        alpha = float(path.ccp_alphas[_last_within(risks, risks[best] + margin)])
 
-        alpha = float(path.ccp_alphas[_choose(scaled[0], scaled[1], self.rule)])
-        model._adopt(links.tree, inputs.schema, inputs.classes)
+        cv_risk, cv_se, paired_se = scale.undo(np.vstack([risks, errors]) / full.n_outputs, loss)
         table = {
             "alpha": path.ccp_alphas,
             "n_leaves": path.n_leaves,
             "train_risk": path.impurities,
             "cv_risk": cv_risk,
             "cv_se": cv_se,
+            "paired_se": paired_se,
         }
-        self._state = Choice(model._pruned_at(alpha, links, self.risk), alpha, table)
+        model._adopt(shrink(full, strength), inputs.schema, inputs.classes)
+        self._state = Choice(model._pruned_at(alpha, links, self.risk), alpha, table, model)
         return self
 
     def _check_params(self) -> None:
@@ -92,51 +123,34 @@ class PrunedTreeCV(Estimator):
                 "estimator must be a cartcore tree such as DecisionTreeClassifier(), "
                 f"but got a {kind.__module__}.{kind.__qualname__}."
             )
-        check_parameters(vars(self), _REQUIREMENTS, type(self).__name__)
+        parameters.check_parameters(vars(self), _REQUIREMENTS, type(self).__name__)
 
-    def _grow_links(self, model: BaseTree, data: Data, growth: GrowthParameters) -> WeakestLinks:
-        return WeakestLinks(model._apply_ccp_alpha(model._grow(data, growth)), self.risk)
+    def _strengths(self, inputs: FitInputs) -> np.ndarray:
+        if self.shrinkage == "cv":
+            return candidate_strengths(inputs.data.weights, len(inputs.data.y))
+        return np.array([float(self.shrinkage)])
 
     def _progress(self, folds: Iterable[Fold]) -> Iterable[Fold]:
         if not self.verbose:
             return folds
         from tqdm import tqdm
 
-        total = int(self.cv) if is_integer(self.cv) else None
+        total = int(self.cv) if parameters.is_integer(self.cv) else None
         return tqdm(folds, desc="Cross-validating", total=total, unit="fold")
 
-    def _cross_validate(
-        self,
-        model: BaseTree,
-        inputs: FitInputs,
-        folds: Iterable[Fold],
-        alphas: np.ndarray,
-        scale: Scale,
-    ) -> np.ndarray:
-        """(2, alphas): the mean held-out loss of the scaled targets, and its standard error."""
-        data = inputs.data
-        totals, weight = np.zeros((len(alphas), 2)), 0.0
-        judged = np.zeros(len(data.y), bool)  # a row held out twice is still one observation
-        for train, test in folds:
-            if not len(test):
-                continue
-            rows = take_rows(data, train)
-            links = self._grow_links(model, rows, model._growth_parameters(inputs.schema, rows))
-            rows = take_rows(data, test)
-            held_out = HeldOut(links.tree, rows, model.n_jobs)
-            sums = held_out.losses(links.tree, scale, count_misses=self.risk == "error")
-            totals += links.total_over_leaves(sums, alphas)
-            weight += len(test) if rows.weights is None else (rows.weights * scale.weight).sum()
-            judged[test] = True
-        if not judged.any():
+    def _add_folds(
+        self, scores: PathScores, model: BaseTree, inputs: FitInputs, folds: Iterable[Fold]
+    ) -> None:
+        for train, test in self._progress(folds):
+            if len(test):
+                links = WeakestLinks(_grow_fold(model, inputs, train), self.risk)
+                scores.add_fold(links, test, model.n_jobs)
+                del links  # before the next tree takes its memory
+        if not scores:
             raise ValueError(
-                "cv holds out no row of positive weight. If it is a generator, an earlier fit "
-                "may have used it up: pass a list."
+                "cv holds out no row of positive weight that a fold's tree can score. If it is a "
+                "generator, an earlier fit may have used it up: pass a list."
             )
-        mean, mean_square = totals.T / weight
-        with np.errstate(all="ignore"):  # an unclipped equation's loss may be infinite
-            error = np.sqrt(np.fmax(mean_square - mean**2, 0) / judged.sum())
-        return np.array([mean, error]) / data.y.shape[1]
 
     def predict(self, X: Any) -> np.ndarray:
         return self._best().predict(X)
@@ -163,7 +177,9 @@ class PrunedTreeCV(Estimator):
     def __getattr__(self, name: str) -> Any:
         if name in Choice._fields:
             self._check_fitted()
-            return getattr(self._state, name)
+            if (value := getattr(self._state, name)) is None:
+                raise AttributeError(f"This model was saved without its {name}. Fit it again.")
+            return value
         if name in _FITTED_ATTRIBUTES:
             return getattr(self._best(), name)
         if name in _CLASSIFIER_METHODS:
@@ -183,6 +199,14 @@ class PrunedTreeCV(Estimator):
         if fitted:
             self._state = Choice(**fitted)
 
+    def _default_requests(self) -> dict[str, dict[str, bool | None]]:
+        """A splitter such as GroupKFold asks for groups by itself, as it does in scikit-learn."""
+        routing = getattr(self.cv, "get_metadata_routing", None)
+        wants_groups = routing is not None and routing().consumes("split", ["groups"])
+        requests = super()._default_requests()
+        requests["fit"]["groups"] = True if wants_groups else None
+        return requests
+
     def __sklearn_tags__(self) -> Any:
         return self.estimator.__sklearn_tags__()
 
@@ -191,11 +215,23 @@ class PrunedTreeCV(Estimator):
         return {"text/plain": repr(self)} | chosen
 
 
-def _choose(risk: np.ndarray, standard_error: np.ndarray, rule: str) -> int:
-    """The position of the smallest tree that the rule accepts."""
+def _grow_fold(model: BaseTree, inputs: FitInputs, train: np.ndarray) -> Tree:
+    """The tree that `fit` would keep for the numbered rows."""
+    rows = take_rows(inputs.data, train)
+    tree = model._grow(rows, model._growth_parameters(inputs.schema, rows))
+    return model._finish(tree, inputs.classes)
 
-    def last_within(limit: float) -> int:
-        return int(np.flatnonzero(risk <= limit * (1 + TIE_TOLERANCE))[-1])
 
-    best = last_within(risk.min())
-    return best if rule == "min" else last_within(risk[best] + standard_error[best])
+def _middle_alphas(alphas: np.ndarray) -> np.ndarray:
+    """Each subtree is judged in the middle of its range of alphas, and the last as the root."""
+    roots = np.sqrt(alphas)
+    return np.append(roots[:-1] * roots[1:], np.inf)
+
+
+def _first_least(risks: np.ndarray) -> int:
+    return int((risks <= risks.min() * (1 + TIE_TOLERANCE)).argmax())
+
+
+def _last_within(risks: np.ndarray, limits: float | np.ndarray) -> int:
+    """The position of the smallest tree whose risk is within its limit."""
+    return int(np.flatnonzero(risks <= limits * (1 + TIE_TOLERANCE))[-1])

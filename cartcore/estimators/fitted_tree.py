@@ -11,6 +11,7 @@ import numpy as np
 
 from cartcore._data.rows import Features
 from cartcore.tree import Tree
+from cartcore.tree.decisions import choose_classes
 from cartcore.tree.equations import evaluate
 from cartcore.tree.schema import Schema
 from cartcore.tree.state import Classes
@@ -66,8 +67,8 @@ class FittedTree:
 
     @cached_property
     def _winners(self) -> list[np.ndarray]:
-        """Per output, the code of each node's heaviest class, the first on a tie."""
-        return list(np.ascontiguousarray(self.tree.value.argmax(axis=2).T))
+        """Per output, the code of the class that each node predicts."""
+        return list(np.ascontiguousarray(choose_classes(self.tree.value, self.tree.costs).T))
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return FittedTree, (self.tree, self.schema, self.classes)

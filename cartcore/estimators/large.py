@@ -17,6 +17,7 @@ from cartcore.inputs.frames import is_dask
 from cartcore.tree import Tree
 from cartcore.tree.schema import Schema
 
+CRITERIA = ("gini", "entropy", "log_loss", "squared_error")  # that passes and workers support
 MIN_BYTES_READ_IN_PASSES = 1 << 32  # a smaller mapped file is taken to stay in the page cache
 
 

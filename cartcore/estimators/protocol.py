@@ -1,6 +1,5 @@
 """What scikit-learn asks of an estimator, met without inheriting from it or importing it early."""
 
-import copy
 import inspect
 import sys
 from collections.abc import Callable
@@ -66,28 +65,42 @@ class Estimator:
         if not self.__sklearn_is_fitted__():
             raise self._not_fitted()
 
-    def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Under scikit-learn's metadata routing, say whether `fit` is to be given weights."""
-        return self._request("fit", sample_weight)
+    def set_fit_request(self, **aliases: bool | str | None) -> Self:
+        """Under scikit-learn's metadata routing, say whether `fit` is to be given weights.
 
-    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        For example `sample_weight=True`. PrunedTreeCV takes `groups` too.
+        """
+        return self._request("fit", aliases)
+
+    def set_score_request(self, **aliases: bool | str | None) -> Self:
         """Under scikit-learn's metadata routing, say whether `score` is to be given weights."""
-        return self._request("score", sample_weight)
+        return self._request("score", aliases)
 
     def get_metadata_routing(self) -> Any:
         """The requests made so far, as scikit-learn's `MetadataRequest`."""
         from sklearn.utils.metadata_routing import MetadataRequest
 
-        if hasattr(self, "_metadata_request"):
-            return copy.deepcopy(self._metadata_request)
         routing = MetadataRequest(owner=type(self).__name__)
-        for method in routing.fit, routing.score:
-            method.add_request(param="sample_weight", alias=None)
+        made = getattr(self, "_metadata_request", None)
+        for method, defaults in self._default_requests().items():
+            for name, alias in (
+                defaults | (getattr(made, method).requests if made else {})
+            ).items():
+                getattr(routing, method).add_request(param=name, alias=alias)
         return routing
 
-    def _request(self, method: str, alias: bool | str | None) -> Self:
-        routing = self.get_metadata_routing()
-        getattr(routing, method).add_request(param="sample_weight", alias=alias)
+    def _default_requests(self) -> dict[str, dict[str, bool | None]]:
+        """The metadata that each method takes. None asks the user to say whether it is wanted."""
+        return {"fit": {"sample_weight": None}, "score": {"sample_weight": None}}
+
+    def _request(self, method: str, aliases: dict[str, bool | str | None]) -> Self:
+        routing, known = self.get_metadata_routing(), self._default_requests()[method]
+        for name, alias in aliases.items():
+            if name not in known:
+                raise TypeError(
+                    f"{type(self).__name__}.{method} takes {list(known)}, not {name!r}."
+                )
+            getattr(routing, method).add_request(param=name, alias=alias)
         self._metadata_request: Any = routing  # scikit-learn's clone carries this name over
         return self
 

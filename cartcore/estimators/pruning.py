@@ -2,12 +2,20 @@
 
 import copy
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from cartcore._data.rows import Data
-from cartcore.inputs.parameters import is_number
+from cartcore.inputs.parameters import is_integer, is_number, listed_signs
 from cartcore.tree import Tree
-from cartcore.tree.pruning import PruningPath, Risk, WeakestLinks, merge_leaves, prune_reduced_error
+from cartcore.tree.pruning import (
+    PruningPath,
+    Risk,
+    WeakestLinks,
+    merge_leaves,
+    prune_reduced_error,
+    subtree,
+)
+from cartcore.tree.pruning_losses import BRIER, MISTAKES
 
 
 class PruningMixin:
@@ -16,6 +24,7 @@ class PruningMixin:
     ccp_alpha: float
     monotonic_cst: Any
     n_jobs: int | None
+    _estimator_type: ClassVar[str]
 
     if TYPE_CHECKING:  # what the estimator provides
 
@@ -23,6 +32,8 @@ class PruningMixin:
         def get_params(self, deep: bool = True) -> dict[str, Any]: ...
         @property
         def tree_(self) -> Tree: ...
+        @property
+        def _criterion(self) -> str: ...
         def _snapshot(self) -> Self: ...
         def _with_tree(self, tree: Tree) -> Self: ...
         def _held_out(self, X: Any, y: Any, sample_weight: Any) -> AbstractContextManager[Data]: ...
@@ -31,16 +42,29 @@ class PruningMixin:
         """The subtrees that cost-complexity pruning can select, from the largest to the root.
 
         The result has `ccp_alphas`, `impurities` (training risk per unit weight) and `n_leaves`.
-        The risk is the criterion's impurity, or with `risk="error"` misclassification.
+        The risk is the criterion's impurity, or with `risk="error"` the cost of mistakes.
         """
         return self._weakest_links(risk).path()
 
-    def prune(self, alpha: float, risk: Risk = "impurity") -> Self:
-        """A new estimator with the smallest subtree that minimises risk + alpha * leaves."""
-        if not is_number(alpha):
+    def prune(
+        self, alpha: float | None = None, risk: Risk = "impurity", *, n_leaves: int | None = None
+    ) -> Self:
+        """A new estimator with the smallest subtree that minimises risk + alpha * leaves.
+
+        With `n_leaves` in place of alpha: the largest subtree on the path with at most that many.
+        """
+        if (alpha is None) == (n_leaves is None):
+            raise ValueError("prune takes either alpha or n_leaves. Give exactly one of them.")
+        if not (alpha is None or is_number(alpha)):
             raise ValueError(f"alpha must be a number that is at least 0, but got {alpha!r}.")
+        if not (n_leaves is None or is_integer(n_leaves, 1)):
+            raise ValueError(f"n_leaves must be an int that is at least 1, but got {n_leaves!r}.")
         model = self._snapshot()
-        return model._pruned_at(float(alpha), model._weakest_links(risk), risk)
+        links = model._weakest_links(risk)
+        if n_leaves is not None:
+            alpha = links.alpha_for(n_leaves)
+        assert alpha is not None
+        return model._pruned_at(float(alpha), links, risk)
 
     def prune_reduced_error(
         self,
@@ -57,14 +81,15 @@ class PruningMixin:
         model = self._snapshot()
         if method not in ("subtree", "merge_leaves"):
             raise ValueError(f"method must be 'subtree' or 'merge_leaves', but got {method!r}.")
-        if method == "merge_leaves" and (hasattr(self, "classes_") or model.tree_.equations):
+        if method == "merge_leaves" and (self._classifies or model.tree_.equations):
             raise ValueError(
                 "method='merge_leaves' averages the constant leaves of a regression tree. "
                 f"Use method='subtree' for a {type(self).__name__}."
             )
         prune = prune_reduced_error if method == "subtree" else merge_leaves
+        loss = self._held_out_loss("error")
         with model._held_out(X, y, sample_weight) as data:
-            return model._with_tree(prune(model.tree_, data, self.n_jobs))
+            return model._with_tree(prune(model.tree_, data, loss, self.n_jobs))
 
     def cost_complexity_pruning_path(
         self, X: Any, y: Any, sample_weight: Any = None
@@ -74,9 +99,15 @@ class PruningMixin:
         twin.ccp_alpha = 0.0
         return twin.fit(X, y, sample_weight).pruning_path()
 
-    def _apply_ccp_alpha(self, tree: Tree) -> Tree:
-        """What `fit` keeps of a grown tree. At 0, even a split that gains nothing stays."""
-        return WeakestLinks(tree).prune(float(self.ccp_alpha)) if self.ccp_alpha else tree
+    @property
+    def _classifies(self) -> bool:
+        return self._estimator_type == "classifier"
+
+    def _held_out_loss(self, risk: Risk) -> str:
+        """What judges a held-out row. Only classes have a choice."""
+        if not self._classifies:
+            return self._criterion
+        return MISTAKES if risk == "error" else BRIER
 
     def _scratch_copy(self) -> Self:
         """A copy whose fits leave this estimator alone, its random state included."""
@@ -92,19 +123,20 @@ class PruningMixin:
     def _check_risk(self, risk: Risk) -> None:
         if risk not in ("impurity", "error"):
             raise ValueError(f"risk must be 'impurity' or 'error', but got {risk!r}.")
-        if risk == "error" and not hasattr(self, "predict_proba"):
+        if risk == "error" and not self._classifies:
             raise ValueError(
                 "risk='error' counts misclassified rows, so it needs a classifier. "
                 f"Use risk='impurity' for a {type(self).__name__}."
             )
-        if risk == "error" and self.monotonic_cst is not None and any(self.monotonic_cst):
+        if risk == "error" and any(listed_signs(self.monotonic_cst)):
             raise ValueError(
                 "risk='error' is not supported with monotonic_cst, which clips the class shares "
                 "that errors are counted from. Use risk='impurity'."
             )
 
     def _pruned_at(self, alpha: float, links: WeakestLinks, risk: Risk) -> Self:
-        pruned = self._with_tree(links.prune(alpha))
+        """`links` are those of this tree, before or after shrinkage."""
+        pruned = self._with_tree(subtree(self.tree_, links.splits_at(alpha)))
         if risk == "impurity":  # so that a clone of the result, refitted, is pruned alike
             pruned.ccp_alpha = max(alpha, self.ccp_alpha)
         return pruned

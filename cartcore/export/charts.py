@@ -1,5 +1,6 @@
 """Two charts: the risk along a pruning path, and what models make of a single feature."""
 
+import copy
 import warnings
 from collections.abc import Mapping, Sequence
 from datetime import UTC
@@ -14,6 +15,7 @@ from cartcore.export.canvas import INK, MUTED, PALETTE, VERBATIM, add_legend, ch
 from cartcore.export.fitted import as_matrix, fitted_tree
 from cartcore.inputs.features import as_one_column, learn_features
 from cartcore.tree.notation import count_text
+from cartcore.tree.pruning_losses import BRIER, MISTAKES
 from cartcore.tree.schema import Column
 
 if TYPE_CHECKING:
@@ -21,17 +23,27 @@ if TYPE_CHECKING:
 
 MOST_ERROR_BARS = 60
 CURVE_POINTS = 500
+_LOSS_NAMES = {
+    BRIER: "Brier score",
+    MISTAKES: "cost of mistakes per row",
+    "squared_error": "mean squared error",
+    "absolute_error": "mean absolute error",
+}
 _TIME_TYPES = {"datetime": "datetime64[us]", "duration": "timedelta64[us]"}
 
 
 def plot_pruning(cv_model: Any, *, ax: "Axes | None" = None) -> "Axes":
     """Cross-validated risk by tree size, with its standard error, and the chosen tree."""
-    chosen_size = fitted_tree(cv_model).tree_.n_leaves
+    cv_model = copy.copy(cv_model)  # another thread may refit the original
+    model = fitted_tree(cv_model)
     if not hasattr(cv_model, "cv_table_"):
         raise TypeError(f"plot_pruning needs a PrunedTreeCV, not {type(cv_model).__name__}.")
-    table = cv_model.cv_table_
+    table, chosen_size = cv_model.cv_table_, model.get_n_leaves()
     sizes, risk, error = table["n_leaves"], table["cv_risk"], table["cv_se"]
     chosen, best = np.abs(sizes - chosen_size).argmin(), risk.argmin()
+    is_paired = cv_model.rule == "paired" and "paired_se" in table
+    error = table["paired_se"] if is_paired else error
+    loss = model._held_out_loss(cv_model.risk)
     ax = chart_axes(ax)
     from matplotlib.ticker import LogLocator, MaxNLocator
 
@@ -40,7 +52,11 @@ def plot_pruning(cv_model: Any, *, ax: "Axes | None" = None) -> "Axes":
     barred = np.union1d(np.unique(slots, return_index=True)[1], [chosen, best])
     ax.errorbar(sizes[barred], risk[barred], error[barred], fmt=".", color=PALETTE[0], lw=0.8)
     [held_out] = ax.plot(sizes, risk, color=PALETTE[0])
-    [training] = ax.plot(sizes, table["train_risk"], color=PALETTE[1], linestyle="--")
+    entries = [(held_out, f"cross-validated, ± 1 {'paired ' * is_paired}standard error")]
+    if loss != BRIER or model.criterion == "gini":  # entropy is in other units than the Brier score
+        [training] = ax.plot(sizes, table["train_risk"], color=PALETTE[1], linestyle="--")
+        entries.append((training, "training, before shrinkage" if model.shrinkage_ else "training"))
+    # The paired rule takes the smallest tree whose own bar reaches this line.
     limit = ax.axhline(risk[best] + error[best], color=MUTED, linestyle=":", linewidth=1)
     [ring] = ax.plot(sizes[chosen], risk[chosen], "o", ms=12, mfc="none", mec=INK, mew=1.5)
     if sizes.max() > 20:
@@ -50,11 +66,9 @@ def plot_pruning(cv_model: Any, *, ax: "Axes | None" = None) -> "Axes":
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.xaxis.set_major_formatter("{x:,.0f}")
-    ax.set(xlabel="leaves", ylabel=f"risk ({cv_model.risk})")
-    entries = [
-        (held_out, "cross-validated, ± 1 standard error"),
-        (training, "training"),
-        (limit, "minimum + 1 standard error"),
+    ax.set(xlabel="leaves", ylabel=_LOSS_NAMES.get(loss, f"half {loss} deviance"))
+    entries += [
+        (limit, "minimum" if is_paired else "minimum + 1 standard error"),
         (ring, f"chosen: {count_text(chosen_size, 'leaf')}"),
     ]
     add_legend(ax, entries)

@@ -28,6 +28,7 @@ _CV_COLUMNS = {
     "train_risk": np.float64,
     "cv_risk": np.float64,
     "cv_se": np.float64,
+    "paired_se": np.float64,
 }
 
 
@@ -65,9 +66,11 @@ def _describe(model: Any) -> State:
     model._check_fitted()
     model = copy.copy(model)  # another thread may refit the original
     if isinstance(model, PrunedTreeCV):
+        full = model._state.full_estimator_
         return described | {
             "estimator": _describe_params(model.estimator),
             "best_estimator": _describe(model.best_estimator_),
+            "full_estimator": full and _describe(full),
             "alpha": model.alpha_,
             "cv_table": model.cv_table_,
         }
@@ -112,7 +115,9 @@ def _restore_cv(saved: State) -> PrunedTreeCV:
     columns = {
         name: take_array(table, name, dtype, len(table["alpha"])).copy()
         for name, dtype in _CV_COLUMNS.items()
+        if name in table or name != "paired_se"  # which 0.1.0 did not have
     }
     require(isinstance(saved["alpha"], float) and saved["alpha"] in table["alpha"], "alpha")
-    model._state = Choice(_restore(saved["best_estimator"]), saved["alpha"], columns)
+    full = _restore(saved["full_estimator"]) if saved.get("full_estimator") else None
+    model._state = Choice(_restore(saved["best_estimator"]), saved["alpha"], columns, full)
     return model

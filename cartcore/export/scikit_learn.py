@@ -50,6 +50,8 @@ def _check_representable(model: BaseTree, has_rows: bool) -> None:
     tree, schema = model.tree_, model.schema_
     if tree.equations is not None:
         raise ValueError("scikit-learn has no trees with equations in their leaves.")
+    if tree.costs is not None:
+        raise ValueError("scikit-learn's trees cannot predict by costs. Fit without costs.")
     for feature, column in enumerate(schema.columns):
         if column.kind not in ("number", "boolean"):
             raise ValueError(

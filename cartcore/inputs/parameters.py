@@ -9,6 +9,7 @@ import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data
+from cartcore.inputs.features import listed_columns
 from cartcore.tree.schema import Schema
 
 
@@ -39,6 +40,17 @@ def is_list(value: Any) -> bool:
         and not isinstance(value, str | bytes | Mapping)
         and getattr(value, "ndim", 1) == 1
     )
+
+
+def _is_sign(value: Any) -> bool:
+    return is_number(value, -1, 1) and value in (-1, 0, 1)
+
+
+def listed_signs(monotonic_cst: Any) -> Collection[Any]:
+    """The signs that the parameter gives, in whichever form."""
+    if monotonic_cst is None:
+        return ()
+    return monotonic_cst.values() if isinstance(monotonic_cst, Mapping) else monotonic_cst
 
 
 def _is_word(value: Any, *words: str) -> bool:
@@ -96,8 +108,13 @@ REQUIREMENTS = {
     ),
     "monotonic_cst": Requirement(
         None,
-        lambda v: is_list(v) and all(is_number(s, -1, 1) and s in (-1, 0, 1) for s in v),
-        "None or an array-like of -1, 0 or 1",
+        lambda v: (is_list(v) or isinstance(v, Mapping)) and all(map(_is_sign, listed_signs(v))),
+        "None, an array-like of -1, 0 or 1, or a dict from column name to one of these",
+    ),
+    "costs": Requirement(
+        None,
+        lambda v: isinstance(v, Mapping),
+        "None or a dict from (true label, predicted label) to cost",
     ),
     "categorical_features": Requirement(
         "from_dtype",
@@ -149,7 +166,7 @@ def draw_seed(random_state: Any) -> int:
     return int.from_bytes((np.random if random_state is None else random_state).bytes(8), "little")
 
 
-def resolve_monotonic(signs: Any, n_features: int, data: Data) -> tuple[int, ...]:
+def resolve_monotonic(signs: Any, schema: Schema, data: Data) -> tuple[int, ...]:
     """One sign per feature, or none at all if nothing is constrained."""
     if signs is None:
         return ()
@@ -158,6 +175,12 @@ def resolve_monotonic(signs: Any, n_features: int, data: Data) -> tuple[int, ...
         raise ValueError(
             f"Monotonicity constraints are not supported with {problem}. Leave monotonic_cst out."
         )
+    n_features = len(schema.columns)
+    if isinstance(signs, Mapping):
+        by_column, signs = signs, [0] * n_features
+        for column, sign in by_column.items():
+            (at,) = listed_columns("monotonic_cst", [column], schema.names, n_features)
+            signs[at] = sign
     if len(signs) != n_features:
         raise ValueError(
             f"monotonic_cst has shape {len(signs)} but the input data X has {n_features} features. "

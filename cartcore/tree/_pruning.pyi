@@ -1,34 +1,47 @@
 from numpy import ndarray
 
-def find_links(
-    right: ndarray,
-    gain: ndarray,
-    loss: ndarray,
-    tolerance: float,
-    heads: ndarray,
-    strength: ndarray,
-    slack: ndarray,
-) -> int: ...
-def number_steps(strength: ndarray, slack: ndarray, steps: ndarray) -> None: ...
-def cap_by_ancestors(right: ndarray, values: ndarray) -> None: ...
-def training_errors(
-    right: ndarray, value: ndarray, weight: ndarray, gain: ndarray, loss: ndarray
-) -> None: ...
-def group_rows(right: ndarray, leaves: ndarray, order: ndarray, spans: ndarray) -> None: ...
-def sum_row_losses(
+class RowLoss:
+    power: int
+    def __init__(self, criterion: str) -> None: ...
+
+def number_losses(
+    nodes: ndarray,
     spans: ndarray,
+    y: ndarray,
     value: ndarray,
     scale: float,
-    y: ndarray,
-    weight: ndarray,
-    count_misses: bool,
-    sums: ndarray,
+    loss: RowLoss,
+    losses: ndarray,
 ) -> None: ...
+def brier_losses(
+    nodes: ndarray, spans: ndarray, y: ndarray, value: ndarray, losses: ndarray
+) -> None: ...
+def mistake_losses(
+    nodes: ndarray,
+    spans: ndarray,
+    y: ndarray,
+    predicted: ndarray,
+    costs: ndarray | None,
+    scale: float,
+    losses: ndarray,
+) -> None: ...
+def sum_by_node(
+    nodes: ndarray, spans: ndarray, weights: ndarray, losses: ndarray, sums: ndarray
+) -> None: ...
+def training_errors(
+    right: ndarray,
+    value: ndarray,
+    weight: ndarray,
+    predicted: ndarray,
+    costs: ndarray | None,
+    gain: ndarray,
+    loss: ndarray,
+) -> None: ...
+def group_rows(right: ndarray, leaves: ndarray, order: ndarray, spans: ndarray) -> None: ...
 def average_children(right: ndarray, value: ndarray) -> None: ...
 def keep_better_subtrees(
     right: ndarray, loss: ndarray, tolerance: float, kept: ndarray
 ) -> None: ...
 def keep_unmerged_leaves(
-    right: ndarray, loss: ndarray, spans: ndarray, tolerance: float, kept: ndarray
+    right: ndarray, loss: ndarray, n_rows: ndarray, tolerance: float, kept: ndarray
 ) -> None: ...
-def sum_over_leaves(right: ndarray, steps: ndarray, sums: ndarray, table: ndarray) -> None: ...

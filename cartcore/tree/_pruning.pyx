@@ -1,145 +1,172 @@
-"""The per-node loops of pruning.
+"""What nodes lose on rows, and the loops of reduced-error pruning.
 
-Nodes are in preorder, so `right` (each node's right child, -1 at a leaf) is a tree's whole shape:
-a left child is node + 1, counting down visits children first, and counting up visits parents first.
+`right` is a tree's shape, as in _links.pyx. Held-out rows are sorted by leaf, so a node's rows are
+a span: from spans[node, 0] up to spans[node, 1]. The functions that fill `losses` list the spans of
+the given nodes one after another, and sum each row's loss over the outputs.
 """
 
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.math cimport INFINITY, fmax, fmin
+from libc.math cimport INFINITY, NAN, fabs, fmax, log, log1p
 from libc.stdint cimport int32_t
 
 cdef enum:
-    NONE = -1
+    NONE = -1  # the child of a leaf, and the code of a label that training never saw
     BLOCK = 1024  # rows summed apart from the total, which keeps rounding below the tie tolerance
 
-
-# A link is a split together with the splits under it that collapse when it does.
-cdef struct Link:
-    double strength  # gain per split: the alpha at which the link collapses
-    double gain
-    int32_t splits
-    int32_t first, second  # its children in a skew heap, strongest on top
+# The weighted mean of these over a node's training rows is its impurity. NaN refuses a y.
+ctypedef double (*LossFunction)(double y, double prediction) noexcept nogil
 
 
-cdef inline int32_t merge_heaps(Link* links, int32_t one, int32_t other) noexcept nogil:
-    cdef int32_t top
-    cdef int32_t* slot = &top
-    cdef Link* link
-    while one != NONE and other != NONE:
-        if links[one].strength < links[other].strength:
-            one, other = other, one
-        slot[0] = one
-        link = &links[one]
-        one = link.second
-        link.second = link.first  # swapping sides at each step keeps merges at log n, amortised
-        slot = &link.first
-    slot[0] = other if one == NONE else one
-    return top
+cdef double squared_error(double y, double prediction) noexcept nogil:
+    return (y - prediction) * (y - prediction)
 
 
-def find_links(
-    const int32_t[::1] right, const double[::1] gain, const double[::1] loss, double tolerance,
-    int32_t[::1] heads, double[::1] strength, double[::1] slack,
+cdef double absolute_error(double y, double prediction) noexcept nogil:
+    return fabs(y - prediction)
+
+
+cdef double half_poisson_deviance(double y, double prediction) noexcept nogil:
+    if y <= 0:
+        return prediction if y == 0 else NAN
+    if prediction <= 0:
+        return INFINITY
+    cdef double residual = y - prediction
+    if fabs(residual) < prediction / 2:  # the two logarithms below would cancel
+        return fmax(y * log1p(residual / prediction) - residual, 0)
+    return y * (log(y) - log(prediction)) - residual
+
+
+cdef class RowLoss:
+    """A regression criterion's loss on one row. Multiplying y by c multiplies it by c ** power."""
+
+    cdef LossFunction function
+    cdef readonly int power
+
+    def __init__(self, str criterion):
+        if criterion == "squared_error":
+            self.function, self.power = squared_error, 2
+        elif criterion == "absolute_error":
+            self.function, self.power = absolute_error, 1
+        elif criterion == "poisson":
+            self.function, self.power = half_poisson_deviance, 1
+        else:
+            raise ValueError(f"criterion={criterion!r} has no loss for held-out rows.")
+
+
+def number_losses(
+    const Py_ssize_t[::1] nodes, const int32_t[:, ::1] spans, const double[:, ::1] y,
+    const double[:, :, ::1] value, double scale, RowLoss loss, double[::1] losses,
 ):
-    """List each link's top node, its strength, and how far rounding may have moved that.
-
-    The outputs need room for every split. Returns the number of links.
-    """
-    # A subtree with s splits, the first of them numbered n in preorder, owns links[n:n + s].
-    cdef int32_t n_splits = right.shape[0] // 2, split = n_splits, count = 0, node, heap, below
-    cdef Link* links = <Link*>PyMem_Malloc((n_splits + 1) * sizeof(Link))
-    cdef Link* link
-    if links == NULL:
-        raise MemoryError
+    """The loss of each node's value. Targets and values are first multiplied by `scale`."""
+    cdef Py_ssize_t i, node, row, output, at = 0
+    cdef double total
     with nogil:
-        for node in range(right.shape[0] - 1, -1, -1):
-            if right[node] == NONE:
-                continue
-            split -= 1
-            heads[split] = node
-            link = &links[split]
-            link[0] = Link(gain[node], gain[node], 1, NONE, NONE)
-            heap = merge_heaps(
-                links,
-                NONE if right[node + 1] == NONE else split + 1,
-                NONE if right[right[node]] == NONE else split + (right[node] - node) // 2,
-            )
-            # A stronger link below cannot outlast this one, so it joins it.
-            while heap != NONE and links[heap].strength >= link.strength:
-                below = heap
-                heap = merge_heaps(links, links[below].first, links[below].second)
-                link.gain += links[below].gain
-                link.splits += links[below].splits
-                link.strength = link.gain / link.splits
-                links[below].splits = 0
-            link.first = heap  # all weaker, so each split tops the heap of its own subtree
-
-        for split in range(n_splits):
-            link = &links[split]
-            if link.splits:
-                heads[count] = heads[split]
-                strength[count] = link.strength
-                slack[count] = tolerance * fmax(loss[heads[split]], link.gain) / link.splits
-                count += 1
-    PyMem_Free(links)
-    return count
+        for i in range(nodes.shape[0]):
+            node = nodes[i]
+            for row in range(spans[node, 0], spans[node, 1]):
+                total = 0
+                for output in range(y.shape[1]):
+                    total += loss.function(scale * y[row, output], scale * value[node, output, 0])
+                losses[at] = total
+                at += 1
 
 
-def number_steps(const double[::1] strength, const double[::1] slack, int32_t[::1] steps):
-    """Give ascending links one step while their ranges share a point. Step 0 is alpha = 0."""
-    cdef Py_ssize_t link
-    cdef int32_t step = 0
-    cdef double ceiling = 0
+def brier_losses(
+    const Py_ssize_t[::1] nodes, const int32_t[:, ::1] spans, const int32_t[:, ::1] y,
+    const double[:, :, ::1] value, double[::1] losses,
+):
+    """The squared distance from each node's shares to the row's one-hot class. Adds to `losses`."""
+    cdef Py_ssize_t i, node, row, output, label, start, at = 0
+    cdef double norm, hit
     with nogil:
-        for link in range(strength.shape[0]):
-            if strength[link] - slack[link] > ceiling:
-                step += 1
-                ceiling = INFINITY
-            ceiling = fmin(ceiling, strength[link] + slack[link])
-            steps[link] = step
+        for i in range(nodes.shape[0]):
+            node = nodes[i]
+            start = spans[node, 0]
+            for output in range(y.shape[1]):
+                norm = 0
+                for label in range(value.shape[2]):
+                    norm += value[node, output, label] ** 2
+                for row in range(start, spans[node, 1]):
+                    label = y[row, output]
+                    hit = 0 if label == NONE else value[node, output, label]
+                    losses[at + row - start] += (norm - hit ** 2) + (1 - hit) ** 2
+            at += spans[node, 1] - start
 
 
-def cap_by_ancestors(const int32_t[::1] right, int32_t[::1] values):
-    """Lower each node's value to the least on its path from the root."""
-    cdef Py_ssize_t node
+cdef inline double cost_of(
+    const double[:, ::1] costs, Py_ssize_t label, Py_ssize_t predicted
+) noexcept nogil:
+    if costs is None or label == NONE:
+        return label != predicted
+    return costs[label, predicted]
+
+
+def mistake_losses(
+    const Py_ssize_t[::1] nodes, const int32_t[:, ::1] spans, const int32_t[:, ::1] y,
+    const Py_ssize_t[:, ::1] predicted, const double[:, ::1] costs, double scale,
+    double[::1] losses,
+):
+    """The cost of each node's class, times `scale`. Without `costs`, a mistake costs 1."""
+    cdef Py_ssize_t i, node, row, output, at = 0
+    cdef double total
     with nogil:
-        for node in range(right.shape[0]):
-            if right[node] != NONE:
-                values[node + 1] = min(values[node + 1], values[node])
-                values[right[node]] = min(values[right[node]], values[node])
+        for i in range(nodes.shape[0]):
+            node = nodes[i]
+            for row in range(spans[node, 0], spans[node, 1]):
+                total = 0
+                for output in range(y.shape[1]):
+                    total += cost_of(costs, y[row, output], predicted[node, output])
+                losses[at] = scale * total
+                at += 1
 
 
-cdef inline Py_ssize_t majority(const double* fractions, Py_ssize_t n_classes) noexcept nogil:
-    cdef Py_ssize_t label, best = 0
-    for label in range(1, n_classes):
-        if fractions[label] > fractions[best]:
-            best = label
-    return best
+def sum_by_node(
+    const Py_ssize_t[::1] nodes, const int32_t[:, ::1] spans, const double[::1] weights,
+    const double[::1] losses, double[:] sums,
+):
+    """Add the weighted total of the losses of nodes[i] to sums[i]."""
+    cdef Py_ssize_t i, row, start, stop, at = 0
+    cdef double total
+    with nogil:
+        for i in range(nodes.shape[0]):
+            start = spans[nodes[i], 0]
+            while start < spans[nodes[i], 1]:
+                stop = min(start + BLOCK, spans[nodes[i], 1])
+                total = 0
+                for row in range(start, stop):
+                    total += weights[row] * losses[at]
+                    at += 1
+                sums[i] += total
+                start = stop
 
 
 def training_errors(
     const int32_t[::1] right, const double[:, :, ::1] value, const double[::1] weight,
+    const Py_ssize_t[:, ::1] predicted, const double[:, ::1] costs,
     double[::1] gain, double[::1] loss,
 ):
-    """Add the weight that each node misclassifies to `loss`, and what its split saves to `gain`."""
-    cdef Py_ssize_t node, output, label, best, side, child, n_classes = value.shape[2]
-    cdef const double* fractions
+    """Add the cost of each node's mistakes to `loss`, and what its split saves to `gain`."""
+    cdef Py_ssize_t node, output, label, own, side, child
+    cdef double saved
     with nogil:
         for node in range(right.shape[0]):
             for output in range(value.shape[1]):
-                best = majority(&value[node, output, 0], n_classes)
-                for label in range(n_classes):
-                    if label != best:
-                        loss[node] += weight[node] * value[node, output, label]
+                own = predicted[node, output]
+                for label in range(value.shape[2]):
+                    loss[node] += (
+                        weight[node] * value[node, output, label] * cost_of(costs, label, own)
+                    )
                 if right[node] == NONE:
                     continue
                 # Taken child by child, the gain is exactly 0 where no prediction changes.
                 for side in range(2):
                     child = right[node] if side else node + 1
-                    fractions = &value[child, output, 0]
-                    label = majority(fractions, n_classes)
-                    gain[node] += weight[child] * (fractions[label] - fractions[best])
+                    saved = 0
+                    for label in range(value.shape[2]):
+                        saved += value[child, output, label] * (
+                            cost_of(costs, label, own)
+                            - cost_of(costs, label, predicted[child, output])
+                        )
+                    gain[node] += weight[child] * fmax(saved, 0)
 
 
 def group_rows(
@@ -163,62 +190,6 @@ def group_rows(
         for node in range(right.shape[0] - 1, -1, -1):
             if right[node] != NONE:
                 spans[node, 1] = spans[right[node], 1]
-
-
-ctypedef fused target:
-    double  # a number
-    int32_t  # a class code, or -1 for a label that training never saw
-
-
-def sum_row_losses(
-    const int32_t[:, ::1] spans, const double[:, :, ::1] value, double scale,
-    const target[:, ::1] y, const double[::1] weight, bint count_misses, double[:, ::1] sums,
-):
-    """Add each node's sum of weight * loss to sums[node, 0], and of weight * loss² to [node, 1].
-
-    Rows are in the order of `group_rows`. A row's loss is summed over the outputs: squared error
-    for numbers, which are first multiplied by `scale`; for classes 1 per miss if `count_misses`,
-    or else the Brier score.
-    """
-    cdef Py_ssize_t node, start, size, row, output, label, best
-    cdef Py_ssize_t n_classes = value.shape[2], unchecked_rows = 0
-    cdef double losses[BLOCK]
-    cdef double total, squares, norm, hit
-    cdef const double* predicted
-    for node in range(spans.shape[0]):
-        start = spans[node, 0]
-        while start < spans[node, 1]:
-            size = min(<Py_ssize_t>BLOCK, spans[node, 1] - start)
-            for row in range(size):
-                losses[row] = 0
-            for output in range(value.shape[1]):
-                predicted = &value[node, output, 0]
-                if target is double:
-                    for row in range(size):
-                        losses[row] += (scale * y[start + row, output] - scale * predicted[0]) ** 2
-                elif count_misses:
-                    best = majority(predicted, n_classes)
-                    for row in range(size):
-                        losses[row] += y[start + row, output] != best
-                else:
-                    norm = 0
-                    for label in range(n_classes):
-                        norm += predicted[label] ** 2
-                    for row in range(size):
-                        label = y[start + row, output]
-                        hit = 0 if label == NONE else predicted[label]
-                        losses[row] += (norm - hit ** 2) + (1 - hit) ** 2
-            total = squares = 0
-            for row in range(size):
-                total += weight[start + row] * losses[row]
-                squares += weight[start + row] * losses[row] ** 2
-            sums[node, 0] += total
-            sums[node, 1] += squares
-            start += size
-            unchecked_rows += size
-            if unchecked_rows > BLOCK * BLOCK:  # a deep chain takes rows * depth steps
-                PyErr_CheckSignals()
-                unchecked_rows = 0
 
 
 def average_children(const int32_t[::1] right, double[:, :] value):
@@ -248,53 +219,14 @@ def keep_better_subtrees(
 
 
 def keep_unmerged_leaves(
-    const int32_t[::1] right, const double[:] loss, const int32_t[:, ::1] spans, double tolerance,
+    const int32_t[::1] right, const double[:] loss, const int32_t[::1] n_rows, double tolerance,
     int32_t[::1] kept,
 ):
     """Mark the splits that rows reach, but for those over two leaves that do better merged."""
     cdef Py_ssize_t node
     with nogil:
         for node in range(right.shape[0] - 1, -1, -1):
-            if right[node] != NONE and spans[node, 0] < spans[node, 1]:
+            if right[node] != NONE and n_rows[node]:
                 kept[node] = kept[node + 1] or kept[right[node]] or not (
                     loss[node] < (loss[node + 1] + loss[right[node]]) * (1 - tolerance)
                 )
-
-
-def sum_over_leaves(
-    const int32_t[::1] right, const int32_t[::1] steps, const double[:, ::1] sums,
-    double[:, ::1] table,
-):
-    """Total the two `sums` over the leaves of each step's subtree, into the second half of `table`.
-
-    A node is a leaf from its own step until its parent's. `table` is a zeroed segment tree over
-    the steps: it only adds, where a running total would lose small losses next to large ones.
-    """
-    cdef Py_ssize_t node, cell, n_steps = table.shape[0] // 2
-    with nogil:
-        add_to_range(table, n_steps + steps[0], 2 * n_steps, &sums[0, 0])
-        for node in range(right.shape[0]):
-            if right[node] != NONE:
-                cell = n_steps + steps[node]
-                add_to_range(table, n_steps + steps[node + 1], cell, &sums[node + 1, 0])
-                add_to_range(table, n_steps + steps[right[node]], cell, &sums[right[node], 0])
-        for cell in range(2, 2 * n_steps):
-            add_pair(&table[cell, 0], &table[cell // 2, 0])
-
-
-cdef inline void add_to_range(
-    double[:, ::1] table, Py_ssize_t start, Py_ssize_t stop, const double* pair
-) noexcept nogil:
-    if pair[0] == 0:  # most nodes of a large tree get no held-out row
-        return
-    while start < stop:
-        if start & 1:
-            add_pair(&table[start, 0], pair)
-        if stop & 1:
-            add_pair(&table[stop - 1, 0], pair)
-        start, stop = (start + 1) >> 1, stop >> 1
-
-
-cdef inline void add_pair(double* total, const double* pair) noexcept nogil:
-    total[0] += pair[0]
-    total[1] += pair[1]

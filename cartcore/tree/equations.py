@@ -1,5 +1,8 @@
 """A model tree's linear equations: what the engine needs to fit them, and their predictions."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from cartcore._core.parameters import Terms
@@ -54,6 +57,12 @@ def _check_in_range(numbers: np.ndarray) -> None:
             "The equations' coefficients would leave the range of float64. "
             "Rescale y or the columns of X, so that their units are less far apart."
         )
+
+
+def map_nodes(equations: Equations, change: Callable[[np.ndarray], np.ndarray]) -> Equations:
+    """The equations, with each array that has an item per node changed alike."""
+    per_node = "coef", "intercept", "low", "high"
+    return replace(equations, **{name: change(getattr(equations, name)) for name in per_node})
 
 
 def column_of(X: Features, feature: int) -> np.ndarray:

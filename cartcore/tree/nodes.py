@@ -58,6 +58,9 @@ class Tree:
     # For readers alone: no prediction depends on these, and None means that they were not recorded.
     observed_value: np.ndarray | None = None  # like `value`, but with each row counted once
     saw_missing: np.ndarray | None = None  # uint8: a split's rows had gaps in its feature
+    costs: np.ndarray | None = None  # (true class, predicted class); None if each mistake costs 1
+    shrinkage: float = 0.0  # the strength that `value` and `equations` were shrunk with
+    unshrunk_value: np.ndarray | None = None  # of a shrunk tree: training errors are counted by it
 
     def __post_init__(self) -> None:
         _freeze(self)

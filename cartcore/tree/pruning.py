@@ -7,16 +7,15 @@ import numpy as np
 
 from cartcore._core.parameters import TIE_TOLERANCE
 from cartcore._data.rows import Data
+from cartcore.tree._links import cap_by_ancestors, find_links, number_steps
 from cartcore.tree._pruning import (
     average_children,
-    cap_by_ancestors,
-    find_links,
     keep_better_subtrees,
     keep_unmerged_leaves,
-    number_steps,
-    sum_over_leaves,
     training_errors,
 )
+from cartcore.tree.decisions import choose_classes
+from cartcore.tree.equations import map_nodes
 from cartcore.tree.nodes import NO_CHILD, UNDEFINED, Tree
 from cartcore.tree.pruning_losses import node_losses
 
@@ -91,13 +90,21 @@ class WeakestLinks:
 
     def prune(self, alpha: float) -> Tree:
         """The smallest subtree that minimises risk + alpha * leaves."""
-        return subtree(self.tree, self.steps > self.step_at(alpha))
+        return subtree(self.tree, self.splits_at(alpha))
 
-    def total_over_leaves(self, sums: np.ndarray, alphas: np.ndarray) -> np.ndarray:
-        """For each alpha, the total of (nodes, 2) `sums` over the leaves that it leaves."""
-        table = np.zeros((2 * len(self._alphas), 2))
-        sum_over_leaves(self.tree.children_right, self.steps, sums, table)
-        return table.take(len(self._alphas) + self.step_at(alphas), axis=0)
+    def splits_at(self, alpha: float) -> np.ndarray:
+        """A mask of the splits that this subtree keeps."""
+        return self.steps > self.step_at(alpha)
+
+    def alpha_for(self, n_leaves: int) -> float:
+        """The least alpha whose subtree has at most this many leaves."""
+        path = self.path()
+        return float(path.ccp_alphas[(path.n_leaves <= n_leaves).argmax()])
+
+    def first_to_collapse(self, nodes: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+        """For each node, the position of the first of the ascending alphas that collapses it."""
+        alphas_at_step = np.bincount(self.step_at(alphas), minlength=len(self._alphas))
+        return np.append(0, alphas_at_step.cumsum()).take(self.steps.take(nodes))
 
 
 def _training_risk(tree: Tree, risk: Risk) -> tuple[float, np.ndarray, np.ndarray]:
@@ -107,7 +114,9 @@ def _training_risk(tree: Tree, risk: Risk) -> tuple[float, np.ndarray, np.ndarra
     shares = tree.weighted_n_node_samples / tree.weighted_n_node_samples[0]
     if risk == "error":
         gain, loss = np.zeros((2, tree.node_count))
-        training_errors(tree.children_right, tree.value, shares, gain, loss)
+        value = tree.value if tree.unshrunk_value is None else tree.unshrunk_value
+        predicted = choose_classes(value, tree.costs)
+        training_errors(tree.children_right, value, shares, predicted, tree.costs, gain, loss)
         return 1 / tree.n_outputs, gain, loss
     unit = abs(float(tree.impurity[0]))
     with np.errstate(all="ignore"):
@@ -117,23 +126,23 @@ def _training_risk(tree: Tree, risk: Risk) -> tuple[float, np.ndarray, np.ndarra
     return unit, tree.gain_share, shares
 
 
-def prune_reduced_error(tree: Tree, data: Data, n_jobs: int | None = 1) -> Tree:
+def prune_reduced_error(tree: Tree, data: Data, loss: str, n_jobs: int | None = 1) -> Tree:
     """From the bottom up, make a subtree a leaf whenever that is no worse on these rows."""
-    sums = node_losses(tree, data, n_jobs, count_misses=True)[0]
+    sums = node_losses(tree, data, loss, n_jobs)[0]
     kept = np.zeros(tree.node_count, np.int32)
-    keep_better_subtrees(tree.children_right, sums[:, 0], TIE_TOLERANCE, kept)
+    keep_better_subtrees(tree.children_right, sums, TIE_TOLERANCE, kept)
     cap_by_ancestors(tree.children_right, kept)
     return subtree(tree, kept > 0)
 
 
-def merge_leaves(tree: Tree, data: Data, n_jobs: int | None = 1) -> Tree:
+def merge_leaves(tree: Tree, data: Data, loss: str, n_jobs: int | None = 1) -> Tree:
     """Merge sibling leaves into their plain average where that is better, or no row arrives."""
     # Whatever merges, a node that ends as a leaf holds the average of its children's averages.
     averages = tree.value.copy()
     average_children(tree.children_right, averages[:, :, 0])
-    sums, spans = node_losses(replace(tree, value=averages), data, n_jobs)
+    sums, n_rows = node_losses(replace(tree, value=averages), data, loss, n_jobs)
     kept = np.zeros(tree.node_count, np.int32)
-    keep_unmerged_leaves(tree.children_right, sums[:, 0], spans, TIE_TOLERANCE, kept)
+    keep_unmerged_leaves(tree.children_right, sums, n_rows, TIE_TOLERANCE, kept)
     splits = kept > 0
     return subtree(
         replace(tree, value=np.where(splits[:, None, None], tree.value, averages)), splits
@@ -163,13 +172,6 @@ def subtree(tree: Tree, splits: np.ndarray) -> Tree:
         counts = np.diff(tree.level_offsets)
         levels = levels[np.repeat(splits, counts)]
         np.cumsum(at_splits(counts[parents], 0), out=level_offsets[1:])
-    equations = tree.equations and replace(
-        tree.equations,
-        coef=of_nodes(tree.equations.coef),
-        intercept=of_nodes(tree.equations.intercept),
-        low=of_nodes(tree.equations.low),
-        high=of_nodes(tree.equations.high),
-    )
     return Tree(
         n_features=tree.n_features,
         children_left=at_splits(new_parents.astype(np.int32) + 1, NO_CHILD),
@@ -185,7 +187,10 @@ def subtree(tree: Tree, splits: np.ndarray) -> Tree:
         levels=levels,
         level_offsets=level_offsets,
         levels_go_left=at_splits(tree.levels_go_left[parents], 0),
-        equations=equations,
+        equations=tree.equations and map_nodes(tree.equations, of_nodes),
         observed_value=None if tree.observed_value is None else of_nodes(tree.observed_value),
         saw_missing=None if tree.saw_missing is None else at_splits(tree.saw_missing[parents], 0),
+        costs=tree.costs,
+        shrinkage=tree.shrinkage,
+        unshrunk_value=None if tree.unshrunk_value is None else of_nodes(tree.unshrunk_value),
     )

@@ -1,29 +1,52 @@
-"""What every node of a tree would lose on held-out rows, if it were a leaf."""
+"""What the nodes of a tree would lose on held-out rows, if they were leaves."""
 
 import math
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from cartcore._data.rows import Data, take_features, take_rows
-from cartcore.tree._pruning import group_rows, sum_row_losses
+from cartcore._data.rows import Data, take_features
+from cartcore.tree._pruning import (
+    RowLoss,
+    brier_losses,
+    group_rows,
+    mistake_losses,
+    number_losses,
+    sum_by_node,
+)
+from cartcore.tree.decisions import choose_classes
 from cartcore.tree.equations import evaluate
-from cartcore.tree.nodes import NO_CHILD, Tree
+from cartcore.tree.nodes import Equations, Tree
+from cartcore.tree.shrinkage import NodeModels
+
+# The held-out losses of classes. Numbers are judged by their criterion, under its name.
+# Entropy is judged by the Brier score too: its own loss is infinite for one miss in a pure leaf.
+BRIER, MISTAKES = "brier", "mistakes"
+
+LOSSES_PER_BATCH = 1 << 16  # a row has a loss at each node on its path, too many to hold at once
 
 
 class Scale(NamedTuple):
-    """Powers of two that bring targets and weights near 1, so that no sum of squares overflows."""
+    """Powers of two that bring losses and weights near 1, so that no sum of squares overflows."""
 
-    y: float
+    y: float  # multiplies the targets, or the costs of mistakes
     weight: float
 
     @staticmethod
     def of(data: Data, tree: Tree) -> "Scale":
+        weight = 1.0 if data.weights is None else _inverse_magnitude(data.weights)
+        if data.n_classes:
+            return Scale(1.0 if tree.costs is None else _inverse_magnitude(tree.costs), weight)
         y = data.y if data.weights is None else data.y[data.weights > 0]
-        return Scale(
-            y=1.0 if data.n_classes else _inverse_magnitude(y, tree.value),
-            weight=1.0 if data.weights is None else _inverse_magnitude(data.weights),
-        )
+        return Scale(_inverse_magnitude(y, tree.value), weight)
+
+    def undo(self, losses: np.ndarray, loss: str) -> np.ndarray:
+        """Scaled losses in the units of y."""
+        power = 0 if loss == BRIER else 1 if loss == MISTAKES else RowLoss(loss).power
+        with np.errstate(over="ignore"):
+            return np.ldexp(losses, -power * round(math.log2(self.y)))
 
 
 def _inverse_magnitude(*arrays: np.ndarray) -> float:
@@ -32,16 +55,16 @@ def _inverse_magnitude(*arrays: np.ndarray) -> float:
 
 
 def node_losses(
-    tree: Tree, data: Data, n_jobs: int | None, count_misses: bool = False
+    tree: Tree, data: Data, loss: str, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`HeldOut`'s losses and spans. Both add up over the partitions of remote rows."""
+    """Each node's scaled total loss, and its number of rows. Both add up over remote partitions."""
     if data.remote is None:
-        return _node_losses(data, tree, Scale.of(data, tree), count_misses, n_jobs)
+        return _node_losses(data, tree, loss, Scale.of(data, tree), n_jobs)
     on_each = data.remote.shards.on_each_partition
     weighed = [scale for scale in on_each(_scale_if_weighed, tree) if scale]
     scale = Scale(*map(min, zip(*weighed, strict=True)))
-    sums, spans = zip(*on_each(_node_losses, tree, scale, count_misses, 1), strict=True)
-    return sum(sums[1:], sums[0]), sum(spans[1:], spans[0])
+    sums, counts = zip(*on_each(_node_losses, tree, loss, scale, 1), strict=True)
+    return sum(sums[1:], sums[0]), sum(counts[1:], counts[0])
 
 
 def _scale_if_weighed(data: Data, tree: Tree) -> Scale | None:
@@ -49,61 +72,88 @@ def _scale_if_weighed(data: Data, tree: Tree) -> Scale | None:
 
 
 def _node_losses(
-    data: Data, tree: Tree, scale: Scale, count_misses: bool, n_jobs: int | None
+    data: Data, tree: Tree, loss: str, scale: Scale, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    rows = HeldOut(tree, data, n_jobs)
-    return rows.losses(tree, scale, count_misses), rows.spans
+    sums, counts = np.zeros(tree.node_count), np.zeros(tree.node_count, np.int32)
+    rows = None if data.weights is None or data.weights.all() else np.flatnonzero(data.weights)
+    if rows is None or len(rows):
+        held_out = HeldOut(tree, data, rows, loss, scale, n_jobs)
+        sums[held_out.nodes] = held_out.totals(np.arange(len(held_out.nodes)))
+        counts[held_out.nodes] = held_out.counts
+    if np.isnan(sums[0]):
+        raise ValueError(
+            f"y has values for which criterion={loss!r} has no loss, such as negative ones. "
+            "Prune on rows that the model could have been fitted on."
+        )
+    return sums, counts
 
 
 class HeldOut:
-    """Labelled rows sent down a tree. Rows of weight zero are absent."""
+    """Labelled rows, sent down a tree and sorted by leaf.
 
-    def __init__(self, tree: Tree, data: Data, n_jobs: int | None = 1) -> None:
-        if data.weights is not None and not data.weights.all():
-            data = take_rows(data, np.flatnonzero(data.weights))
-        self._data = data
-        self._leaves = tree.apply(data.X, n_jobs)
-        self._order = np.empty(len(data.y), np.int32)
-        self.spans = np.zeros((tree.node_count, 2), np.int32)  # each node's slice of `_order`
-        group_rows(tree.children_right, self._leaves, self._order, self.spans)
+    Of the tree it keeps only `nodes`, those that some row reaches. Everything else here numbers a
+    node by its position among those.
+    """
 
-    def losses(self, tree: Tree, scale: Scale, count_misses: bool = False) -> np.ndarray:
-        """(nodes, 2): the sums of weight * loss and of weight * loss², under the tree's values.
+    def __init__(
+        self,
+        tree: Tree,
+        data: Data,
+        rows: np.ndarray | None,
+        loss: str,
+        scale: Scale,
+        n_jobs: int | None,
+    ) -> None:
+        """`rows` numbers some rows of positive weight; None is all of them."""
+        leaves = tree.apply(data.X if rows is None else take_features(data.X, rows), n_jobs)
+        order, spans = np.empty(len(leaves), np.int32), np.zeros((tree.node_count, 2), np.int32)
+        group_rows(tree.children_right, leaves, order, spans)
+        self.rows = order if rows is None else rows.take(order)
+        self.weights = (
+            np.ones(len(order)) if data.weights is None else data.weights[self.rows] * scale.weight
+        )
+        self.nodes = np.flatnonzero(spans[:, 0] < spans[:, 1])
+        self.spans = spans.take(self.nodes, axis=0)  # each node's slice of the sorted rows
+        self.counts = self.spans[:, 1] - self.spans[:, 0]
+        self.models = NodeModels.of(tree, self.nodes)
+        self._X, self._y = data.X, data.y.take(self.rows, axis=0)
+        self._loss, self._scale, self._costs = loss, scale.y, tree.costs
 
-        A row's loss is its squared error; for classes its Brier score, or with `count_misses`
-        its misclassification. It is summed over the outputs.
-        """
-        y, weights = self._data.y, self._data.weights
-        weights = np.ones(len(y)) if weights is None else weights[self._order] * scale.weight
-        sums = np.zeros((tree.node_count, 2))
-        if tree.equations is None:
-            y = y.take(self._order, axis=0)
-            sum_row_losses(self.spans, tree.value, scale.y, y, weights, count_misses, sums)
-        else:
-            self._add_equation_losses(tree, scale.y, weights, sums)
+    def totals(self, nodes: np.ndarray, shrinkage: float = 0.0) -> np.ndarray:
+        """The weighted total loss of each of these nodes."""
+        sums = np.zeros(len(nodes))
+        for batch, losses in self.losses(nodes, self.models.shrunk(shrinkage)):
+            sum_by_node(nodes[batch], self.spans, self.weights, losses, sums[batch])
         return sums
 
-    def _add_equation_losses(
-        self, tree: Tree, scale: float, weights: np.ndarray, sums: np.ndarray
+    def losses(self, nodes: np.ndarray, models: NodeModels) -> Iterator[tuple[slice, np.ndarray]]:
+        """In batches: a slice of `nodes`, and the losses of their rows, node after node."""
+        ends = self.counts.take(nodes).cumsum()
+        cuts = ends.searchsorted(np.arange(0, ends[-1], LOSSES_PER_BATCH), "right")
+        predicted = choose_classes(models.value, self._costs) if self._loss == MISTAKES else None
+        spans, y = self.spans, self._y
+        for start, stop in pairwise([*dict.fromkeys(cuts.tolist()), len(nodes)]):
+            batch = nodes[start:stop]
+            losses = np.zeros(ends[stop - 1] - (ends[start - 1] if start else 0))
+            if predicted is not None:
+                mistake_losses(batch, spans, y, predicted, self._costs, self._scale, losses)
+            elif self._loss == BRIER:
+                brier_losses(batch, spans, y, models.value, losses)
+            elif models.equations is None:
+                loss = RowLoss(self._loss)
+                number_losses(batch, spans, y, models.value, self._scale, loss, losses)
+            else:
+                self._fill_equation_losses(batch, models.equations, losses)
+            yield slice(start, stop), losses
+
+    def _fill_equation_losses(
+        self, nodes: np.ndarray, equations: Equations, losses: np.ndarray
     ) -> None:
-        """Lift all the rows from their leaves to the root, a level at a time."""
-        assert tree.equations is not None
-        splits = np.flatnonzero(tree.children_right != NO_CHILD)
-        parents = np.zeros(tree.node_count, np.intp)
-        parents[splits + 1] = parents[tree.children_right[splits]] = splits
-        depths = tree.depths()
-        rows = take_rows(self._data, self._order)
-        nodes = self._leaves[self._order]
-        for depth in range(depths[nodes].max(initial=-1), -1, -1):
-            here = np.flatnonzero(depths[nodes] == depth)
-            at = nodes[here]
-            predicted = evaluate(tree.equations, take_features(rows.X, here), at)
-            firsts = np.flatnonzero(np.diff(at, prepend=-1))  # a node's rows are adjacent
-            with np.errstate(over="ignore"):
-                loss = (scale * rows.y[here, 0] - scale * predicted) ** 2
-                loss[np.isnan(loss)] = np.inf
-                for power in 1, 2:
-                    sums[at[firsts], power - 1] = np.add.reduceat(
-                        weights[here] * loss**power, firsts
-                    )
-            nodes[here] = parents[at]
+        """Each prediction is scored as the value of a node that has only that one row."""
+        counts, each = self.counts[nodes], np.arange(len(losses))
+        rows = each + np.repeat(self.spans[nodes, 1] - counts.cumsum(), counts)
+        X = take_features(self._X, self.rows[rows])
+        values = evaluate(equations, X, np.repeat(nodes, counts)).reshape(-1, 1, 1)
+        spans = np.column_stack([rows, rows + 1]).astype(np.int32)
+        number_losses(each, spans, self._y, values, self._scale, RowLoss(self._loss), losses)
+        losses[np.isnan(losses)] = np.inf  # an equation added infinite terms of opposite signs

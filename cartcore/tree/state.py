@@ -100,6 +100,9 @@ def unpack(state: State) -> tuple[Tree, Schema, Classes]:
         equations=None if equations is None else _unpack_equations(equations, n_nodes, schema),
         observed_value=_take_optional(saved, "observed_value", np.float64, n_nodes, *value_shape),
         saw_missing=_take_optional(saved, "saw_missing", np.uint8, n_nodes),
+        costs=_take_optional(saved, "costs", np.float64, value_shape[1], value_shape[1]),
+        shrinkage=saved.get("shrinkage", 0.0),
+        unshrunk_value=_take_optional(saved, "unshrunk_value", np.float64, n_nodes, *value_shape),
         **{name: take_array(saved, name, dtype, n_nodes) for name, dtype in _NODE_DTYPES.items()},
     )
     require(equations is None or (not classes and tree.n_outputs == 1), "equations")
@@ -256,8 +259,11 @@ def _check_statistics(tree: Tree, classes: Classes) -> None:
     require(tree.weighted_n_node_samples[0] > 0, "weighted_n_node_samples")
     require(_within(tree.gain_share, 0, largest), "gain_share")
     require(tree.n_outputs and _within(tree.value, 0 if classes else -largest, largest), "value")
-    if (observed := tree.observed_value) is not None:
-        require(observed.shape == tree.value.shape, "observed_value")
-        require(_within(observed, 0 if classes else -largest, largest), "observed_value")
+    for name in "observed_value", "unshrunk_value":
+        if (values := getattr(tree, name)) is not None:
+            require(values.shape == tree.value.shape, name)
+            require(_within(values, 0 if classes else -largest, largest), name)
+    require(isinstance(tree.shrinkage, float) and 0 <= tree.shrinkage <= largest, "shrinkage")
+    require(tree.costs is None or (len(classes) == 1 and _within(tree.costs, 0, largest)), "costs")
     for output, labels in enumerate(classes):
         require(not tree.value[:, output, len(labels) :].any(), "value")

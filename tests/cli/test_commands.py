@@ -66,12 +66,19 @@ def test_fit_prints_the_tree_and_its_held_out_error(run):
     assert "\r" not in result.err
 
 
-@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "poisson"])
-def test_the_held_out_error_of_numbers_is_an_rmse_under_any_criterion(run, criterion):
-    Path("flat.csv").write_text("x,y\n" + "1,0\n" * 9 + "1,1000\n")
+@pytest.mark.parametrize(
+    ("criterion", "figure"),
+    [
+        ("squared_error", "RMSE 333"),
+        ("absolute_error", "mean absolute error 99.9"),
+        ("poisson", "mean deviance 1373.1"),
+    ],
+)
+def test_the_held_out_error_of_numbers_is_the_criterions_own(run, criterion, figure):
+    Path("flat.csv").write_text("x,y\n" + "1,1\n" * 9 + "1,1000\n")
     out = run("fit", "flat.csv", "--task", "regression", "--criterion", criterion).out
-    # Each zero is predicted as the median or the mean of the other rows, and 1000 as zero.
-    assert out.endswith("RMSE 316.2\n" if criterion == "absolute_error" else "RMSE 333.3\n")
+    # Each 1 is predicted as the median or the mean of the other rows, and 1000 as 1.
+    assert out.endswith(f"{figure}\n")
 
 
 def test_the_terms_and_the_kind_of_categorical_split_can_be_chosen(run):

@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, PrunedTreeCV
+from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor, PrunedTreeCV
 from cartcore._data.rows import Data
 from cartcore.estimators.folds import make_folds
+from cartcore.tree import pruning_losses
+from cartcore.tree.shrinkage import shrink
+from row_losses import ROW_LOSSES
 
 ROWS = 90
 FOLDS = [(np.arange(ROWS)[np.arange(ROWS) % 3 != k], np.arange(k, ROWS, 3)) for k in range(3)]
@@ -24,8 +27,11 @@ def table(seed=0):
 def row_losses(model, X, y, risk):
     y = y.reshape(len(y), -1)
     predicted = model.predict(X).reshape(y.shape)
-    if isinstance(model, DecisionTreeRegressor):
-        return ((predicted - y) ** 2).mean(axis=1)
+    if not isinstance(model, DecisionTreeClassifier):
+        return ROW_LOSSES[model.criterion](y, predicted).mean(axis=1)
+    if risk == "error" and model.costs:
+        pairs = zip(y[:, 0], predicted[:, 0], strict=True)
+        return [model.costs.get(pair, pair[0] != pair[1]) for pair in pairs]
     if risk == "error":
         return (predicted != y).mean(axis=1)
     outputs = [(model.predict_proba(X), model.classes_)]
@@ -36,6 +42,32 @@ def row_losses(model, X, y, risk):
         for (shares, classes), labels in zip(outputs, y.T, strict=True)
     ]
     return np.mean(briers, axis=0)
+
+
+def assert_matches_pruning_each_fold(cv, X, y, weights, groups=None):
+    model, risk, alphas = cv.estimator, cv.risk, cv.cv_table_["alpha"]
+    middles = [*np.sqrt(alphas[:-1] * alphas[1:]), np.inf]
+    losses = np.zeros((len(alphas), ROWS))
+    for train, test in FOLDS:
+        train = train[weights[train] > 0]
+        grown = type(model)(**model.get_params()).fit(X.iloc[train], y[train], weights[train])
+        for step, alpha in enumerate(middles):
+            pruned = grown.prune(alpha, risk)
+            pruned = pruned._with_tree(shrink(pruned.tree_, cv.shrinkage_))
+            losses[step, test] = row_losses(pruned, X.iloc[test], y[test], risk)
+
+    def standard_error(values):
+        parts = weights * (values - np.average(values, axis=1, weights=weights)[:, None])
+        units = parts if groups is None else np.array([np.bincount(groups, p) for p in parts])
+        return np.sqrt((units**2).sum(axis=1)) / weights.sum()
+
+    mean = np.average(losses, axis=1, weights=weights)
+    best = np.flatnonzero(mean <= mean.min() * (1 + 1e-12))[-1]
+    paired = standard_error(losses - losses[best])
+    assert cv.cv_table_["cv_risk"] == pytest.approx(mean, rel=1e-9)
+    assert cv.cv_table_["cv_se"] == pytest.approx(standard_error(losses), rel=1e-9)
+    assert cv.cv_table_["paired_se"] == pytest.approx(paired, rel=1e-9)
+    assert cv.alpha_ == alphas[mean <= mean[best] + paired + 1e-12][-1]
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -58,22 +90,51 @@ def test_table_matches_pruning_each_fold(model, risk, outputs, weighted):
     y = y if outputs == 1 else np.column_stack([y, 4 * X["x"] ** 2])
     y = y.astype(int) if isinstance(model, DecisionTreeClassifier) else y
     cv = PrunedTreeCV(model, cv=FOLDS, risk=risk).fit(X, y, weights if weighted else None)
-    alphas = cv.cv_table_["alpha"]
-    middles = [*np.sqrt(alphas[:-1] * alphas[1:]), np.inf]
-
-    losses = np.zeros((len(alphas), ROWS))
-    for train, test in FOLDS:
-        train = train[weights[train] > 0]
-        grown = type(model)(**model.get_params()).fit(X.iloc[train], y[train], weights[train])
-        for step, alpha in enumerate(middles):
-            losses[step, test] = row_losses(grown.prune(alpha, risk), X.iloc[test], y[test], risk)
-    mean = np.average(losses, axis=1, weights=weights)
-    variance = np.average((losses - mean[:, None]) ** 2, axis=1, weights=weights)
-    assert cv.cv_table_["cv_risk"] == pytest.approx(mean, rel=1e-9)
-    assert cv.cv_table_["cv_se"] == pytest.approx(
-        np.sqrt(variance / np.count_nonzero(weights)), rel=1e-9
-    )
+    assert_matches_pruning_each_fold(cv, X, y, weights)
     assert not hasattr(model, "tree_")
+
+
+@pytest.mark.parametrize("shrinkage", [0, 4, "cv"])
+@pytest.mark.parametrize("groups", [None, np.arange(ROWS) % 21], ids=["rows", "groups"])
+@pytest.mark.parametrize(
+    ("model", "risk"),
+    [
+        (DecisionTreeRegressor(criterion="absolute_error", max_depth=4), "impurity"),
+        (DecisionTreeRegressor(criterion="poisson", max_depth=4), "impurity"),
+        (ModelTreeRegressor(min_samples_leaf=6), "impurity"),
+        (DecisionTreeClassifier(), "impurity"),
+        (DecisionTreeClassifier(costs={(1, 2): 5.0, (2, 1): 0.3}), "error"),
+    ],
+    ids=str,
+)
+def test_table_with_groups_shrinkage_and_small_batches(model, risk, groups, shrinkage, monkeypatch):
+    monkeypatch.setattr(pruning_losses, "LOSSES_PER_BATCH", 16)
+    X, y, weights = table()
+    X, y = X[["x", "z"]], y.astype(int) if isinstance(model, DecisionTreeClassifier) else y
+    cv = PrunedTreeCV(model, FOLDS, risk=risk, shrinkage=shrinkage).fit(X, y, weights, groups)
+    assert_matches_pruning_each_fold(cv, X, y, weights, groups)
+    for alpha, n_leaves in zip(cv.cv_table_["alpha"], cv.cv_table_["n_leaves"], strict=True):
+        assert cv.full_estimator_.prune(alpha, risk).get_n_leaves() == n_leaves
+    assert np.array_equal(cv.full_estimator_.prune(cv.alpha_, risk).predict(X), cv.predict(X))
+
+
+def test_the_paired_rule_sees_a_rare_event_that_breimans_misses():
+    rng = np.random.default_rng(0)
+    X = rng.random((20_000, 2))
+    y = rng.random(20_000) < np.where(X[:, 0] > 0.5, 0.03, 0.01)
+    cv = PrunedTreeCV(DecisionTreeClassifier(max_depth=3), cv=5)
+    assert cv.fit(X, y).get_n_leaves() == 2
+    assert cv.set_params(rule="1se").fit(X, y).get_n_leaves() == 1
+
+
+def test_a_fold_that_trains_on_no_event_does_not_hide_the_others():
+    X, y, _ = table()
+    y = np.where(np.arange(ROWS) < 5, 0, y)
+    found, expected = (
+        PrunedTreeCV(DecisionTreeRegressor(criterion="poisson"), cv).fit(X, y).cv_table_["cv_risk"]
+        for cv in ([(range(5), range(5, 10)), *FOLDS], FOLDS)
+    )
+    assert np.array_equal(found, expected)
 
 
 def test_the_rules_choose_their_rows_of_the_table():
@@ -128,21 +189,24 @@ def test_the_choice_is_right_where_squared_errors_leave_float64(scale):
     assert cv.fit(X[["x"]], y * scale).get_n_leaves() == expected > 1
 
 
-def test_small_risks_survive_beside_a_huge_one():
+@pytest.mark.parametrize("groups", [None, np.arange(ROWS) // 3], ids=["rows", "groups"])
+def test_small_risks_survive_beside_a_huge_one(groups):
     X, y, _ = table()
     X["high"] = np.arange(ROWS) % 2
-    cv = PrunedTreeCV(DecisionTreeRegressor(), rule="min").fit(X, y + 1e10 * X["high"])
+    cv = PrunedTreeCV(DecisionTreeRegressor(), rule="min")
+    cv.fit(X, y + 1e10 * X["high"], groups=groups)
     assert cv.cv_table_["cv_risk"][-1] > 1e19
     assert (cv.cv_table_["cv_risk"][:-1] > 0.01).all()
     assert (cv.cv_table_["cv_risk"][:-1] < 2).all()
     assert (cv.cv_table_["cv_se"] > 1e-3).all()
+    assert (cv.cv_table_["cv_se"][:-1] < 1).all()
 
 
 def test_counted_folds_are_shuffled_stratified_and_seeded():
     y = np.repeat([0, 1, 2], [50, 20, 2]).astype(np.int32)[:, None]
 
     def held_out(seed):
-        folds = list(make_folds(5, None, None, Data(y, y, n_classes=(3,)), seed))
+        folds = list(make_folds(5, (), Data(y, y, n_classes=(3,)), None, seed))
         assert all(sorted([*train, *test]) == list(range(72)) for train, test in folds)
         return [test.tolist() for _, test in folds]
 
@@ -193,6 +257,10 @@ def test_progress_goes_to_standard_error(capsys):
         ({"cv": [([0.5], [1])]}, "row numbers below 90"),
         ({"cv": [0, 1, 2]}, "pair"),
         ({"rule": "best"}, "'rule' parameter"),
+        ({"shrinkage": -1}, "'shrinkage' parameter"),
+        ({"shrinkage": np.inf}, "'shrinkage' parameter"),
+        ({"shrinkage": True}, "'shrinkage' parameter"),
+        ({"shrinkage": "auto"}, "'shrinkage' parameter"),
         ({"risk": "gini"}, "risk must be"),
         ({"random_state": "seed"}, "'random_state' parameter"),
         ({"estimator": "tree"}, "estimator must be"),

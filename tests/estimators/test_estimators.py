@@ -25,7 +25,7 @@ BAD_PARAMETERS = {
     "max_features": [0, 1.5, "auto"],
     "random_state": [-1, 2**64, 0.5],
     "ccp_alpha": [-1e-9, np.zeros(2)],
-    "monotonic_cst": [[2] * 10, 1, {"a": 1}, np.zeros((10, 1))],
+    "monotonic_cst": [[2] * 10, 1, {0: 2}, np.zeros((10, 1))],
     "categorical_features": ["town", 3],
     "categorical_split": ["all"],
     "search": ["fast"],

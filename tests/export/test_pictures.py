@@ -98,19 +98,28 @@ def test_a_tree_too_large_to_draw_is_refused():
 
 
 @pytest.mark.parametrize("n_rows", [12, 400])
-def test_the_pruning_chart_marks_the_chosen_tree(n_rows):
+@pytest.mark.parametrize(("rule", "bar"), [("paired", "paired_se"), ("1se", "cv_se")])
+def test_the_pruning_chart_marks_the_chosen_tree(n_rows, rule, bar):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(n_rows, 1))
-    model = PrunedTreeCV(DecisionTreeRegressor(), cv=3).fit(x, x[:, 0] + rng.normal(size=n_rows))
+    model = PrunedTreeCV(DecisionTreeRegressor(), 3, rule).fit(x, x[:, 0] + rng.normal(size=n_rows))
     ax, table = plot_pruning(model), model.cv_table_
     ax.figure.draw_without_rendering()
     chosen = table["alpha"] == model.alpha_
-    [size], [risk], [error] = (table[name][chosen] for name in ("n_leaves", "cv_risk", "cv_se"))
+    [size], [risk], [error] = (table[name][chosen] for name in ("n_leaves", "cv_risk", bar))
     assert ax.lines[-1].get_xydata().tolist() == [[size, risk]]
     bars = [bar.tolist() for bar in ax.collections[0].get_segments()]
     assert [[size, risk - error], [size, risk + error]] in bars
     with pytest.raises(TypeError, match="needs a PrunedTreeCV"):
         plot_pruning(model.best_estimator_)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_the_pruning_chart_has_one_unit(criterion):
+    x = np.arange(40)[:, None]
+    ax = plot_pruning(PrunedTreeCV(DecisionTreeClassifier(criterion=criterion), 2).fit(x, x > 9))
+    assert ax.get_ylabel() == "Brier score"
+    assert ("training" in words(ax.get_legend())) == (criterion == "gini")
 
 
 def test_curves_step_exactly_at_the_thresholds():

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor
+from row_losses import ROW_LOSSES
 
 
 def subtrees(tree, node=0):
@@ -98,6 +99,9 @@ def test_path_is_the_best_subtree_at_every_alpha(case, risk, seed):
             assert path.n_leaves[step] == len(leaves)
             assert path.impurities[step] == pytest.approx(risks[leaves].sum(), abs=1e-13)
             assert_has_leaves(model.prune(alpha, risk), model, leaves, X)
+    for most in 1, 2, 5, 100:
+        pruned = model.prune(n_leaves=most, risk=risk)
+        assert pruned.get_n_leaves() == path.n_leaves[path.n_leaves <= most].max()
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -110,7 +114,7 @@ def test_reduced_error_is_the_best_subtree_on_held_out_rows(case, seed):
         losses = targets != value.argmax(axis=2)
         by_class = np.array([3, 1, 0.5])[y] if case == "class_weight" else 1
     else:
-        losses, by_class = (targets - value[:, :, 0]) ** 2, 1
+        losses, by_class = ROW_LOSSES[model.criterion](targets, value[:, :, 0]), 1
     node_losses = (weights * by_class) @ (losses.sum(axis=2) * reaching(model, X))
     leaves = smallest_best(model.tree_, node_losses)
     assert_has_leaves(model.prune_reduced_error(X, y, weights), model, leaves, X)
@@ -273,6 +277,10 @@ def test_held_out_frames_are_matched_by_name_and_an_unseen_label_is_a_miss():
         (lambda m: m.prune(-0.1), "alpha must be"),
         (lambda m: m.prune(np.nan), "alpha must be"),
         (lambda m: m.prune("0.1"), "alpha must be"),
+        (lambda m: m.prune(), "either alpha or n_leaves"),
+        (lambda m: m.prune(0.1, n_leaves=3), "either alpha or n_leaves"),
+        (lambda m: m.prune(n_leaves=0), "n_leaves must be"),
+        (lambda m: m.prune(n_leaves=2.5), "n_leaves must be"),
         (lambda m: m.prune(0.1, risk="gini"), "risk must be"),
         (lambda m: m.pruning_path(risk="error"), "needs a classifier"),
         (lambda m: m.prune_reduced_error(np.empty((0, 3)), []), "0 sample|no rows"),
@@ -287,6 +295,27 @@ def test_held_out_frames_are_matched_by_name_and_an_unseen_label_is_a_miss():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call(DecisionTreeRegressor().fit(*noisy(20)))
+
+
+def test_a_held_out_target_without_a_deviance_is_refused():
+    model = DecisionTreeRegressor(criterion="poisson").fit([[0], [1]], [1, 2])
+    with pytest.raises(ValueError, match="criterion='poisson' has no loss"):
+        model.prune_reduced_error([[0], [1]], [1, -2])
+    assert model.prune_reduced_error([[0], [1]], [1, -2], [1, 0]).get_n_leaves() == 2
+
+
+def test_constraints_by_name_are_those_by_position():
+    X, y = noisy(200)
+    X = pd.DataFrame(X, columns=list("abc"))
+    expected = DecisionTreeRegressor(monotonic_cst=[-1, 1, 0]).fit(X, y).predict(X)
+    for signs in {"b": 1, "a": -1}, {1: 1, 0: -1, 2: 0}:
+        model = DecisionTreeRegressor(monotonic_cst=signs).fit(X, y)
+        assert np.array_equal(model.predict(X), expected)
+    with pytest.raises(ValueError, match="monotonic_cst lists 'd', which is not a column"):
+        DecisionTreeRegressor(monotonic_cst={"d": 1}).fit(X, y)
+    with pytest.raises(ValueError, match="not supported with monotonic_cst"):
+        DecisionTreeClassifier(monotonic_cst={0: 1}).fit(X, y > 0).pruning_path("error")
+    assert DecisionTreeClassifier(monotonic_cst={"a": 0}).fit(X, y > 0).pruning_path("error")
 
 
 def test_merge_leaves_refuses_a_classifier():

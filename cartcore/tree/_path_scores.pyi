@@ -1,0 +1,23 @@
+from numpy import ndarray
+
+class RangeSums:
+    def __init__(self, size: int, width: int = ...) -> None: ...
+    def add(self, nodes: ndarray, ranges: ndarray, sums: ndarray) -> None: ...
+    def finish(self) -> ndarray: ...
+
+class GroupMoments:
+    def __init__(
+        self, groups: ndarray, weights: ndarray, best_losses: ndarray, sums: RangeSums
+    ) -> None: ...
+    def visit(self, nodes: ndarray, spans: ndarray, ranges: ndarray, losses: ndarray) -> None: ...
+    def finish(self) -> None: ...
+
+def add_row_moments(
+    nodes: ndarray,
+    spans: ndarray,
+    ranges: ndarray,
+    weights: ndarray,
+    losses: ndarray,
+    best_losses: ndarray,
+    sums: RangeSums,
+) -> None: ...
