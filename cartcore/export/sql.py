@@ -1,185 +1,187 @@
-"""A fitted model as one flat SQL CASE that gives exactly the answers of `predict`."""
+"""A fitted model as SQL that gives exactly the answers of `predict`, or fails loudly."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator
-from decimal import Decimal
-from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from cartcore.estimators.base import BaseTree
+from cartcore.estimators.fitted_tree import FittedTree
 from cartcore.export.fitted import fitted_tree
-from cartcore.tree.conditions import Condition, branches, feature_name
-from cartcore.tree.schema import Column, to_microseconds
-from cartcore.tree.text import Equation
+from cartcore.export.sql_columns import SqlColumn
+from cartcore.export.sql_dialects import DIALECTS, Dialect
+from cartcore.tree.conditions import Condition, branches, narrowed
+from cartcore.tree.nodes import Equations
 
-# A time as microseconds. SQLite keeps instants as ISO text and its date functions round to
-# milliseconds, so the fraction of a second is cut out of the text and added on its own.
-_MICROSECONDS = {
-    "duckdb": {"datetime": "epoch_us({0})", "duration": "epoch_us({0})"},
-    "sqlite": {
-        "datetime": "strftime('%s', substr({0}, 1, 19) || ltrim(substr({0}, 20), '.0123456789'))"
-        " * 1000000 + round(CAST('0' || substr({0}, 20) AS DOUBLE) * 1e9) / 1e3",
-        "duration": "{0}",
-    },
-}
-_FOUR_DIGIT_YEARS = to_microseconds(np.array(["0001-01-01", "9999-12-31"], "datetime64[D]"))
+_OUTPUTS = ("prediction", "proba", "leaf")
+_MAX_NESTING = 7  # of CASE within CASE: at 9, SQLite's parser overflows on a time's expression
+_LONGEST_NAME = 63  # in bytes: PostgreSQL cuts off the rest
 
 
-def export_sql(model: Any, dialect: Literal["duckdb", "sqlite"] = "duckdb") -> str:
-    """A CASE expression over the feature names; for several outputs, one each, with commas between.
+def export_sql(
+    model: Any,
+    dialect: Literal["duckdb", "sqlite", "postgresql", "mysql"] = "duckdb",
+    output: Literal["prediction", "proba", "leaf"] = "prediction",
+) -> str:
+    """What to put after SELECT: a CASE over the feature names for each column of the answer.
 
-    It runs in both DuckDB and SQLite. `dialect` matters only to durations and zoned datetimes.
+    `output` is that of `predict`, of `predict_proba` (a column per class) or of `apply`.
+    docs/deploying.md lists the column types that each database is expected to have.
     """
-    model = fitted_tree(model)
-    if dialect not in _MICROSECONDS:
-        raise ValueError(f"dialect must be 'duckdb' or 'sqlite', not {dialect!r}.")
-    _check_names(model)
-    tests = dict(_leaf_tests(model, dialect))
-    outputs: list[Iterator[str]]
-    if model.tree_.equations is None:
-        predictions = model._predict_nodes(np.array(list(tests))).reshape(len(tests), -1)
-        outputs = [map(_literal, output) for output in predictions.T]
-    else:
-        outputs = [_equations(model, list(tests), dialect)]
-    cases = ("".join(map("  WHEN {} THEN {}\n".format, tests.values(), out)) for out in outputs)
-    return ",\n".join(f"CASE\n{case}END" for case in cases)
-
-
-def _check_names(model: BaseTree) -> None:
-    tree, names = model.tree_, model.schema_.names or ()
-    read = set(tree.feature.tolist()).union(tree.equations.features if tree.equations else ())
-    spellings = Counter(name.encode().lower() for name in names)  # SQL folds ASCII letters only
-    for feature, name in enumerate(names):
-        if feature in read and (not name or spellings[name.encode().lower()] > 1):
+    fitted = fitted_tree(model)._fitted()
+    for name, value, choices in ("dialect", dialect, DIALECTS), ("output", output, _OUTPUTS):
+        if value not in choices:
             raise ValueError(
-                f"SQL cannot name the column {name!r}: it is empty, or differs from another only "
-                "in letter case. Rename it and fit again."
+                f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
             )
+    if output == "proba" and not fitted.classes:
+        raise ValueError("output='proba' needs a classifier, and this model predicts numbers.")
+    sql = DIALECTS[dialect]
+    columns = _read_columns(fitted, sql, with_equations=output == "prediction")
+    lines = list(_lines(fitted, columns, sql))
+    leaves = np.array([line.leaf for line in lines if line.leaf is not None])
+
+    def case(answers: list[str]) -> str:
+        answer_of = dict(zip(leaves.tolist(), answers, strict=True))
+        return "\n".join(text if leaf is None else text + answer_of[leaf] for text, leaf in lines)
+
+    if output == "leaf":
+        return case(list(map(str, leaves)))
+    if output == "proba":
+        shares = fitted.shares(leaves)
+        cases = (
+            case(list(map(sql.double, shares[:, at, code].tolist())))
+            for at, labels in enumerate(fitted.classes)
+            for code in range(len(labels))
+        )
+        return ",\n".join(map("{} AS {}".format, cases, map(sql.name, _proba_names(fitted, sql))))
+    if (equations := fitted.tree.equations) is not None:
+        return case([_equation(equations, leaf, columns, sql) for leaf in leaves])
+    predictions = fitted.predictions(leaves).reshape(len(leaves), -1)
+    return ",\n".join(case(list(map(sql.literal, answers))) for answers in predictions.T)
 
 
-def _leaf_tests(model: BaseTree, dialect: str) -> Iterator[tuple[int, str]]:
-    """Each leaf with its WHEN, in the order in which they must be tried.
+def _read_columns(fitted: FittedTree, sql: Dialect, with_equations: bool) -> dict[int, SqlColumn]:
+    """The columns that the SQL reads, by feature."""
+    tree, schema = fitted.tree, fitted.schema
+    features = set(tree.feature[tree.feature >= 0].tolist())
+    if with_equations and tree.equations is not None:
+        is_used = tree.equations.coef[tree.feature < 0].any(axis=0)
+        features.update(tree.equations.features[is_used].tolist())
+    columns = {feature: SqlColumn(schema, feature, sql) for feature in sorted(features)}
+    identities = Counter(map(sql.identity, schema.names or ()))
+    for column in columns.values():
+        if not column.label or identities[sql.identity(column.label)] > 1:
+            raise ValueError(
+                f"SQL cannot name the column {column.label!r}: it is empty, or differs from "
+                "another only in letter case or past the longest name. Rename it and refit."
+            )
+    return columns
 
-    The first WHEN that holds wins, so the branch that comes second needs no test. The smaller
-    subtree comes first: then no WHEN has more than log2(leaves) tests, however deep the tree is.
+
+def _proba_names(fitted: FittedTree, sql: Dialect) -> list[str]:
+    """After the labels; or after their positions, if some label would not make a name."""
+    tags = [""] if len(fitted.classes) == 1 else [f"_{at}" for at in range(len(fitted.classes))]
+    outputs = list(zip(tags, fitted.classes, strict=True))
+    names = [f"proba{tag}_{label}" for tag, labels in outputs for label in labels]
+    are_plain = all(
+        name.isprintable() and len(name.encode()) <= _LONGEST_NAME and max(name) <= "\uffff"
+        for name in names
+    )
+    if are_plain and len({sql.identity(name.rstrip()) for name in names}) == len(names):
+        return names
+    return [f"proba{tag}_{code}" for tag, labels in outputs for code in range(len(labels))]
+
+
+class _Line(NamedTuple):
+    text: str
+    leaf: int | None = None  # the one whose answer ends the line
+
+
+class _Subtree(NamedTuple):
+    node: int
+    n_nodes: int
+    nesting: int  # the number of CASEs around it
+    tests: tuple[str, ...]  # what leads to it within the innermost one
+    ranges: dict[int, Condition]  # what is left of each ordered column
+
+
+def _lines(fitted: FittedTree, columns: dict[int, SqlColumn], sql: Dialect) -> Iterator[_Line]:
+    """Nested CASEs, in which a row takes about one test for each split above its leaf.
+
+    The first WHEN that holds wins, so the larger child of a split needs no test and no CASE of its
+    own. Only the smaller child nests, and that happens at most log2(leaves) times on a path.
     """
-    stack: list[tuple[int, int, tuple[str, ...]]] = [(0, model.tree_.node_count, ())]
+    tree, checks = fitted.tree, list(_checks(columns, sql))
+    yield from map(_Line, ["CASE", *checks])
+    if tree.node_count == 1:
+        yield from (_Line("  WHEN 1 = 1 THEN ", 0), _Line("END"))
+        return
+    stack: list[_Subtree | _Line] = [_Line("END"), _Subtree(0, tree.node_count, 1, (), {})]
     while stack:
-        node, size, tests = stack.pop()
-        children = branches(model.tree_, model.schema_, node)
-        if not children:
-            yield node, " AND ".join(tests) or "1 = 1"
+        if isinstance(top := stack.pop(), _Line):
+            yield top
             continue
-        left_size = children[1][0] - children[0][0]
-        sized = zip((left_size, size - 1 - left_size), children, strict=True)
-        (small_size, (small, condition)), (large_size, (large, _)) = sorted(sized)
-        stack.append((large, large_size, tests))
-        stack.append((small, small_size, (*tests, _test(condition, dialect))))
-
-
-def _test(condition: Condition, dialect: str) -> str:
-    """True for the rows that take one branch of a split; false or NULL for the others."""
-    column, name = condition.column, _quote(condition.name, '"')
-    has_levels = column.kind in ("category", "ordered")
-    if has_levels and not all(_is_small_number(level) for level in column.levels):
-        value = name
-    else:
-        value = _number(name, column, dialect)
-    if column.kind == "ordered":
-        # A level that training never saw has no place in the order, and counts as missing.
-        listed = set(condition.levels)
-        levels = [level for level in column.levels if (level in listed) != condition.missing]
-        test = _among(value, levels, negated=condition.missing)
-    elif condition.passes_no_value:
-        return f"{value} IS NULL"
-    elif condition.passes_every_value:
-        test = f"{value} IS NOT NULL"
-    elif column.kind == "category":
-        test = _among(value, list(condition.levels), condition.negated)
-    else:
-        sign, threshold = ("<=", condition.high) if condition.low is None else (">", condition.low)
-        assert threshold is not None
-        first, last = _FOUR_DIGIT_YEARS
-        if column.kind == "datetime" and not column.zoned and first < threshold < last:
-            # ISO text sorts as time does, and it is the one form that both databases know.
-            test = f"REPLACE(CAST({name} AS VARCHAR), 'T', ' ') {sign} '{_last_instant(threshold)}'"
+        indent = "  " * top.nesting
+        opening = f"{indent}WHEN {' AND '.join(top.tests)} THEN " if top.tests else f"{indent}ELSE "
+        if top.n_nodes == 1:
+            yield _Line(opening, top.node)
+        elif len(top.tests) * (_MAX_NESTING - top.nesting) >= math.log2(top.n_nodes / 2):
+            # Until there is nesting to spare for the whole subtree, tests are joined with AND.
+            yield _Line(opening + "CASE")
+            stack += [_Line(indent + "END"), top._replace(nesting=top.nesting + 1, tests=())]
         else:
-            test = f"{value} {sign} {_double(threshold)}"
-    return f"({test} OR {value} IS NULL)" if condition.missing else test
+            stack += _larger_and_smaller(fitted, top, columns)
 
 
-def _among(value: str, levels: list[Any], negated: bool) -> str:
-    return f"{value} {'NOT IN' if negated else 'IN'} ({', '.join(map(_literal, levels))})"
+def _larger_and_smaller(
+    fitted: FittedTree, parent: _Subtree, columns: dict[int, SqlColumn]
+) -> tuple[_Subtree, _Subtree]:
+    children = branches(fitted.tree, fitted.schema, parent.node)
+    left_size = children[1].child - children[0].child
+    sides = []
+    for (child, condition), size in zip(
+        children, (left_size, parent.n_nodes - 1 - left_size), strict=True
+    ):
+        ranges = parent.ranges
+        if condition.column.kind == "ordered":  # list only the levels that can come this far
+            ranges = narrowed(ranges, condition)
+        subtree = parent._replace(node=child, n_nodes=size, ranges=ranges)
+        sides.append((subtree, ranges.get(condition.feature, condition), condition.missing))
+    (small, asked, takes_missing), (large, otherwise, _) = sorted(sides, key=lambda s: s[0].n_nodes)
+    column = columns[asked.feature]
+    # A test is NULL or false for a missing value, so it is put to the side that does not take one.
+    test = f"NOT COALESCE({column.test(otherwise)}, 1 = 0)" if takes_missing else column.test(asked)
+    return large, small._replace(tests=(*parent.tests, test))
 
 
-def _is_small_number(level: object) -> bool:
-    """Whether the level is a number that no other number becomes when cast to a double."""
-    return isinstance(level, float) or (isinstance(level, int) and abs(level) < 2**53)
+def _checks(columns: dict[int, SqlColumn], sql: Dialect) -> Iterator[str]:
+    """A first WHEN that never holds, but stops the query where a column cannot be trusted."""
+    complaints = [
+        f"\n    WHEN {test} THEN {sql.text(f'Column {column.label} {problem}')}"
+        for column in columns.values()
+        for test, problem in sql.checks(column.label, column.column)
+    ]
+    if complaints:
+        message = f"CASE{''.join(complaints)}\n  END"
+        yield f"  WHEN {sql.failure.format(message)} IS NOT NULL THEN NULL"
 
 
-def _number(name: str, column: Column, dialect: str) -> str:
-    """The column as the float64 that the tree sees. NaN, which DuckDB sorts last, becomes NULL."""
-    value = _MICROSECONDS[dialect].get(column.kind, "{0}").format(name)
-    return f"NULLIF(CAST({value} AS DOUBLE), 'NaN')"
-
-
-def _last_instant(threshold: float) -> str:
-    """The last nanosecond that goes left. Written in full, so that no shorter spelling is later."""
-    halfway = (Fraction(threshold) + Fraction(math.nextafter(threshold, math.inf))) / 2
-    whole, nanoseconds = divmod(math.floor(halfway * 1000), 1000)
-    if whole + nanoseconds / 1000 > threshold:  # exactly halfway, and rounded up
-        whole, nanoseconds = divmod(whole * 1000 + nanoseconds - 1, 1000)
-    return f"{np.datetime64(whole, 'us')}{nanoseconds:03}".replace("T", " ")
-
-
-def _equations(model: BaseTree, leaves: list[int], dialect: str) -> Iterator[str]:
-    schema = model.schema_
-    columns = {feature_name(schema, at): column for at, column in enumerate(schema.columns)}
-    for leaf in leaves:
-        equation = Equation.of_node(model.tree_, schema, leaf)
-        total = _double(equation.intercept)
-        for name, coef in equation.coef.items():
-            value = _number(_quote(name, '"'), columns[name], dialect)
-            total += f" + {_double(coef)} * COALESCE({value}, {_double(equation.fill[name])})"
-        if math.isfinite(equation.low) or math.isfinite(equation.high):
-            # The databases share no name for the lesser of two values.
-            low, high = _double(equation.low), _double(equation.high)
-            total = (
-                f"CASE WHEN {total} < {low} THEN {low} WHEN {total} > {high} THEN {high} "
-                f"ELSE {total} END"
+def _equation(equations: Equations, leaf: int, columns: dict[int, SqlColumn], sql: Dialect) -> str:
+    total = sql.double(float(equations.intercept[leaf]))
+    terms = equations.features.tolist(), equations.coef[leaf].tolist(), equations.fill.tolist()
+    for feature, coef, fill in zip(*terms, strict=True):
+        if coef:
+            total += (
+                f" + {sql.double(coef)} * COALESCE({columns[feature].number}, {sql.double(fill)})"
             )
-        yield total
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, bool | np.bool_):
-        return f"CAST({int(value)} AS BOOLEAN)"  # SQLite reads TRUE as a column, if one is so named
-    if isinstance(value, float | np.floating):
-        return _double(float(value))
-    if isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64):
-        return str(value)
-    return _quote(value.decode() if isinstance(value, bytes) else str(value), "'")
-
-
-def _double(number: float) -> str:
-    """A literal that both databases read as this very float64.
-
-    Without an exponent DuckDB reads a DECIMAL. SQLite misreads the last bit of some shortest
-    spellings, and of numbers below about 1e-290 however they are spelled.
-    """
-    if math.isinf(number):
-        return "1e999" if number > 0 else "-1e999"
-    if 0 < abs(number) < 2.0**-900:
-        return f"({_double(number * 2.0**500)} * {_double(2.0**-500)})"
-    if Decimal(repr(number)) == number:
-        return np.format_float_scientific(number, trim="-", exp_digits=1)
-    return f"{number:.17e}"
-
-
-def _quote(text: str, mark: str) -> str:
-    if "\0" in text:
-        raise ValueError(f"SQL cannot hold the NUL character in {text!r}. Remove it and fit again.")
-    return mark + text.replace(mark, mark * 2) + mark
+    low, high = float(equations.low[leaf]), float(equations.high[leaf])
+    if math.isinf(low) and math.isinf(high):
+        return total
+    # The databases share no name for the lesser of two values.
+    least, most = sql.double(low), sql.double(high)
+    return (
+        f"CASE WHEN {total} < {least} THEN {least} WHEN {total} > {most} THEN {most} "
+        f"ELSE {total} END"
+    )

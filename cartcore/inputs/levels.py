@@ -50,8 +50,8 @@ def level_type_of(values: np.ndarray) -> LevelType:
 
 
 def common_level_type(level_types: Iterable[LevelType]) -> LevelType:
-    first, *others = set(level_types) or ["plain"]
-    return "mixed" if others else first
+    distinct = set(level_types)
+    return "mixed" if len(distinct) > 1 else next(iter(distinct), "plain")
 
 
 def _level_type(cls: type) -> LevelType:
@@ -74,7 +74,7 @@ def sorted_levels(levels: set[Level]) -> tuple[Level, ...]:
 def ordered_levels(orders: Sequence[np.ndarray], what: str) -> tuple[Level, ...]:
     """The one order that agrees with those that the chunks of a column declare."""
     sorter: TopologicalSorter[Level] = TopologicalSorter()
-    neighbours = set()
+    neighbours: set[tuple[Level, Level]] = set()
     for order in orders:
         levels = [level for level in dict.fromkeys(as_levels(order)) if level is not None]
         if len(orders) == 1:

@@ -7,7 +7,7 @@ text. Two different texts, such as "2" and "02", are always two levels.
 import re
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -52,7 +52,7 @@ class LevelIndex:
             return [rounded] if rounded in self.codes else []
         # Every small whole number fits float32, so only its type can show that one was rounded.
         if rounded == value and (is_float32 or isinstance(value, float)):
-            return self.by_float32.get(rounded, [])
+            return self._by_float32.get(rounded, [])
         return []
 
     @cached_property
@@ -64,7 +64,19 @@ class LevelIndex:
         )
 
     @cached_property
-    def by_float32(self) -> dict[Hashable, list[Level]]:
+    def numbers(self) -> dict[float, Level]:
+        """Each numeric level by its own value and, if that is a fraction, by its float32 too.
+
+        If `is_float32`, a value is rounded to float32 before it is looked up.
+        """
+        rounded = (to_float32(level) for level in self._numbers)
+        fractions = [number for number in rounded if isinstance(number, float) and number % 1 > 0]
+        groups = ((number, self._by_float32[number]) for number in fractions)
+        aliases = {number: levels[0] for number, levels in groups if len(levels) == 1}
+        return aliases | {level: level for level in self._numbers}
+
+    @cached_property
+    def _by_float32(self) -> dict[Hashable, list[Level]]:
         """The numeric levels that round to each float32."""
         return _grouped((to_float32(level), level) for level in self._numbers)
 
@@ -75,6 +87,25 @@ class LevelIndex:
     @cached_property
     def _by_meaning(self) -> dict[Hashable, list[Level]]:
         return _grouped((_meaning(level), level) for level in self.codes if isinstance(level, str))
+
+
+def level_time(level: Level, level_type: LevelType) -> np.datetime64 | np.timedelta64:
+    """The instant or the duration that a level is the text of, in microseconds."""
+    if level_type == "datetime":
+        return np.datetime64(str(level), "us")
+    days, _, clock = str(level).rpartition(", ")  # as in "-1 day, 23:59:59.500000"
+    hours, minutes, seconds = map(float, clock.split(":"))
+    whole_days = int(days.partition(" ")[0] or 0)
+    return np.timedelta64(timedelta(whole_days, seconds, minutes=minutes, hours=hours), "us")
+
+
+def level_bytes(level: Level) -> list[bytes]:
+    r"""The bytes behind a level, in which `\xff` is one undecodable byte or four plain ones."""
+    plain = str(level).encode()
+    raw = re.sub(rb"\\x([89a-f][0-9a-f])", lambda match: bytes.fromhex(match[1].decode()), plain)
+    return (
+        [plain, raw] if raw != plain and raw.decode(errors="backslashreplace") == level else [plain]
+    )
 
 
 def to_float32(number: float) -> float:

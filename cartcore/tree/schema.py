@@ -30,6 +30,14 @@ class Column(NamedTuple):
     zoned: bool = False  # whether its times, or the times that are its levels, had a time zone
     level_type: LevelType = "plain"
 
+    @property
+    def holds_instants(self) -> bool:
+        return "datetime" in (self.kind, self.level_type)
+
+    @property
+    def holds_durations(self) -> bool:
+        return "duration" in (self.kind, self.level_type)
+
 
 @dataclass(frozen=True)
 class Schema:

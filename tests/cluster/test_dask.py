@@ -244,7 +244,7 @@ def test_a_filtered_frame_from_parquet_with_y_in_memory(client, tmp_path):
     lazy, kept = lazy[lazy["y"] != 1].drop(columns="y"), y != 1
     model = DecisionTreeClassifier(max_depth=3).fit(lazy, y[kept])
     assert_same_splits(model, DecisionTreeClassifier(max_depth=3).fit(X[kept], y[kept]))
-    assert_array_equal(model.predict(lazy).compute(), model.predict(X[kept]))
+    assert_array_equal(model.predict(lazy).compute(), model.predict(frame[kept]))
 
 
 @pytest.fixture(params=["set_index", "merge", "disk", "random"])
