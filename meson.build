@@ -23,7 +23,7 @@ kernels = [
   '_filling', '_flatten', '_groups', '_growth', '_levels', '_linear', '_lists', '_maps', '_median',
   '_moments', '_parts', '_rating', '_remote', '_renumbering', '_screen',
   '_setting', '_sorting', '_splitter', '_stretches', '_summary', '_sweeps', '_tables',
-  '_workers', 'tree/_paths', 'tree/_predictor', 'tree/_pruning',
+  '_workers', 'tree/_paths', 'tree/_predictor', 'tree/_pruning', 'tree/_shap',
   'tree/_links', 'tree/_path_scores', 'tree/_shrinkage',
 ]
 foreach kernel : kernels

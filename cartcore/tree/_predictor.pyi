@@ -9,6 +9,7 @@ class Predictor:
     def route(
         self, X: Features, table: np.ndarray | None, results: np.ndarray, start: int, stop: int
     ) -> None: ...
+    def turns(self, X: Features, splits: np.ndarray, start: int, stop: int) -> np.ndarray: ...
 
 def evaluate_rows(
     equations: Any, X: Features, nodes: np.ndarray, predictions: np.ndarray

@@ -60,6 +60,7 @@ cdef class Predictor:
     """A tree's nodes, packed for prediction."""
 
     cdef Fork* forks
+    cdef const int32_t* places  # of each node's fork
     cdef const int32_t* levels  # NULL if no split is categorical
     cdef const int32_t* used  # the features that the tree asks about
     cdef Py_ssize_t n_used
@@ -74,7 +75,8 @@ cdef class Predictor:
         cdef const uint8_t[::1] missing_left = tree.missing_go_to_left
         cdef const uint8_t[::1] levels_left = tree.levels_go_left
         cdef const int64_t[::1] offsets = tree.level_offsets
-        cdef int32_t[::1] place = np.zeros(len(right), np.int32)
+        places = np.zeros(len(right), np.int32)
+        cdef int32_t[::1] place = places
         cdef int32_t[::1] column = np.zeros(tree.n_features, np.int32)
         cdef Py_ssize_t node, j, n_placed = 2  # siblings share a cache line
         cdef bint left_is_second
@@ -84,8 +86,9 @@ cdef class Predictor:
             if right[node] >= 0:
                 column[feature[node]] = True
         used = np.flatnonzero(column).astype(np.int32)
-        self.owners = np.empty((len(right) + 1) * sizeof(Fork), np.uint8), tree.levels, used
-        self.forks = <Fork*>address_of(self.owners[0])
+        forks = np.empty((len(right) + 1) * sizeof(Fork), np.uint8)
+        self.owners = forks, places, tree.levels, used
+        self.forks, self.places = <Fork*>address_of(forks), <const int32_t*>address_of(places)
         self.used = <const int32_t*>address_of(used)
         self.n_used, self.n_features, self.depth = len(used), len(column), tree.max_depth
         self.is_large = len(right) > CACHED_FORKS
@@ -171,6 +174,29 @@ cdef class Predictor:
                     descend(<double>0, batch, start if in_place else 0, n, leaves)
                 look_up(items, size, leaves, n, out + start * size)
                 start += n
+
+    def turns(self, X, const Py_ssize_t[::1] splits, Py_ssize_t start, Py_ssize_t stop):
+        """(splits, rows): whether each row from start to stop goes left, were it to get there."""
+        cdef Columns columns = Columns(X)
+        cdef Py_ssize_t i, j, row, n = stop - start
+        turns = np.empty((len(splits), n), np.uint8)
+        cdef uint8_t[:, ::1] goes_left = turns
+        cdef double[:, ::1] copies = np.empty((self.n_used, n))
+        cdef bytearray scratch = bytearray(2 * self.n_used * sizeof(Source))
+        cdef Source* sources = <Source*><char*>scratch
+        cdef int32_t fork, left
+        cdef Batch batch
+        batch.forks, batch.levels, batch.sources = self.forks, self.levels, sources
+        with nogil:
+            for j in range(self.n_used):
+                read_values(&columns.each[self.used[j]], NULL, start, n, &copies[j, 0])
+                sources[2 * j] = Source(<char*>&copies[j, 0], 1)
+                sources[2 * j + 1] = Source(<char*>&copies[j, 0], -1)
+            for i in range(len(splits)):
+                fork, left = self.places[splits[i]], self.places[splits[i] + 1]
+                for row in range(n):
+                    goes_left[i, row] = step(<double>0, &batch, True, fork, 8 * row) == left
+        return turns
 
 
 cdef enum:  # flags in a categorical fork's ~source, below the place of its feature

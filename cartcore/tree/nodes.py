@@ -12,6 +12,7 @@ from cartcore.tree._predictor import Predictor
 
 NO_CHILD = -1
 UNDEFINED = -2  # the feature and threshold of a leaf, as in scikit-learn
+SPARSE_BLOCK_CELLS = 1 << 22  # made dense at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +89,10 @@ class Tree:
         return width - (shares[0, :, ::-1] > 0).argmax(axis=1)
 
     @cached_property
+    def is_weighted(self) -> bool:
+        return not np.array_equal(self.weighted_n_node_samples, self.n_node_samples)
+
+    @cached_property
     def max_depth(self) -> int:
         return int(self.depths().max())
 
@@ -124,6 +129,10 @@ class Tree:
 
     def apply(self, X: Features, n_jobs: int | None = 1) -> np.ndarray:
         """The leaf that each row reaches. X must have `n_features` columns."""
+        if hasattr(X, "tocsr"):  # scikit-learn's tree takes a sparse matrix here
+            rows, step = X.tocsr(), max(1, SPARSE_BLOCK_CELLS // self.n_features)
+            blocks = (rows[at : at + step].toarray() for at in range(0, rows.shape[0], step))
+            return np.concatenate([self.apply(block, n_jobs) for block in blocks])
         leaves = np.empty(count_rows(X), np.intp)
         over_row_blocks(self._predictor.route, len(leaves), n_jobs, X, None, leaves)
         return leaves
@@ -136,6 +145,10 @@ class Tree:
         results = np.empty((n_rows, *table.shape[1:]), table.dtype)
         over_row_blocks(self._predictor.route, n_rows, n_jobs, X, table, results)
         return results
+
+    def turns(self, X: Features, splits: np.ndarray, start: int, stop: int) -> np.ndarray:
+        """(splits, rows): whether each row from start to stop goes left, were it to get there."""
+        return self._predictor.turns(X, splits, start, stop)
 
     def paths(self, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(nodes, bounds): nodes[bounds[i]:bounds[i + 1]] leads from the root to leaves[i]."""

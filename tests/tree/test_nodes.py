@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import sklearn.tree
+from scipy.sparse import csr_matrix
 from specimens import chain, fit_on_noise, mixed_table
 
 import cartcore
@@ -45,7 +46,8 @@ def test_the_tree_answers_as_scikit_learns_does(kind, outputs):
     ours, theirs = (getattr(home, kind)().fit(X, y).tree_ for home in (cartcore, sklearn.tree))
     assert ours.n_classes.tolist() == theirs.n_classes.tolist()
     assert ours.compute_node_depths().tolist() == theirs.compute_node_depths().tolist()
-    assert ours.apply(X).tolist() == theirs.apply(X).tolist()
+    for rows in X, csr_matrix(X):
+        assert ours.apply(rows).tolist() == theirs.apply(rows).tolist()
 
 
 def test_the_records_for_readers_survive_saving_pruning_and_grafting(tmp_path):
