@@ -325,10 +325,9 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         if not self.__sklearn_is_fitted__():
             return {"text/plain": repr(self)}
-        from cartcore.tree.text import notebook_bundle
+        from cartcore.tree.explorer import notebook_bundle
 
-        fitted = self._fitted()
-        return notebook_bundle(repr(self), fitted.tree, fitted.schema, fitted.classes)
+        return notebook_bundle(self._snapshot())
 
 
 def _read_leaves(

@@ -11,7 +11,7 @@ import numpy as np
 
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.protocol import Estimator
-from cartcore.export.canvas import INK, MUTED, PALETTE, VERBATIM, add_legend, chart_axes
+from cartcore.export.canvas import PALETTE, VERBATIM, add_legend, chart_axes, chart_theme
 from cartcore.export.fitted import as_matrix, fitted_tree
 from cartcore.inputs.features import as_one_column, learn_features
 from cartcore.tree.notation import count_text
@@ -45,6 +45,7 @@ def plot_pruning(cv_model: Any, *, ax: "Axes | None" = None) -> "Axes":
     error = table["paired_se"] if is_paired else error
     loss = model._held_out_loss(cv_model.risk)
     ax = chart_axes(ax)
+    theme = chart_theme(ax)
     from matplotlib.ticker import LogLocator, MaxNLocator
 
     # A long path would be a solid block of bars: keep some, evenly spaced along the axis.
@@ -57,8 +58,8 @@ def plot_pruning(cv_model: Any, *, ax: "Axes | None" = None) -> "Axes":
         [training] = ax.plot(sizes, table["train_risk"], color=PALETTE[1], linestyle="--")
         entries.append((training, "training, before shrinkage" if model.shrinkage_ else "training"))
     # The paired rule takes the smallest tree whose own bar reaches this line.
-    limit = ax.axhline(risk[best] + error[best], color=MUTED, linestyle=":", linewidth=1)
-    [ring] = ax.plot(sizes[chosen], risk[chosen], "o", ms=12, mfc="none", mec=INK, mew=1.5)
+    limit = ax.axhline(risk[best] + error[best], color=theme.muted, linestyle=":", linewidth=1)
+    [ring] = ax.plot(sizes[chosen], risk[chosen], "o", ms=12, mfc="none", mec=theme.ink, mew=1.5)
     if sizes.max() > 20:
         ax.set_xscale("log")
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if sizes.max() < 2000 else (1,)))
@@ -98,22 +99,28 @@ def plot_fit(models: Any, x: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes"
     curves = [_curve(model, column, _decode(column, grid)) for model in models]
 
     ax = chart_axes(ax)
-    ax.plot(_position(column, numbers), y, "o", color=MUTED, ms=4, mew=0, alpha=0.55)
+    from cartcore.export.lettering import font_families
+
+    x_name = (column.name or "x") + " (seconds)" * (column.kind == "duration")
+    classes = np.unique(y.astype(str)) if y.dtype.kind not in "biuf" else ()
+    words = [x_name, y_name, *labels, *classes, *map(str, column.levels)]
+    lettering: dict[str, Any] = {"family": font_families(words)}
+    ax.plot(
+        _position(column, numbers), y, "o", color=chart_theme(ax).muted, ms=4, mew=0, alpha=0.55
+    )
     styles = zip(cycle(PALETTE[:6]), cycle(("-", "--", "-.", ":")))
     entries = []
     for label, curve, (colour, dashes) in zip(labels, curves, styles, strict=False):
         style = {"marker": "_", "ms": 22, "mew": 2, "ls": ""} if column.levels else {"ls": dashes}
         entries.append((ax.plot(_position(column, grid), curve, color=colour, **style)[0], label))
     if column.levels:
-        ax.set_xticks(grid, map(str, column.levels), **VERBATIM)
-    if y.dtype.kind not in "biuf":
-        ax.set_yticks(
-            ax.get_yticks(), [tick.get_text() for tick in ax.get_yticklabels()], **VERBATIM
-        )
-    unit = " (seconds)" if column.kind == "duration" else ""
-    ax.set_xlabel((column.name or "x") + unit, **VERBATIM)
-    ax.set_ylabel(y_name, **VERBATIM)
-    add_legend(ax, entries)
+        ax.set_xticks(grid, map(str, column.levels), **VERBATIM, **lettering)
+    if len(classes):
+        ticks = [tick.get_text() for tick in ax.get_yticklabels()]
+        ax.set_yticks(ax.get_yticks(), ticks, **VERBATIM, **lettering)
+    ax.set_xlabel(x_name, **VERBATIM, **lettering)
+    ax.set_ylabel(y_name, **VERBATIM, **lettering)
+    add_legend(ax, entries, **lettering)
     return ax
 
 

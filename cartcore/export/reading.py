@@ -1,18 +1,26 @@
-"""A fitted model to read: as an indented tree, as rules, or as the reason for one prediction."""
+"""A fitted model to read: as an indented tree, as a page, as rules, or as one row's reason."""
 
-from dataclasses import dataclass
+import html
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from cartcore.estimators.base import BaseTree
-from cartcore.export.fitted import as_list, fitted_tree, follow_row
-from cartcore.tree.conditions import Condition, conditions_to, leaf_conditions
-from cartcore.tree.notation import count_text, one_line
-from cartcore.tree.text import Equation, Outline
+from cartcore.export.fitted import as_list
+from cartcore.export.unwrapping import either, named_subject, unwrap
+from cartcore.tree.conditions import Condition, conditions_to, conjunction, leaf_conditions
+from cartcore.tree.equation_text import Equation
+from cartcore.tree.explorer import explorer_page
+from cartcore.tree.notation import one_line
+from cartcore.tree.outline import Outline
+from cartcore.tree.subject import Subject
+from cartcore.tree.summaries import Detail, basis_notes, check_count, summary_texts
+from cartcore.tree.text import outline_text
+
+NOTEBOOK_RULES = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Rule:
     """A row reaches `leaf` exactly when it passes every condition."""
 
@@ -20,14 +28,42 @@ class Rule:
     conditions: tuple[Condition, ...]  # one per column, in the order first asked
     prediction: Any  # a label or a number, a list of them for several outputs, or an Equation
     rows: int  # in training
+    # By label, as `predict_proba` gives them; a list for several outputs; None for regression.
+    probabilities: Any = field(hash=False)
+    summary: str  # the rows, and the rate among them
+    qualifier: str = ""  # says that a predicted number is weighted or shrunk
 
-    def __str__(self) -> str:
-        asked = " and ".join(f"({ask})" if ask.footnote else str(ask) for ask in self.conditions)
-        premise = f"if {asked} then" if asked else "always"
-        return f"{premise} {one_line(self.prediction)}  [{count_text(self.rows, 'row')}]"
+    def __repr__(self) -> str:
+        premise = f"if {conjunction(self.conditions)} then" if self.conditions else "always"
+        return f"{premise} {one_line(self.prediction)}{self.qualifier}  [{self.summary}]"
 
 
-@dataclass(frozen=True)
+class Rules(list[Rule]):
+    """A list that prints as a rule per line, and shows as a table in a notebook."""
+
+    notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return "\n".join([*map(str, self), *self.notes])
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, *cells: object) -> str:
+            start = f'<{tag} style="text-align: left; white-space: pre-line">'
+            return "".join(f"{start}{html.escape(str(cell))}</{tag}>" for cell in cells)
+
+        rows = [row("th", "leaf", "if", "then", "in training")]
+        for rule in self[:NOTEBOOK_RULES]:
+            premise = "\n".join(map(str, rule.conditions)) or "always"
+            conclusion = one_line(rule.prediction) + rule.qualifier
+            rows.append(row("td", rule.leaf, premise, conclusion, rule.summary))
+        notes = list(self.notes)
+        if len(self) > NOTEBOOK_RULES:
+            notes.append(f"These are the first {NOTEBOOK_RULES} of {len(self):,} rules.")
+        table = "".join(f"<tr>{cells}</tr>" for cells in rows)
+        return f"<table>{table}</table>" + "".join(f"<p>{note}</p>" for note in notes)
+
+
+@dataclass(frozen=True, repr=False)
 class Explanation:
     """Why one row gets its prediction."""
 
@@ -35,16 +71,17 @@ class Explanation:
     values: dict[str, Any]  # the row's own, for the columns that the rule reads
     prediction: Any  # as `predict` gives it
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
+        rule = self.rule
         lines = [
             f"{condition}  (this row: {self._value_text(condition.name)})"
-            for condition in self.rule.conditions
+            for condition in rule.conditions
         ]
-        answer = one_line(self.prediction)
-        if isinstance(equation := self.rule.prediction, Equation) and equation.coef:
+        if isinstance(equation := rule.prediction, Equation) and equation.coef:
             terms = (f"{one_line(name)} = {self._value_text(name)}" for name in equation.coef)
             lines.append(f"{equation}  (this row: {', '.join(terms)})")
-        return "\n".join([*lines, f"-> {answer}  [{count_text(self.rule.rows, 'row')}]"])
+        lines.append(f"-> {one_line(self.prediction)}{rule.qualifier}  [{rule.summary}]")
+        return "\n".join(lines)
 
     def _value_text(self, name: str) -> str:
         value = self.values[name]
@@ -53,34 +90,83 @@ class Explanation:
         return repr(value) if isinstance(value, str) else str(value)
 
 
-def export_text(model: Any, max_depth: int | None = 10) -> str:
-    """The tree with one indented line per node, down to `max_depth`; None shows all of it."""
-    model = fitted_tree(model)
-    return str(Outline(model.tree_, model.schema_, model._classes, max_depth))
+def export_text(
+    model: Any = None,
+    max_depth: int | None = 10,
+    *,
+    node: int = 0,
+    feature_names: Any = None,
+    class_names: Any = None,
+    spacing: int = 3,
+    decimals: int | None = None,
+    show_weights: bool = False,
+    node_ids: bool = False,
+    decision_tree: Any = None,
+) -> str:
+    """One indented line per node, from `node` to `max_depth` levels below; None shows them all."""
+    check_count("spacing", spacing)
+    subject = named_subject(either(model, decision_tree), feature_names, class_names)
+    detail = Detail(decimals, node_ids=node_ids, show_weights=show_weights)
+    return outline_text(Outline(subject, max_depth, node, detail), spacing)
 
 
-def rules(model: Any) -> list[Rule]:
+def export_html(
+    model: Any,
+    max_depth: int | None = None,
+    *,
+    node: int = 0,
+    feature_names: Any = None,
+    class_names: Any = None,
+    title: str = "Decision tree",
+) -> str:
+    """A page that needs no network, on which to fold, search and read the tree."""
+    subject = named_subject(model, feature_names, class_names)
+    return explorer_page(Outline(subject, max_depth, node), title)
+
+
+def rules(model: Any) -> Rules:
     """One rule per leaf, from left to right, with the exact thresholds."""
-    model = fitted_tree(model)
-    return _make_rules(model, dict(leaf_conditions(model.tree_, model.schema_)))
+    subject = unwrap(model).subject
+    found = Rules(_make_rules(subject, dict(leaf_conditions(subject.tree, subject.schema))))
+    found.notes = tuple(basis_notes(subject))
+    return found
 
 
 def explain(model: Any, row: Any) -> Explanation:
     """The rule that one row meets. The row is a sequence, a mapping or a table of one row."""
-    model = fitted_tree(model)
-    leaf, values, prediction = follow_row(model, row)
-    [rule] = _make_rules(model, {leaf: conditions_to(model.tree_, model.schema_, leaf)})
+    unwrapped = unwrap(model)
+    subject = unwrapped.subject
+    leaf, values, prediction = unwrapped.follow(row)
+    [rule] = _make_rules(subject, {leaf: conditions_to(subject.tree, subject.schema, leaf)})
     names = [condition.name for condition in rule.conditions]
     if isinstance(rule.prediction, Equation):
         names += rule.prediction.coef
     return Explanation(rule, {name: values[name] for name in names}, prediction)
 
 
-def _make_rules(model: BaseTree, conditions: dict[int, tuple[Condition, ...]]) -> list[Rule]:
-    tree, leaves = model.tree_, np.array(list(conditions))
+def _make_rules(subject: Subject, conditions: dict[int, tuple[Condition, ...]]) -> list[Rule]:
+    tree, leaves = subject.tree, np.array(list(conditions))
     if tree.equations is None:
-        predictions = as_list(model._predict_nodes(leaves))
+        predictions = as_list(subject.predictor.predictions(leaves))
     else:
-        predictions = [Equation.of_node(tree, model.schema_, leaf) for leaf in conditions]
-    rows = tree.n_node_samples[leaves].tolist()
-    return list(map(Rule, conditions, conditions.values(), predictions, rows))
+        predictions = [Equation.of_node(tree, subject.schema, leaf) for leaf in conditions]
+    columns = (
+        conditions,
+        conditions.values(),
+        predictions,
+        tree.n_node_samples[leaves].tolist(),
+        _probabilities(subject, leaves),
+        summary_texts(subject, leaves, np.ones(len(leaves), bool), Detail()),
+        ["" if subject.classes else subject.qualifier] * len(leaves),
+    )
+    return list(map(Rule, *columns))
+
+
+def _probabilities(subject: Subject, leaves: np.ndarray) -> list[Any]:
+    outputs = []
+    for output, labels in enumerate(map(as_list, subject.classes)):
+        shares = subject.tree.value[leaves, output, : len(labels)].tolist()
+        outputs.append([dict(zip(labels, leaf, strict=True)) for leaf in shares])
+    if not outputs:
+        return [None] * len(leaves)
+    return outputs[0] if len(outputs) == 1 else list(map(list, zip(*outputs, strict=True)))

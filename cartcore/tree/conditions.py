@@ -6,21 +6,25 @@ that leads to it, and `leaf_conditions` merges those along each path.
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from cartcore.tree.nodes import Tree
 from cartcore.tree.notation import (
-    DISPLAY_DIGITS,
-    EXACT_DIGITS,
+    Spelling,
     datetime_text,
     duration_text,
+    exact_text,
     number_text,
     one_line,
 )
 from cartcore.tree.schema import Column, Level, Schema
+
+OR_MISSING = " or missing"
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,18 +88,31 @@ class Condition:
     def __str__(self) -> str:
         return self.text()
 
-    def text(self, digits: int = EXACT_DIGITS) -> str:
-        """The whole condition, such as `2.5 < width <= 4 or missing`."""
-        question, footnote = self.question(digits), self.footnote
-        return f"{question} {footnote}" if footnote else question
+    def text(self, spell: Spelling = exact_text, most_levels: int | None = None) -> str:
+        """Such as `2.5 < width <= 4 or missing`. Levels past `most_levels` are only counted."""
+        return self._values_text(spell, most_levels) + OR_MISSING * self.says_or_missing
 
     @property
-    def footnote(self) -> str:
-        """What `question` leaves unsaid."""
-        return "or missing" if self.missing and not self.passes_no_value else ""
+    def says_or_missing(self) -> bool:
+        return self.missing and not self.passes_no_value
 
-    def question(self, digits: int = EXACT_DIGITS, most_levels: int | None = None) -> str:
-        """The condition without its footnote. Levels past `most_levels` are only counted."""
+    def shorter_side(self, earlier: "Condition | None" = None) -> "Condition":
+        """For a reader: a category's condition by the fewer of the levels on its two sides.
+
+        The result agrees with this one on every level of training that passes `earlier`.
+        """
+        if self.column.kind != "category":
+            return self
+        earlier = earlier or replace(self, codes=frozenset(), negated=True)
+        n_levels = len(self.column.levels)
+        n_arriving = n_levels - len(earlier.codes) if earlier.negated else len(earlier.codes)
+        n_others = n_arriving - len(self.codes)
+        if n_others > len(self.codes) or (n_others == len(self.codes) and not self.negated):
+            return self
+        arriving = frozenset(range(n_levels)) - earlier.codes if earlier.negated else earlier.codes
+        return replace(self, codes=arriving - self.codes, negated=not self.negated)
+
+    def _values_text(self, spell: Spelling, most_levels: int | None) -> str:
         name = one_line(self.name)
         if self.passes_no_value:
             return f"{name} is missing"
@@ -109,8 +126,8 @@ class Condition:
             if most_levels is not None and len(levels) > most_levels:
                 listed += f" and {len(levels) - most_levels:,} more"
             return f"{name} {'not in' if self.negated else 'in'} {{{listed}}}"
-        low = None if self.low is None else self._bound(self.low, digits)
-        high = None if self.high is None else self._bound(self.high, digits)
+        low = None if self.low is None else self._bound(self.low, spell)
+        high = None if self.high is None else self._bound(self.high, spell)
         if high is None:
             return f"{name} > {low}"
         return f"{name} <= {high}" if low is None else f"{low} < {name} <= {high}"
@@ -119,17 +136,25 @@ class Condition:
     def _scale(self) -> tuple[Level, ...]:
         return (False, True) if self.column.kind == "boolean" else self.column.levels
 
-    def _bound(self, threshold: float, digits: int) -> str:
+    def _bound(self, threshold: float, spell: Spelling) -> str:
         if self._scale:
             return repr(self._scale[math.floor(threshold)])
-        return quantity_text(threshold, self.column, digits)
+        return quantity_text(threshold, self.column, spell)
 
 
-def quantity_text(number: float, column: Column, digits: int = DISPLAY_DIGITS) -> str:
+def quantity_text(number: float, column: Column, spell: Spelling = number_text) -> str:
     """A number of the tree's, as the date, duration or number that it stands for."""
     if column.kind == "datetime":
         return datetime_text(number) + " UTC" * column.zoned
-    return duration_text(number) if column.kind == "duration" else number_text(number, digits)
+    return duration_text(number) if column.kind == "duration" else spell(number)
+
+
+def conjunction(
+    conditions: Iterable[Condition], spelling: Callable[[int], Spelling] = lambda _: exact_text
+) -> str:
+    """The conditions with `and` between them. spelling(feature) writes a feature's numbers."""
+    texts = ((asked.text(spelling(asked.feature)), asked.says_or_missing) for asked in conditions)
+    return " and ".join(f"({text})" if has_or else text for text, has_or in texts)
 
 
 def feature_name(schema: Schema, feature: int) -> str:
@@ -182,15 +207,40 @@ def walk(tree: Tree, schema: Schema) -> Iterator[Visit]:
         stack += [(child, depth + 1, asked) for child, asked in reversed(children)]
 
 
-def leaf_conditions(tree: Tree, schema: Schema) -> Iterator[tuple[int, tuple[Condition, ...]]]:
-    """Each leaf from left to right, with what `conditions_to` gives for it."""
+def leaf_conditions(
+    tree: Tree, schema: Schema, brief: bool = False
+) -> Iterator[tuple[int, tuple[Condition, ...]]]:
+    """Each leaf from left to right, with what `conditions_to` gives for it.
+
+    `brief` conditions are for a reader: they speak only of the gaps and levels that training had.
+    """
+    has_gaps = had_gaps(tree, np.arange(tree.node_count)).tolist()
     waiting: dict[int, dict[int, Condition]] = {0: {}}
     for visit in walk(tree, schema):
         asked = waiting.pop(visit.node)
         for child, condition in visit.branches:
+            if brief and condition.missing and not has_gaps[visit.node]:
+                condition = replace(condition, missing=False)
             waiting[child] = narrowed(asked, condition)
         if not visit.branches:
-            yield visit.node, tuple(asked.values())
+            merged = asked.values()
+            yield visit.node, tuple(map(Condition.shorter_side, merged) if brief else merged)
+
+
+def had_gaps(tree: Tree, splits: np.ndarray) -> np.ndarray:
+    """Whether each split is known to have met missing values in training."""
+    if tree.saw_missing is not None:
+        return tree.saw_missing[splits] != 0
+    # A split that met none sends them to its heavier child. So one that does otherwise met some,
+    # and so did the splits on its feature above it.
+    weights = tree.weighted_n_node_samples
+    is_left_heavier = weights[tree.children_left] > weights[tree.children_right]
+    learned = np.flatnonzero(is_left_heavier != tree.missing_go_to_left)
+    if not len(learned):
+        return np.zeros(len(splits), bool)
+    keys = np.sort(tree.feature[learned] * np.int64(tree.node_count) + learned)
+    first = tree.feature[splits] * np.int64(tree.node_count)
+    return keys.searchsorted(first + splits) < keys.searchsorted(first + tree.subtree_ends(splits))
 
 
 def conditions_to(tree: Tree, schema: Schema, node: int) -> tuple[Condition, ...]:

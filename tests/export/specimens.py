@@ -1,5 +1,7 @@
 """Tables with every kind of column, and trees that fitting would take too long to make."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -38,7 +40,7 @@ def mixed_table(seed, n=300, unseen=False):
     return table.mask(rng.random(table.shape) < 0.1)
 
 
-def fit_on_noise(kind, X, seed=0):
+def fit_on_noise(kind, X, seed=0, **params):
     """Targets without signal make a tree use every column, in every way."""
     rng = np.random.default_rng(seed)
     numbers, labels = rng.normal(size=(len(X), 2)), rng.choice(AWKWARD[:3], (len(X), 2))
@@ -51,13 +53,62 @@ def fit_on_noise(kind, X, seed=0):
         "equations": (ModelTreeRegressor(max_depth=4, min_samples_leaf=15), numbers[:, 0]),
         "pruned": (PrunedTreeCV(DecisionTreeClassifier(), cv=3), X.iloc[:, 0].isna()),
     }[kind]
-    return model.fit(X, y)
+    return model.set_params(**params).fit(X, y)
 
 
 KINDS = [
     *("classes", "one_vs_rest", "regression", "several_classes", "several_numbers"),
     *("equations", "pruned"),
 ]
+
+
+def credit_table(n=400):
+    """Few go bad, and only `income` has gaps."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "Records": rng.choice(["no", "yes"], n, p=[0.8, 0.2]),
+            "income": np.where(rng.random(n) < 0.1, np.nan, rng.integers(1, 100, n)),
+            "job": rng.choice(list("abcde"), n),
+        }
+    )
+    risk = 0.04 + 0.25 * (X["Records"] == "yes") + 0.1 * (X["income"] < 30)
+    return X, np.where(rng.random(n) < risk, "bad", "good")
+
+
+def recounted(model, X, y):
+    """A classifier with the records for readers counted afresh, from its rows in a frame."""
+    tree, reaches = model.tree_, model.decision_path(X).toarray().T.astype(bool)
+    counts = reaches.astype(int) @ (np.asarray(y)[:, None] == model.classes_)
+    gaps = (reaches & X.isna().to_numpy().T[tree.feature.clip(0)]).any(axis=1)
+    tree = replace(
+        tree,
+        observed_value=(counts / counts.sum(axis=1, keepdims=True))[:, None],
+        saw_missing=(gaps & (tree.feature >= 0)).astype(np.uint8),
+    )
+    return model._with_tree(tree)
+
+
+def unrecorded(model):
+    """The model as a file of format 1 holds it."""
+    return model._with_tree(replace(model.tree_, observed_value=None, saw_missing=None))
+
+
+def passes(condition, values):
+    """A condition's documented meaning, applied to the user's own values."""
+    kind = condition.column.kind
+    missing = values.isna()
+    if kind in ("category", "ordered", "boolean"):
+        if kind == "ordered":
+            missing |= ~values.isin(condition.column.levels)
+        holds = values.isin(condition.levels) != condition.negated
+    else:
+        if kind == "datetime":
+            values = values - pd.Timestamp(0, tz=values.dt.tz)
+        x = values.astype(float) if kind == "number" else values / pd.Timedelta(1, "us")
+        holds = x > (-np.inf if condition.low is None else condition.low)
+        holds &= x <= (np.inf if condition.high is None else condition.high)
+    return np.where(missing, condition.missing, holds).astype(bool)
 
 
 def chain(depth, n_features=1):
@@ -79,7 +130,7 @@ def chain(depth, n_features=1):
         n_node_samples=rows,
         weighted_n_node_samples=rows.astype(float),
         value=np.arange(n_nodes, dtype=float).reshape(-1, 1, 1) - depth,
-        gain_share=column(1 / depth, 0, float),
+        gain_share=column(1 / max(depth, 1), 0, float),
         levels=np.zeros(0, np.int32),
         level_offsets=np.zeros(n_nodes + 1, np.int64),
         levels_go_left=np.zeros(n_nodes, np.uint8),

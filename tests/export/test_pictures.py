@@ -1,14 +1,18 @@
+import io
+import pickle
 import subprocess
 import sys
+import warnings
 from itertools import combinations
+from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.patches import FancyBboxPatch, PathPatch, Rectangle
-from specimens import KINDS, chain, fit_on_noise, mixed_table
+from specimens import KINDS, chain, credit_table, fit_on_noise, mixed_table
 
 from cartcore import (
     DecisionTreeClassifier,
@@ -18,7 +22,8 @@ from cartcore import (
     plot_pruning,
     plot_tree,
 )
-from cartcore.export.tree_picture import HIGHLIGHT
+from cartcore.export import lettering
+from cartcore.export.picture_painter import HIGHLIGHT
 
 
 @pytest.fixture(autouse=True)
@@ -68,11 +73,100 @@ def test_nothing_overlaps_at_32_leaves(own_axes):
 
 def test_edges_carry_conditions_and_are_as_wide_as_their_rows():
     ax = plot_tree(DecisionTreeClassifier().fit([[0], [1], [1], [1]], ["a", "b", "b", "a"]))
-    assert {"x0 <= 0.5", "x0 > 0.5", "or missing", "a (100%)", "b (67%)"} <= set(words(ax))
+    assert {"x0 <= 0.5", "x0 > 0.5", "4 rows, 50.0% b", "3 rows, 66.7% b"} <= set(words(ax))
     light, heavy = (edge.get_linewidth() for edge in patches(ax, PathPatch))
     assert heavy > 2 * light
-    track, first, second = (bar.get_width() for bar in patches(ax, Rectangle)[3:6])
-    assert (first / track, second / track) == pytest.approx((1 / 3, 2 / 3))
+
+
+def test_a_bar_shows_the_shares_of_a_few_classes():
+    ax = plot_tree(DecisionTreeClassifier().fit([[0]] * 8, list("aaaaabbc")))
+    track, *bars = (bar.get_width() for bar in patches(ax, Rectangle)[:4])
+    assert np.array(bars) / track == pytest.approx([5 / 8, 2 / 8, 1 / 8])
+
+
+def test_the_greatest_rate_of_a_rare_event_fills_its_bar():
+    x = np.arange(2000) // 1000
+    y = np.isin(np.arange(2000), [0, 1000, 1001, 1002, 1003])
+    ax = plot_tree(DecisionTreeClassifier().fit(x[:, None], y))
+    track, low, _, high = (bar.get_width() for bar in patches(ax, Rectangle))
+    assert (low / track, high / track) == pytest.approx((0.25, 1))
+    assert "A full bar is 0.40% True." in words(ax)
+
+
+@pytest.mark.parametrize("name", ["a long name " * 12, "a_long_name_" * 12, "W" * 150])
+def test_long_names_wrap_and_lose_nothing(name):
+    X = pd.DataFrame({name: np.arange(9)})
+    ax = plot_tree(DecisionTreeClassifier().fit(X, [f"{name}{at // 3}" for at in range(9)]))
+    assert_nothing_overlaps(ax)
+    assert ax.figure.get_figwidth() < 20
+    assert {text.get_size() for text in ax.texts} == {10}
+    assert f"{name}<=2.5".replace(" ", "") in "".join(words(ax)).replace(" ", "")
+
+
+@pytest.mark.parametrize("style", ["default", "dark_background", {"figure.facecolor": "navy"}])
+@pytest.mark.parametrize("filled", [False, True])
+def test_words_stand_out_from_what_is_behind_them(style, filled):
+    with plt.style.context(style):
+        ax = plot_tree(DecisionTreeClassifier(max_depth=2).fit(*credit_table()), filled=filled)
+    grounds = [ax.figure, *patches(ax, FancyBboxPatch)]
+    for text in ax.texts:
+        spot = ax.transData.transform(text.get_position())
+        *_, ground = (each for each in grounds if each.get_window_extent().contains(*spot))
+        assert abs(np.mean(to_rgb(text.get_color())) - np.mean(ground.get_facecolor()[:3])) > 0.45
+
+
+def draw_named(picture, name):
+    X, y = pd.DataFrame({name: ["a", name]}), ["a", name]
+    model = DecisionTreeClassifier().fit(X, y)
+    return (plot_tree(model) if picture == "tree" else plot_fit({name: model}, X, y)).figure
+
+
+@pytest.mark.parametrize("picture", ["tree", "fit"])
+def test_an_svg_holds_text_as_text(picture):
+    pickle.loads(pickle.dumps(draw_named(picture, "<b> & $x$"))).savefig(
+        svg := io.BytesIO(), format="svg"
+    )
+    texts = ElementTree.fromstring(svg.getvalue()).iterfind(".//{*}text")
+    assert "<b> & $x$" in [text.text for text in texts]
+    assert plt.rcParams["svg.fonttype"] == "path"
+
+
+@pytest.mark.parametrize("picture", ["tree", "fit"])
+def test_an_installed_font_draws_what_the_default_lacks(picture):
+    if not any(lettering._drawable(path, {"红"}) for path in lettering.findSystemFonts()):
+        pytest.skip("no Chinese font is installed")
+    red, green = (draw_named(picture, name) for name in ("红色", "绿色"))
+    for figure in red, green:
+        figure.canvas.draw()
+    assert red.canvas.buffer_rgba() != green.canvas.buffer_rgba()  # boxes would be alike
+
+
+@pytest.mark.parametrize("picture", ["tree", "fit"])
+def test_without_such_a_font_there_is_one_warning(picture, monkeypatch):
+    monkeypatch.setattr(lettering, "findSystemFonts", list)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        draw_named(picture, "红色").savefig(io.BytesIO(), bbox_inches="tight")
+    assert [warning.category for warning in caught] == [lettering.MissingFontWarning]
+
+
+def test_a_scikit_learn_script_draws_on_the_figure_that_it_opened():
+    model = DecisionTreeClassifier().fit([[0.123], [1], [2]], [0, 1, 1])
+    figure = plt.figure(figsize=(20, 4))
+    options = {"filled": True, "rounded": False, "proportion": True, "label": "all"}
+    options |= {"impurity": True, "node_ids": True, "precision": 2, "fontsize": 9}
+    ax = plot_tree(decision_tree=model, feature_names=["age"], class_names=["no", "yes"], **options)
+    assert ax.figure is figure
+    assert {"age <= 0.56", "yes", "node 2, 66.7% of rows, 100% yes, gini 0.00"} <= set(words(ax))
+    assert {text.get_size() for text in ax.texts} == {9}
+    assert len({card.get_facecolor() for card in patches(ax, FancyBboxPatch)}) == 2
+    assert plot_tree(model).figure is not figure
+
+
+def test_a_picture_can_start_from_any_node():
+    ax = plot_tree(chain(30), 2, node=3)
+    assert len(patches(ax, FancyBboxPatch)) == 3
+    assert "Rows where (x0 <= 27.5 or missing)." in words(ax)
 
 
 @pytest.mark.parametrize(("row", "n_edges"), [(None, 0), ([30], 1), ([28], 3), ([0], 5)])

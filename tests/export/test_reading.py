@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pytest
 from scipy.sparse import csr_matrix
 from sklearn.model_selection import GridSearchCV
-from specimens import KINDS, SIZES, chain, fit_on_noise, mixed_table
+from specimens import KINDS, SIZES, chain, fit_on_noise, mixed_table, passes, recounted
 
 from cartcore import (
     DecisionTreeClassifier,
@@ -24,23 +25,6 @@ from cartcore.tree import Equations
 
 def staircase(x):
     return DecisionTreeRegressor().fit(pd.DataFrame({"x": x}), np.arange(len(x)))
-
-
-def passes(condition, values):
-    """A condition's documented meaning, applied to the user's own values."""
-    kind = condition.column.kind
-    missing = values.isna()
-    if kind in ("category", "ordered", "boolean"):
-        if kind == "ordered":
-            missing |= ~values.isin(condition.column.levels)
-        holds = values.isin(condition.levels) != condition.negated
-    else:
-        if kind == "datetime":
-            values = values - pd.Timestamp(0, tz=values.dt.tz)
-        x = values.astype(float) if kind == "number" else values / pd.Timedelta(1, "us")
-        holds = x > (-np.inf if condition.low is None else condition.low)
-        holds &= x <= (np.inf if condition.high is None else condition.high)
-    return np.where(missing, condition.missing, holds).astype(bool)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -76,20 +60,47 @@ def test_explain_agrees_with_rules_and_predict_however_the_row_is_held(kind):
 
 def test_the_three_forms_of_one_small_tree():
     X = pl.DataFrame({"age": [20, 30, 40, 50, 45, None], "job": [*"aaaab", "a"]})
-    model = DecisionTreeClassifier().fit(X, ["no", "no", "yes", "yes", "no", "no"])
+    y = ["no", "no", "yes", "yes", "no", "no"]
+    model = DecisionTreeClassifier().fit(X, y)
+    model = recounted(model, X.to_pandas(), y)
     assert export_text(model).splitlines() == [
-        "all  [6 rows]",
-        "|- age <= 35 or missing -> no (100%)  [3 rows]",
-        "`- age > 35  [3 rows]",
-        "   |- job != 'b' or missing -> yes (100%)  [2 rows]",
-        "   `- job = 'b' -> no (100%)  [1 row]",
+        "all  [6 rows, 33.3% yes]",
+        "|- age <= 35 or missing -> no  [3 rows, 0% yes]",
+        "`- age > 35  [3 rows, 66.7% yes]",
+        "   |- job = 'a' -> yes  [2 rows, 100% yes]",
+        "   `- job = 'b' -> no  [1 row, 0% yes]",
     ]
-    assert str(rules(model)[1]) == "if age > 35 and (job != 'b' or missing) then yes  [2 rows]"
+    rule = rules(model)[1]
+    assert str(rule) == "if age > 35 and (job != 'b' or missing) then yes  [2 rows, 100% yes]"
     assert str(explain(model, {"job": None, "age": 41})).splitlines() == [
         "age > 35  (this row: 41)",
         "job != 'b' or missing  (this row: missing)",
-        "-> yes  [2 rows]",
+        "-> yes  [2 rows, 100% yes]",
     ]
+
+
+@pytest.mark.parametrize("kind", ["classes", "several_classes", "regression"])
+def test_rules_carry_the_probabilities_of_their_rows(kind):
+    X = mixed_table(0, 60)
+    model = fit_on_noise(kind, X, max_depth=2)
+    found = {rule.leaf: rule.probabilities for rule in rules(model)}
+    for row, leaf in enumerate(model.apply(X)):
+        if kind == "regression":
+            assert found[leaf] is None
+        elif kind == "classes":
+            assert found[leaf] == dict(
+                zip(model.classes_, model.predict_proba(X[row:])[0], strict=True)
+            )
+        else:
+            assert list(found[leaf][1].values()) == model.predict_proba(X[row:])[1][0].tolist()
+
+
+def test_rules_show_as_lines_or_as_a_table_of_plain_text():
+    found = rules(DecisionTreeClassifier().fit(pd.DataFrame({"<b>": [0, 1]}), ["<i>", "&"]))
+    assert repr(found).splitlines() == list(map(str, found))
+    cells = [cell.text for cell in ElementTree.fromstring(found._repr_html_()).iter("td")]
+    assert cells[:4] == ["1", "<b> <= 0.5", "<i>", "1 row, 100% class <i>"]
+    assert "the first 200 of 301 rules" in rules(chain(300))._repr_html_()
 
 
 @pytest.mark.parametrize(
@@ -162,8 +173,8 @@ def test_a_cut_tree_says_so():
 
 def test_a_tree_of_one_leaf():
     model = DecisionTreeClassifier().fit(np.zeros((1000, 1)), np.arange(1000) == 0)
-    assert export_text(model) == "all -> False (>99%)  [1,000 rows]"
-    assert str(rules(model)[0]) == "always False  [1,000 rows]"
+    assert export_text(model) == "all -> False  [1,000 rows, 0.10% True]"
+    assert str(rules(model)[0]) == "always False  [1,000 rows, 0.10% True]"
 
 
 def test_a_model_tree_shows_its_equations():
@@ -171,9 +182,10 @@ def test_a_model_tree_shows_its_equations():
     coef = np.array([[0, 0], [2, 0], [-0.5, 1 / 3]])
     low, high = np.array([[-np.inf, -np.inf, 0], [np.inf, np.inf, 9]])
     equations = Equations(np.int32([0, 1]), np.array([19.5, 4]), coef, np.arange(3.0), low, high)
-    model = model._with_tree(replace(model.tree_, equations=equations))
+    tree = replace(model.tree_, equations=equations, saw_missing=np.zeros(3, np.uint8))
+    model = model._with_tree(tree)
     assert export_text(model).splitlines()[1:] == [
-        "|- x0 <= 0.5 or missing -> 1 + 2 * x0  [1 row]",
+        "|- x0 <= 0.5 -> 1 + 2 * x0  [1 row]",
         "`- x0 > 0.5 -> 2 - 0.5 * x0 + 0.333333 * x1 within [0, 9]  [1 row]",
         "In an equation, a missing value counts as: x0 = 19.5, x1 = 4.",
     ]
