@@ -5,10 +5,14 @@ from cartcore.estimators.cross_validation import PrunedTreeCV
 from cartcore.estimators.model_tree import ModelTreeRegressor
 from cartcore.estimators.protocol import NotFittedError
 from cartcore.estimators.regressor import DecisionTreeRegressor
+from cartcore.export.alternatives import alternatives
 from cartcore.export.charts import plot_fit, plot_pruning
 from cartcore.export.files import load, save
-from cartcore.export.reading import explain, export_text, rules
+from cartcore.export.graphviz import export_graphviz
+from cartcore.export.leaf_table import leaf_table
+from cartcore.export.reading import explain, export_html, export_text, rules
 from cartcore.export.scikit_learn import to_sklearn
+from cartcore.export.shap import shap_values
 from cartcore.export.sql import export_sql
 from cartcore.export.tree_picture import plot_tree
 from cartcore.search import Split, best_split, split_profile
@@ -20,16 +24,21 @@ __all__ = [
     "NotFittedError",
     "PrunedTreeCV",
     "Split",
+    "alternatives",
     "best_split",
     "explain",
+    "export_graphviz",
+    "export_html",
     "export_sql",
     "export_text",
+    "leaf_table",
     "load",
     "plot_fit",
     "plot_pruning",
     "plot_tree",
     "rules",
     "save",
+    "shap_values",
     "split_profile",
     "to_sklearn",
 ]

@@ -1,0 +1,102 @@
+"""The leaves as a table of segments, which new rows can check."""
+
+from typing import Any
+
+import numpy as np
+
+from cartcore.estimators.fitted_tree import FittedTree
+from cartcore.export.unwrapping import Unwrapped, unwrap
+from cartcore.inputs.weights import relative
+from cartcore.tree.conditions import conjunction, leaf_conditions
+from cartcore.tree.equation_text import Equation
+from cartcore.tree.outline import Outline
+from cartcore.tree.subject import Subject
+
+Table = dict[str, Any]
+
+
+def leaf_table(model: Any, X: Any = None, y: Any = None, sample_weight: Any = None) -> Table:
+    """Columns with an item per leaf, from left to right, for pandas or Polars to take as they are.
+
+    X adds how many of its rows reach each leaf, and y what is observed among them.
+    """
+    if (y is not None and X is None) or (sample_weight is not None and y is None):
+        raise ValueError("y needs X, and sample_weight needs both. Give the rows too.")
+    unwrapped = unwrap(model)
+    subject = unwrapped.subject
+    tree, spelling = subject.tree, Outline(subject).spelling
+    premises = {
+        leaf: conjunction(conditions, spelling) or "all"
+        for leaf, conditions in leaf_conditions(tree, subject.schema, brief=True)
+    }
+    leaves = np.array(list(premises))
+    rows = tree.n_node_samples[leaves].astype(np.int64)
+    table = {"leaf": leaves, "rule": list(premises.values()), "rows": rows}
+    table |= {"share": rows / rows.sum()} | _predictions(subject, leaves)
+    if subject.classes:
+        table |= _by_class("probability", subject, tree.value[leaves])
+        if subject.adjustments and subject.observed_shares is not None:
+            table |= _by_class("rate", subject, subject.observed_shares[leaves])
+    return table if X is None else table | _held_out(unwrapped, leaves, X, y, sample_weight)
+
+
+def _predictions(subject: Subject, leaves: np.ndarray) -> Table:
+    tree = subject.tree
+    if subject.classes:
+        pairs = zip(subject.classes, subject.predicted_codes(leaves), strict=True)
+        return _by_output("prediction", [_as_column(labels[codes]) for labels, codes in pairs])
+    if tree.equations is None:
+        return _by_output("prediction", list(tree.value[leaves, :, 0].T))
+    equations = [str(Equation.of_node(tree, subject.schema, leaf)) for leaf in leaves]
+    return {"prediction": equations, "mean": tree.value[leaves, 0, 0]}
+
+
+def _held_out(unwrapped: Unwrapped, leaves: np.ndarray, X: Any, y: Any, weights: Any) -> Table:
+    estimator, subject = unwrapped.estimator, unwrapped.subject
+    fitted, X = estimator._fitted(), unwrapped.prepare(X)
+    if y is None:
+        reached = np.asarray(estimator.apply(X))
+    else:
+        reached, y, weights = estimator._at_labelled_leaves(
+            fitted, FittedTree.numbers, X, y, weights
+        )
+    places = leaves.searchsorted(reached)
+    rows = np.bincount(places, minlength=len(leaves))
+    table = {"held_out_rows": rows, "held_out_share": rows / len(places)}
+    if y is None:
+        return table
+    targets, _ = estimator._encode_targets(fitted, y, None, len(places))  # without class_weight
+    weights = np.ones(len(places)) if weights is None else relative(weights)
+    totals = np.bincount(places, weights, len(leaves))
+    totals[totals == 0] = np.nan  # nothing is observed in a leaf that no row reaches
+    if not subject.classes:
+        parts = weights / totals[places]
+        sums = [np.bincount(places, parts * column, len(leaves)) for column in targets.T]
+        means = [np.where(np.isnan(totals), np.nan, column) for column in sums]
+        return table | _by_output("held_out_mean", means)
+    # A class that training never saw has the code -1, and so falls in a spare last column.
+    counts = np.zeros((len(leaves), len(subject.classes), subject.tree.value.shape[2] + 1))
+    for output, codes in enumerate(targets.T):
+        np.add.at(counts[:, output], (places, codes), weights)
+    return table | _by_class("held_out_rate", subject, counts / totals[:, None, None])
+
+
+def _by_output(name: str, columns: list[Any]) -> Table:
+    if len(columns) == 1:
+        return {name: columns[0]}
+    return {f"{name}_{output}": column for output, column in enumerate(columns)}
+
+
+def _by_class(name: str, subject: Subject, shares: np.ndarray) -> Table:
+    return {
+        f"{prefix}_{label}": shares[:, output, code]
+        for output, (prefix, labels) in enumerate(_by_output(name, list(subject.classes)).items())
+        for code, label in enumerate(labels)
+    }
+
+
+def _as_column(labels: np.ndarray) -> Any:
+    """Polars finds no type in an array of objects, and takes times in only a few units."""
+    if labels.dtype.kind in "Mm" and np.datetime_data(labels.dtype)[0] != "ns":
+        return labels.astype(f"{labels.dtype.kind}8[us]")
+    return labels.tolist() if labels.dtype.kind in "OU" else labels
