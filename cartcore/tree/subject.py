@@ -40,7 +40,7 @@ class Subject:
         signs = signs.values() if isinstance(signs, Mapping) else signs
         applies = {
             "weighted": tree.is_weighted or estimator.class_weight is not None,
-            "shrunk": getattr(estimator, "shrinkage_", 0) > 0,
+            "shrunk": tree.shrinkage > 0,
             "constrained": signs is not None and any(signs),
         }
         return Subject(
@@ -49,7 +49,7 @@ class Subject:
             classes,
             tuple([one_line(label) for label in labels] for labels in classes),
             estimator._fitted(),
-            estimator.criterion,
+            estimator._criterion,
             tuple(adjustment for adjustment, holds in applies.items() if holds),
         )
 
@@ -73,6 +73,8 @@ class Subject:
         """Like `tree.value`, with each training row counted once; None if that is not known."""
         if not self.adjustments:
             return self.tree.value
+        if self.adjustments == ("shrunk",):
+            return self.tree.unshrunk_value
         return self.tree.observed_value
 
     @property

@@ -20,8 +20,6 @@ from cartcore.tree.notation import (
 )
 from cartcore.tree.subject import Subject
 
-_IMPURITY_NAMES = {"log_loss": "entropy", "friedman_mse": "squared error"}
-
 
 @dataclass(frozen=True)
 class Detail:
@@ -78,7 +76,7 @@ def summary_texts(
         for at, value in zip(lacking.tolist(), values, strict=True):
             sizes[at] = f"{sizes[at]}, {average} {value}"
     if detail.impurity:
-        name = _IMPURITY_NAMES.get(subject.criterion, subject.criterion.replace("_", " "))
+        name = subject.criterion.replace("_", " ")
         impurities = number_texts(tree.impurity[nodes], 3, detail.decimals)
         parts.append([f"{name} {impurity}" for impurity in impurities])
     if detail.show_weights and subject.classes:
@@ -137,6 +135,8 @@ def basis_notes(subject: Subject) -> list[str]:
         notes.append("Weighted shares are shares of the weight, not of the rows.")
     if subject.qualifier and "shrunk" in subject.adjustments:
         notes.append("Shrunk values are drawn towards those of the nodes above them.")
+    if subject.tree.costs is not None:
+        notes.append("A leaf predicts the class of least cost, which need not be the likeliest.")
     if subject.is_preprocessed:
         notes.append("Columns are as the earlier steps of the pipeline hand them to the tree.")
     return notes

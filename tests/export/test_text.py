@@ -15,6 +15,7 @@ from specimens import chain, credit_table, fit_on_noise, mixed_table, recounted,
 from cartcore import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    PrunedTreeCV,
     explain,
     export_sql,
     export_text,
@@ -58,6 +59,28 @@ def test_shares_that_are_weighted_say_so(limit):
     model = unrecorded(model)
     for text in export_text(model), repr(rules(model)), str(explain(model, X[:1])):
         assert text.count("%") == text.count(" (weighted)") > 0
+
+
+def test_shrinkage_is_named_and_leaves_the_shares_as_observed():
+    X, y = credit_table()
+    model = PrunedTreeCV(DecisionTreeClassifier(max_depth=1), cv=3, shrinkage=100.0).fit(X, y)
+    text, table = export_text(model), leaf_table(model, X, y)
+    assert rates(text, "bad")[1:] == pytest.approx(100 * table["held_out_rate_bad"], abs=0.051)
+    assert np.allclose(table["rate_bad"], table["held_out_rate_bad"])
+    assert not np.allclose(table["rate_bad"], table["probability_bad"])
+    assert text.endswith("The predictions are shrunk.")
+    model = PrunedTreeCV(DecisionTreeRegressor(max_depth=1), cv=3, shrinkage=100.0)
+    assert export_text(model.fit(X, (y == "bad") * 1.0)).count("(shrunk)") == 3
+
+
+def test_costs_choose_the_class_that_is_shown():
+    model = DecisionTreeClassifier(costs={("bad", "good"): 9}).fit(
+        [[0]] * 4, ["bad"] + ["good"] * 3
+    )
+    line, note = export_text(model).splitlines()
+    assert line == "all -> bad  [4 rows, 25.0% bad]"
+    assert "least cost" in note
+    assert leaf_table(model)["prediction"] == [rules(model)[0].prediction] == ["bad"]
 
 
 def test_means_are_named_and_say_if_they_are_weighted():
