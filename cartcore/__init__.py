@@ -10,6 +10,7 @@ from cartcore.export.charts import plot_fit, plot_pruning
 from cartcore.export.files import load, save
 from cartcore.export.graphviz import export_graphviz
 from cartcore.export.leaf_table import leaf_table
+from cartcore.export.onnx import export_onnx
 from cartcore.export.reading import explain, export_html, export_text, rules
 from cartcore.export.scikit_learn import to_sklearn
 from cartcore.export.shap import shap_values
@@ -29,6 +30,7 @@ __all__ = [
     "explain",
     "export_graphviz",
     "export_html",
+    "export_onnx",
     "export_sql",
     "export_text",
     "leaf_table",

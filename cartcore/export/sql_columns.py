@@ -71,14 +71,13 @@ class SqlColumn:
         """An expression to compare, and the values of it that stand for each level."""
         dialect, levels, level_type = self._dialect, self.column.levels, self.column.level_type
         text = dialect.text_of.format(self.name)
-        are_text = {isinstance(level, str) for level in levels}
-        if level_type == "mixed" or len(are_text) > 1:
+        if self.column.mixes_types:
             raise self._refusal("its levels mix types, such as text and numbers")
         if self._is_iso_text:
             value = dialect.padded.format(self._iso_text, _FULL_INSTANT, len(_FULL_INSTANT))
             return value, {x: [str(level_time(x, level_type)).replace("T", " ")] for x in levels}
         if level_type in ("datetime", "duration"):
-            times = to_microseconds(np.array([level_time(x, level_type) for x in levels]))
+            times = self.column.level_microseconds()
             return self.number, {x: [number] for x, number in zip(levels, times, strict=True)}
         if level_type == "time":
             clocks = {level: time.fromisoformat(str(level)) for level in levels}
@@ -89,7 +88,7 @@ class SqlColumn:
         if level_type == "bytes":
             spellings = {x: [raw.hex().upper() for raw in level_bytes(x)] for x in levels}
             return dialect.hex_of.format(self.name), spellings  # type: ignore[return-value]
-        if True in are_text:
+        if any(isinstance(level, str) for level in levels):
             return text, {level: [level] for level in levels}
         return self._number_and_spellings()
 

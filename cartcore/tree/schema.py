@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cartcore.tree.levels import Level, LevelIndex, LevelType
+from cartcore.tree.levels import Level, LevelIndex, LevelType, level_time
 
 Kind: TypeAlias = Literal["number", "boolean", "category", "ordered", "datetime", "duration"]
 
@@ -37,6 +37,15 @@ class Column(NamedTuple):
     @property
     def holds_durations(self) -> bool:
         return "duration" in (self.kind, self.level_type)
+
+    @property
+    def mixes_types(self) -> bool:
+        """Whether no typed column, such as a database's, could hold all its levels."""
+        return self.level_type == "mixed" or len({isinstance(x, str) for x in self.levels}) > 1
+
+    def level_microseconds(self) -> np.ndarray:
+        """Levels that are instants or durations, as the numbers that such a column would hold."""
+        return to_microseconds(np.array([level_time(x, self.level_type) for x in self.levels]))
 
 
 @dataclass(frozen=True)

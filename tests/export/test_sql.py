@@ -325,6 +325,14 @@ def test_a_column_named_true_is_only_a_column(answers):
     assert answers(DecisionTreeClassifier().fit(X, [False, True]), X)[0] == [(False,), (True,)]
 
 
+def test_a_leaf_predicts_its_cheapest_class(answers):
+    X = pd.DataFrame({"x": [0, 0, 0, 1]})
+    model = DecisionTreeClassifier(costs={("bad", "good"): 5}).fit(
+        X, ["bad", "good", "good", "good"]
+    )
+    assert answers(model, X)[0] == [("bad",)] * 3 + [("good",)]
+
+
 def test_a_tree_of_one_leaf(answers):
     X = pd.DataFrame({"x": [1.0]})
     assert answers(DecisionTreeClassifier().fit(X, ["only"]), X)[0] == [("only",)]

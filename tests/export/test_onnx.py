@@ -1,0 +1,187 @@
+"""The exported model is run in onnxruntime, and must give the estimator's answers to the bit."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.ensemble import BaggingRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from specimens import AWKWARD, KINDS, chain, fit_on_noise, mixed_table
+
+from cartcore import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    PrunedTreeCV,
+    export_onnx,
+    export_sql,
+    to_sklearn,
+)
+from cartcore.estimators.protocol import Estimator
+from cartcore.tree.schema import to_microseconds
+
+
+def run(model, X):
+    """The outputs by name."""
+    exported = export_onnx(model)
+    onnx.checker.check_model(exported, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(
+        exported.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+    if isinstance(X, np.ndarray):
+        feed = {"X": X}
+    else:
+        feed = {one.name: as_input(X[one.name], one.type)[:, None] for one in session.get_inputs()}
+    names = [one.name for one in session.get_outputs()]
+    return dict(zip(names, session.run(None, feed), strict=True))
+
+
+def as_input(column, kind):
+    if kind == "tensor(string)":
+        return column.to_numpy(object)
+    if column.dtype.kind in "Mm":
+        return to_microseconds(column.to_numpy(f"{column.dtype.kind}8[us]"))
+    return column.astype(object).to_numpy(float, na_value=np.nan)
+
+
+def assert_same_answers(model, X):
+    got, predictions = run(model, X), model.predict(X)
+    if not hasattr(model, "predict_proba"):
+        expected = {"prediction": predictions}
+    elif predictions.ndim == 1:
+        expected = {"label": predictions, "probabilities": model.predict_proba(X)}
+    else:
+        expected = {f"label_{at}": labels for at, labels in enumerate(predictions.T)}
+        expected |= {f"probabilities_{at}": p for at, p in enumerate(model.predict_proba(X))}
+    assert {name: values.tolist() for name, values in got.items()} == {
+        name: values.tolist() for name, values in expected.items()
+    }
+
+
+def leaf_per_row(X, **parameters):
+    return DecisionTreeRegressor(**parameters).fit(X, np.arange(len(X)) / 7)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_tree_on_every_kind_of_column(kind, seed):
+    training = mixed_table(seed)
+    X = pd.concat([training, mixed_table(9, unseen=True)], ignore_index=True)
+    assert_same_answers(fit_on_noise(kind, training, seed), X)
+
+
+@pytest.mark.parametrize("name", mixed_table(0, 1).columns)
+@pytest.mark.parametrize("categorical", ["from_dtype", [0]])
+def test_each_column_alone(name, categorical):
+    training = mixed_table(2, 60)[[name]]
+    X = pd.concat([training, mixed_table(3, unseen=True)[[name]]], ignore_index=True)
+    assert_same_answers(leaf_per_row(training, categorical_features=categorical), X)
+
+
+def test_costs_and_shrinkage_are_kept():
+    X = mixed_table(0)
+    y = (X.iloc[:, 0] > 0) ^ (np.arange(len(X)) % 4 == 0)
+    tree = DecisionTreeClassifier(costs={(True, False): 9}, min_samples_leaf=20)
+    model = PrunedTreeCV(tree, cv=3, shrinkage=30).fit(X, y)
+    assert (model.predict(X) != model.predict_proba(X).argmax(axis=1)).any()
+    assert_same_answers(model, X)
+
+
+def test_an_array_is_one_input_that_keeps_float64():
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.normal(size=200) * 10.0 ** rng.integers(-320, 307, 200))
+    x = np.concatenate([[-np.inf], x, [np.inf, np.nan]])
+    model = DecisionTreeClassifier().fit(x[:, None], np.arange(len(x)) % 3)
+    cuts = model.tree_.threshold[model.tree_.feature >= 0]
+    probes = np.concatenate([x, cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf)])
+    assert_same_answers(model, probes[:, None])
+
+
+@pytest.mark.parametrize("n_levels", [5, 70, 400])
+def test_sets_of_many_codes_within_one_another(n_levels):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-2, n_levels, (3000, 6)).astype(float)
+    X[rng.random(X.shape) < 0.05] = np.nan
+    model = DecisionTreeRegressor(categorical_features=range(5)).fit(
+        X[:1500], rng.normal(size=1500)
+    )
+    assert_same_answers(model, np.vstack([X, X + 0.5, -X]))
+
+
+@pytest.mark.parametrize("types", [(np.float32, np.float64), (np.float64, np.float32)])
+def test_levels_are_found_in_the_other_width_of_float(types):
+    training, X = (pd.DataFrame({"x": np.array([0.1, 1 / 3, 2, -7e-9], kind)}) for kind in types)
+    got = run(leaf_per_row(training, categorical_features=["x"]), X)
+    assert_array_equal(got["prediction"], np.arange(4) / 7)
+
+
+@pytest.mark.parametrize("gap", ["", None, np.nan, pd.NA])
+def test_a_gap_in_text_may_be_given_in_any_usual_way(gap):
+    model = DecisionTreeRegressor().fit(pd.DataFrame({"x": [*"aaab", None]}), [0, 0, 0, 1, 2])
+    X = pd.DataFrame({"x": pd.Series(["new", "b", gap], dtype=object)})
+    assert run(model, X)["prediction"].tolist() == [0, 1, 2]
+
+
+def test_names_and_labels_stay_text():
+    names = [*filter(None, AWKWARD), "v0", "v1", "X", "年齢"]
+    X = pd.DataFrame(np.eye(len(names)), columns=names)
+    assert_same_answers(DecisionTreeClassifier().fit(X, names), X)
+
+
+def test_a_lone_leaf_and_a_deep_chain():
+    X = np.append(np.linspace(-1, 1201, 60), np.nan)[:, None]
+    assert_same_answers(DecisionTreeClassifier().fit([[0]], [True]), X)
+    assert_same_answers(chain(1200), X)
+
+
+class Average(Estimator):
+    def __init__(self, estimators):
+        self.estimators_ = estimators
+
+
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
+def test_several_trees_are_averaged(kind):
+    training, X = mixed_table(0), mixed_table(1, unseen=True)
+    y = np.random.default_rng(0).integers(0, 3, len(training))
+    trees = [kind(max_features=2, max_depth=depth, random_state=depth) for depth in (3, 5, 8)]
+    trees = [tree.fit(training, y) for tree in (*trees, kind(min_samples_split=999))]
+    got = run(Average(trees), X)
+    if kind is DecisionTreeRegressor:
+        assert_array_equal(got["prediction"], sum(tree.predict(X) for tree in trees) / 4)
+    else:
+        shares = sum(tree.predict_proba(X) for tree in trees) / 4
+        assert_array_equal(got["probabilities"], shares)
+        assert_array_equal(got["label"], shares.argmax(axis=1))
+
+
+@pytest.mark.parametrize("export", [export_onnx, export_sql, to_sklearn])
+@pytest.mark.parametrize(
+    "wrap", [BaggingRegressor, lambda tree: make_pipeline(StandardScaler(), tree)]
+)
+def test_a_tree_inside_something_that_changes_its_input_is_refused(wrap, export):
+    with pytest.raises(TypeError, match=r"BaggingRegressor|Pipeline"):
+        export(wrap(DecisionTreeRegressor()).fit([[0], [1]], [0, 1]))
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"prediction": [0, 1]}, "input 'prediction'"),
+        ({"": [0, 1]}, "input ''"),
+        ({"x": pd.Categorical([1, "a"])}, "'x': its levels mix types"),
+        ({"x": pd.Categorical([2**60, 2**60 + 1])}, "'x': its levels are too long"),
+        ({"x": ["", "nan", "None", "<NA>"]}, "'x': .* no text is left for a gap"),
+    ],
+)
+def test_what_onnx_cannot_hold_is_refused_by_name(columns, message):
+    with pytest.raises(ValueError, match=message):
+        export_onnx(leaf_per_row(pd.DataFrame(columns)))
+
+
+def test_labels_that_are_dates_are_refused():
+    with pytest.raises(ValueError, match=r"cannot hold the label .*2020"):
+        export_onnx(DecisionTreeClassifier().fit([[0]], np.array(["2020"], "M8[D]")))
