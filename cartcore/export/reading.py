@@ -48,7 +48,7 @@ class Rules(list[Rule]):
 
     def _repr_html_(self) -> str:
         def row(tag: str, *cells: object) -> str:
-            start = f'<{tag} style="text-align: left; white-space: pre-line">'
+            start = f'<{tag} style="text-align: left; padding: 4px 8px; white-space: pre-line">'
             return "".join(f"{start}{html.escape(str(cell))}</{tag}>" for cell in cells)
 
         rows = [row("th", "leaf", "if", "then", "in training")]

@@ -9,6 +9,7 @@ from sklearn.ensemble import BaggingRegressor
 from specimens import chain, fit_on_noise, mixed_table, passes
 
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, shap_values, to_sklearn
+from cartcore.estimators.protocol import Estimator
 from cartcore.tree import shap as threads
 from cartcore.tree.conditions import walk
 
@@ -99,11 +100,11 @@ def test_threads_change_no_bit(monkeypatch):
 def test_several_trees_get_the_average_of_their_values():
     X = pd.DataFrame(np.random.default_rng(0).random((80, 4)))
     models = [fit_on_noise("regression", X, seed, max_depth=seed + 1) for seed in range(4)]
-    trees, totals = [model.tree_ for model in models], np.empty((80, 4, 1))
-    base = threads.average_shap(trees, [tree.value[:, 0] for tree in trees], X.values, totals, 1)
-    each = [shap_values(model, X) for model in models]
-    assert_allclose(totals[:, :, 0], np.mean([values for values, _ in each], axis=0), atol=1e-14)
-    assert_allclose(base, np.mean([own for _, own in each]))
+    forest = Estimator()
+    forest.estimators_, forest.n_jobs = models, 2
+    each = zip(*(shap_values(model, X) for model in models), strict=True)
+    for found, parts in zip(shap_values(forest, X), each, strict=True):
+        assert_allclose(found, np.mean(parts, axis=0), atol=1e-14)
 
 
 def test_what_cannot_be_explained_is_refused_by_name():
