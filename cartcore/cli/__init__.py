@@ -1,5 +1,6 @@
 """The `cartcore` command: `flags` parses; `fit`, `predict` and `show` each run one verb.
 
-A file becomes typed columns in three steps: `delimited` parses text, `tables` finds columns and
-rows, and `cells` decides what the cells mean.
+`tables` opens a file, through `delimited` if it is text; `dialect` says how it is written, and
+`cells` what its cells mean. `datasets` then chooses the rows and columns to learn from, and
+`matching` fits new rows to a model, which recalls its training file through `memory`.
 """

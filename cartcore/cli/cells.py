@@ -1,220 +1,171 @@
 """What a column's cells mean: numbers, dates or levels. A cell that does not fit is an error."""
 
+import re
 import unicodedata
-from collections.abc import Callable
-from datetime import UTC, datetime
-from typing import Any
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from statistics import mode
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cartcore.cli.dialect import NUMBER
-from cartcore.cli.messages import CommandError, listing, note
-from cartcore.cli.tables import Table, loosely
-from cartcore.tree.notation import count_text
-from cartcore.tree.schema import Column, Level
+from cartcore.cli.dialect import MISSING, number_pattern
+from cartcore.cli.messages import CommandError, blaming, stray_cell
+from cartcore.cli.tables import Table
+
+Cells: TypeAlias = pa.ChunkedArray
 
 # What a person would take for a number or a date, whether or not it can be read as one:
 # 1,5  1 234  $12  (3.50)  40%  7 kg  and  2024-01-31  31/01/24  31 Jan 2024  Jan 31, 2024.
-LIKE_A_NUMBER = (
-    rf"{NUMBER}|^[-+\x{{2212}}(]?\p{{Sc}}?\pZ?[.,]?\p{{Nd}}[\p{{Nd}}.,'\x{{2019}}\pZ]*"
-    r"(e[-+]?\d+)?([-%\p{Sc})]|\pZ[\pL°/²³]{1,4})?$"
-)
+DIGITS = r"[-+\x{2212}(]?\pZ?[.,]?\p{Nd}[\p{Nd}.,\x{ff0e}'\x{2019}\pZ]*(?i:e[-+]?\d+)?[-)]?"
+LIKE_A_NUMBER = rf"^[-(]?\p{{Sc}}?{DIGITS}([%\p{{Sc}}]|\pZ[\pL°/²³]{{1,4}}|[ckm]?[gm])?\)?$"
+SIGNS = ((r"^\((.*)\)$|^(.*)-$|^\x{2212}(.*)", r"-\1\2\3"), (r"\p{No}", "?"))
 LIKE_A_DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
     r"|\d\d?[- ]\pL{3,9}[- ](\d\d){1,2}|\pL{3,9} \d\d?, \d{4})([T ]\d.*)?$"
 )
+DAYS = "%Y/%m/%d|%Y.%m.%d|%d.%m.%Y|%d/%m/%Y|%m/%d/%Y|%d-%m-%Y|%m-%d-%Y|%d %b %Y|%d-%b-%Y|%b %d, %Y"
+DAYS += "|%d %B %Y|%B %d, %Y|%d.%m.%y|%d/%m/%y|%m/%d/%y|%y/%m/%d|%d-%b-%y"
+CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%z")
 SAMPLE_CELLS = 2000
-TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
 
-def infer(table: Table, name: str) -> pa.ChunkedArray:
+def infer(table: Table, name: str) -> Cells:
     """A training column. Text is taken as levels only if most of it is not numbers or dates."""
-    column = table[name]
-    if is_numeric(column) or is_dated(column) or _is_declared(column):
+    column, stated = table[name], table.dialect.date_format
+    if is_numeric(column):
+        return numbers(table, name)
+    if is_dated(column) or pa.types.is_boolean(column.type) or pa.types.is_duration(column.type):
         return column
-    cure = f", or --categorical {name!r} to take the column as labels"
-    sample = _sample(trimmed(table, name).drop_null())
-    if _mostly(sample, LIKE_A_DATE) or _has_date_format(sample, table.dialect.date_format):
-        return _dates(table, name, cure)
+    if pa.types.is_dictionary(column.type):
+        return pc.if_else(trimmed(table, name, MISSING).is_null(), None, column)
+    cure = f"; --categorical {name!r} takes the column as labels, and --ignore {name!r} omits it"
+    sample = _sample(trimmed(table, name))
+    if _mostly(sample, LIKE_A_DATE) or (
+        stated and any(_date(stated, c) for c in sample.to_pylist())
+    ):
+        return dates(table, name, cure)
     if _mostly(sample, LIKE_A_NUMBER):
-        return _numbers(table, name, cure)
+        return numbers(table, name, cure)
+    with suppress(pa.ArrowInvalid):
+        if _mostly(sample, "(?i)^(true|false)$"):
+            return trimmed(table, name).cast(pa.bool_())
     return levels(table, name)
 
 
-def conform(table: Table, name: str, trained: Column) -> pa.ChunkedArray:
-    """A column of new rows, read as the kind that the model was trained on."""
+def levels(table: Table, name: str, real: Collection[str] = ()) -> Cells:
+    """Text labels. Parquet has nulls of its own, so there NA and its like are labels too."""
+    text = trimmed(table, name, real if table.text else {*real, *MISSING})
+    return map_distinct(text, partial(unicodedata.normalize, "NFC"), pa.string())
+
+
+def numbers(table: Table, name: str, cure: str = "") -> Cells:
     column = table[name]
-    if trained.kind in ("category", "ordered"):
-        return _known_levels(table, name, trained.levels)
-    if trained.kind == "datetime":
-        return column if is_dated(column) else _dates(table, name)
-    if trained.kind == "duration":
-        if not pa.types.is_duration(column.type):
-            raise CommandError(f"{table.path}: {name!r} must hold durations, in a Parquet file")
-        return column
-    if is_numeric(column) or column.type == pa.bool_():
-        return column
-    return _booleans(table, name) if trained.kind == "boolean" else _numbers(table, name)
-
-
-def levels(table: Table, name: str) -> pa.ChunkedArray:
-    """Text labels. Those that differ only in spelling stay apart, but the user is told."""
-    column = _map_distinct(trimmed(table, name), _composed, pa.string())
-    first_spelling: dict[str, str] = {}
-    for level in column.unique().drop_null().to_pylist():
-        if (other := first_spelling.setdefault(loosely(level), level)) != level:
-            note(
-                f"{_cell(table, name, pc.index(column, level).as_py())} holds {level!r}, which is "
-                f"taken to differ from {other!r}; if they are one level, spell them alike"
-            )
-            break
+    if pa.types.is_decimal(column.type):  # Arrow rounds it rightly only by way of its text
+        column = column.cast(pa.string()).cast(pa.float64())
+    elif not is_numeric(column):
+        column = _parse_numbers(table, name, cure)
+    for code in filter(re.compile(number_pattern(".")).match, table.dialect.na):
+        with suppress(ValueError):
+            column = pc.if_else(column.to_numpy() == float(code), None, column)
     return column
 
 
-def is_missing(table: Table, name: str) -> pa.ChunkedArray:
-    column = table[name] if is_numeric(table[name]) else trimmed(table, name)
-    return column.is_null(nan_is_null=True)
+def _parse_numbers(table: Table, name: str, cure: str) -> Cells:
+    text, marks = trimmed(table, name), table.dialect.decimal or ".,"
+    with suppress(pa.ArrowInvalid):
+        if marks == "." or not (table.text or table.dialect.decimal):
+            return text.cast(pa.float64())
+    units = pc.replace_substring_regex(_sample(text), rf"{DIGITS}|[-()\pZ]", "")
+    unit, usual = mode(units.to_pylist() or [""]), table.trained.formats.get(name, "")
+    if table.trained.names and (unit or usual == "%") and (usual or unit not in "$€£¥"):
+        unit = usual  # any other would be another scale than the model's
+    table.dialect.formats[name] = unit
+    plain = pc.if_else(pc.match_substring(text, unit), text, text if unit in "$€£¥" else "?")
+    for old, new in ((rf"\pZ*\Q{unit}\E\pZ*" if unit else "^$", ""), *SIGNS):
+        plain = pc.replace_substring_regex(plain, old, new)
+    plain, readings = pc.utf8_normalize(plain, "NFKC"), {}
+    for mark in marks:
+        readable = pc.if_else(pc.match_substring_regex(plain, number_pattern(mark)), plain, None)
+        digits = pc.replace_substring_regex(readable, rf"[^-+{mark}\pL\d]", "")
+        readings[f"--decimal {mark}"] = pc.replace_substring(digits, ",", ".").cast(pa.float64())
+    kind = f"a number in {unit}" if unit else "a number"
+    return readings[choose(table, name, text, readings, kind, cure)]
 
 
-def _known_levels(table: Table, name: str, known: tuple[Level, ...]) -> pa.ChunkedArray:
-    if known and all(isinstance(level, bool) for level in known):
-        column = _booleans(table, name)
-    elif known and not any(isinstance(level, str) for level in known):
-        column = table[name] if is_numeric(table[name]) else _numbers(table, name)
-    else:
-        exact = {str(level) for level in known}
-        spelled = {_composed(level.strip()): level for level in exact}
-        spelled |= {level: level for level in exact}
-        text = trimmed(table, name, not_missing=frozenset(exact))
-        column = _map_distinct(text, lambda cell: spelled.get(_composed(cell), cell), pa.string())
-    seen = set(known)
-    if unseen := [cell for cell in column.unique().drop_null().to_pylist() if cell not in seen]:
-        note(
-            f"{_cell(table, name, pc.index(column, unseen[0]).as_py())}: training never saw "
-            f"{listing(unseen, 3)}; check the spelling"
-        )
-    return column
-
-
-def _numbers(table: Table, name: str, other_cure: str = "") -> pa.ChunkedArray:
+def dates(table: Table, name: str, cure: str = "") -> Cells:
     text = trimmed(table, name)
-    plain = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-    if table.dialect.thousands:
-        plain = pc.replace_substring(plain, table.dialect.thousands, "")
-    if table.dialect.decimal == ",":
-        # A point left in the cell may mark thousands, so it is made unreadable.
-        for old, new in ((".", "?"), (",", ".")):
-            plain = pc.replace_substring(plain, old, new)
-    try:
-        return plain.cast(pa.float64())
-    except pa.ArrowInvalid:
-        readable = pc.match_substring_regex(plain, NUMBER)
-        cure = "--decimal or --thousands for other notations" + other_cure
-        _refuse_strays(table, name, text, readable, "a number", cure)
-        raise
+    known = [table.dialect.date_format or table.trained.formats.get(name, "")]
+    sample = [cell for cell in _sample(text)[:20].to_pylist() if not _date("", cell)] or [""]
+    if not any(_date(known[0], cell) for cell in sample) and not table.dialect.date_format:
+        every = (day + clock for day in DAYS.split("|") for clock in CLOCKS)
+        known = [form for form in every if any(_date(form, cell) for cell in sample)] or known
+    zoned = any(getattr(_date(known[0], c), "tzinfo", None) for c in _sample(text)[:1].to_pylist())
+    kind = pa.timestamp("us", "UTC" if zoned else None)
+    readings = {
+        f"--date-format '{form}'": map_distinct(text, partial(_date, form), kind) for form in known
+    }
+    flag = choose(table, name, text, readings, "a date", cure)
+    table.dialect.formats[name] = known[list(readings).index(flag)]
+    return readings[flag]
 
 
-def _dates(table: Table, name: str, other_cure: str = "") -> pa.ChunkedArray:
-    text, pattern = trimmed(table, name), table.dialect.date_format
-    dates = _map_distinct(text, lambda cell: _parse_date(cell, pattern), pa.timestamp("us"))
-    cure = "--date-format such as %d/%m/%Y" + other_cure
-    _refuse_strays(table, name, text, dates.is_valid(), f"a {pattern or 'YYYY-MM-DD'} date", cure)
-    return dates
+def _date(form: str, cell: str) -> datetime | None:
+    with suppress(ValueError, re.error):
+        return datetime.strptime(cell, form)
+    with suppress(ValueError):
+        return datetime.fromisoformat(cell) if re.match(r"\d{4}-|\d{8}(T|$)", cell) else None
+    return None
 
 
-def _parse_date(cell: str, pattern: str | None) -> datetime | None:
-    try:
-        moment = datetime.strptime(cell, pattern) if pattern else datetime.fromisoformat(cell)
-    except ValueError:
-        return None
-    return moment.astimezone(UTC) if moment.tzinfo else moment
+def choose(
+    table: Table, name: str, text: Cells, readings: dict[str, Cells], kind: str, cure: str
+) -> str:
+    """The flag of the reading that fits every cell. Any other that fits must agree with it."""
+    flag, *others = sorted(readings, key=lambda flag: readings[flag].null_count)
+    if (row := pc.index(pc.xor(text.is_valid(), readings[flag].is_valid()), True).as_py()) >= 0:
+        raise stray_cell(table.locate(row, name), text[row].as_py(), row, kind, cure)
+    for other in (other for other in others if readings[other].null_count == text.null_count):
+        if (row := pc.index(pc.not_equal(readings[flag], readings[other]), True).as_py()) >= 0:
+            fault = f"{text[row].as_py()!r} may be {readings[flag][row]} or {readings[other][row]}"
+            raise CommandError(f"{table.locate(row, name)}: {fault}; pass {flag} or {other}")
+    return flag
 
 
-def _has_date_format(sample: pa.ChunkedArray, pattern: str | None) -> bool:
-    return bool(pattern) and any(_parse_date(cell, pattern) for cell in sample.to_pylist())
-
-
-def _booleans(table: Table, name: str) -> pa.ChunkedArray:
-    text = trimmed(table, name)
-    truths = _map_distinct(text, lambda cell: TRUTH.get(cell.lower()), pa.bool_())
-    _refuse_strays(table, name, text, truths.is_valid(), "true or false", "")
-    return truths
-
-
-def _refuse_strays(
-    table: Table, name: str, text: pa.ChunkedArray, readable: pa.ChunkedArray, kind: str, cure: str
-) -> None:
-    strays = pc.and_kleene(text.is_valid(), pc.invert(readable))
-    if total := pc.sum(strays).as_py():
-        row = pc.index(strays, True).as_py()
-        cell = text[row].as_py()
-        others = f" (nor {count_text(total - 1, 'other')})" if total > 1 else ""
-        cures = [cure] if cure else []
-        # Calling 1,5 or $12 missing would throw a real value away.
-        if not (cure and pc.match_substring_regex(text[row], LIKE_A_NUMBER).as_py()):
-            if row == 0:
-                cures.insert(0, "--skip N if it is the header under N lines of title")
-            cures.insert(0, f"--na {cell!r} if it means missing")
-        raise CommandError(
-            f"{_cell(table, name, row)}: {cell!r} is not {kind}{others}; mend it, or pass "
-            + ", ".join(cures)
-        )
-
-
-def trimmed(table: Table, name: str, not_missing: frozenset[str] = frozenset()) -> pa.ChunkedArray:
+def trimmed(table: Table, name: str, real: Collection[str] = ()) -> Cells:
     """The cells without the spaces around them, and null where one says that it is missing."""
-    try:
+    with blaming(f"{table.path}: a tree cannot split {name!r}; pass --ignore {name!r}"):
         text = pc.utf8_trim_whitespace(table[name].cast(pa.string()))
-    except pa.ArrowException as error:
-        raise CommandError(
-            f"{table.path}: a tree cannot split {name!r}, of type {table[name].type}; "
-            f"pass --ignore {name!r}"
-        ) from error
-    markers = {"", *table.dialect.missing} - not_missing
+    markers = {"", *MISSING}.difference(real, table.dialect.not_na).union(table.dialect.na)
     missing = pc.is_in(text, pa.array(markers, pa.string()))
     return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 
 
-def _map_distinct(
-    text: pa.ChunkedArray, convert: Callable[[str], Any], to: pa.DataType
-) -> pa.ChunkedArray:
+def map_distinct(text: Cells, convert: Callable[[str], Any], to: pa.DataType) -> Cells:
     distinct = text.unique().drop_null()
-    converted = pa.array([convert(cell) for cell in distinct.to_pylist()], to)
-    return converted.take(pc.index_in(text, distinct))
+    return pa.array(map(convert, distinct.to_pylist()), to).take(pc.index_in(text, distinct))
 
 
-def _sample(text: pa.ChunkedArray) -> pa.ChunkedArray:
+def _sample(text: Cells) -> Cells:
     """Evenly spread cells. They only choose the kind: every cell is then checked against it."""
-    return text.take(np.arange(0, len(text), 1 + len(text) // SAMPLE_CELLS))
+    present = text.drop_null()
+    return present.take(np.arange(0, len(present), 1 + len(present) // SAMPLE_CELLS))
 
 
-def _mostly(text: pa.ChunkedArray, pattern: str) -> bool:
+def _mostly(text: Cells, pattern: str) -> bool:
     """Half the cells match, or most distinct ones do: a word for "missing" may outnumber them."""
-
-    def share(cells: pa.ChunkedArray) -> float:
-        return pc.mean(pc.match_substring_regex(cells, pattern)).as_py() or 0
-
-    return share(text) >= 0.5 or share(text.unique()) >= 0.8
+    each, distinct = (pc.match_substring_regex(cells, pattern) for cells in (text, text.unique()))
+    return bool(len(text)) and (pc.mean(each).as_py() >= 0.5 or pc.mean(distinct).as_py() >= 0.8)
 
 
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
-
-
-def _cell(table: Table, name: str, row: int) -> str:
-    return f"{table.locate(row)}, column {name!r}"
-
-
-def is_numeric(column: pa.ChunkedArray) -> bool:
-    return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-
-
-def is_dated(column: pa.ChunkedArray) -> bool:
-    return pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
-
-
-def _is_declared(column: pa.ChunkedArray) -> bool:
-    checks = (pa.types.is_boolean, pa.types.is_duration, pa.types.is_dictionary)
+def is_numeric(column: Cells) -> bool:
+    checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
     return any(check(column.type) for check in checks)
+
+
+def is_dated(column: Cells) -> bool:
+    return pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)

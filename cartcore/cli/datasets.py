@@ -1,26 +1,38 @@
-"""From a table to X and y: the training rows, and new rows that must match a model."""
+"""From a table to the X and y that a model learns from."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cartcore.cli import cells
-from cartcore.cli.messages import CommandError, listing, note
-from cartcore.cli.tables import Table, loosely
-from cartcore.tree.conditions import feature_name
+from cartcore.cli.cells import Cells
+from cartcore.cli.matching import level_key
+from cartcore.cli.messages import LAYOUT_CURE, CommandError, listing, note
+from cartcore.cli.rows import drop_totals, is_filled, keep_labelled_rows
+from cartcore.cli.tables import Table
 from cartcore.tree.notation import count_text
-from cartcore.tree.schema import Column, Schema
 
 MAX_INFERRED_CLASSES = 10  # a target with more distinct whole numbers is a quantity
 MIN_ROWS_OF_IDENTIFIER = 20
-WORDS_FOR_TOTAL = ("total", "totals", "grandtotal", "sum")
+MIN_ROWS_OF_COUNTER = 5
+SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, as spreadsheets count them
+
+SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)?|rownames|row\.names|\.\.\.1")  # of pandas and R
+NAME_OF_ID = re.compile(r"(.*[\W_])?(?i:id)|.*[a-z]I[dD]|(?i:id[\W_].*|rowid)|编号|序号")
+NAME_OF_COUNTER = re.compile(
+    r"(?i:(.*[\W_])?(index|idx|row|no|nr|num|obs|case|record|sample|serial)(.?(no|num|number))?\.?)"
+    r"|#|X"  # R calls an unnamed column X
+)
+NAME_OF_DATE = re.compile(r"(?i)(.*[\W_])?(date|day)([\W_].*)?")
 
 
 class Training(NamedTuple):
     X: pa.Table
-    y: pa.ChunkedArray
+    y: Cells
     target: str
     task: str
 
@@ -31,110 +43,82 @@ def read_training(
     task: str | None = None,
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    feature: Sequence[str] = (),
 ) -> Training:
     ignored, as_labels = set(map(table.find, ignore)), set(map(table.find, categorical))
+    wanted = as_labels.union(map(table.find, feature))
     names = [name for name in table.names if name not in ignored]
     if len(names) < 2:
         raise CommandError(
             f"{table.path} needs a feature and a target, but has only {listing(names) or 'none'}; "
-            "pass --sep for another separator, or --skip N for N lines above the header"
+            + LAYOUT_CURE
         )
-    if not table.has_header:
+    if not table.dialect.header:
         note(f"{table.path} has no header, so its columns are x0 to {table.names[-1]}")
-    target = names[-1] if target is None else table.find(target)
-    table.load(as_text={target, *as_labels})
-    keep_labelled_rows(table, target)
+    last = max(reversed(names), key=lambda name: name not in table.row_labels)
+    target = last if target is None else table.find(target)
+    table.load(as_text={target, *as_labels}, numeric=set(names) - as_labels)
+    _refuse_unnamed_columns(table)
+    drop_totals(table)
     y, task = _read_target(table, target, task, target in as_labels)
 
     X = {}
-    for name in names:
-        if name == target:
-            continue
+    for name in (name for name in names if name != target):
         column = cells.levels(table, name) if name in as_labels else cells.infer(table, name)
         if column.null_count == len(column):
             note(f"left out {name!r}, which is empty")
-        elif name not in as_labels and _is_identifier(column):
-            note(f"left out {name!r}, whose text never repeats; --categorical {name!r} keeps it")
+        elif name not in wanted and (reason := _why_identifier(table, name, column)):
+            note(f"left out {name!r}, {reason}; --feature {name!r} keeps it")
         else:
             X[name] = column
     if not X:
         raise CommandError(f"{table.path} has no column left to predict {target!r} from")
-    if labels := [name for name, column in X.items() if column.type == pa.string()]:
-        note(f"categories: {listing(labels)}")
+    _report_columns(table, X, wanted)
     return Training(pa.table(X), y, target, task)
 
 
-def keep_labelled_rows(table: Table, target: str) -> None:
-    unlabelled = cells.is_missing(table, target)
-    if pc.any(unlabelled).as_py():
-        if lost := pc.sum(pc.and_(unlabelled, table.filled_rows())).as_py():
-            note(f"{table.path}: left out {count_text(lost, 'row')} with no {target!r}")
-        table.keep(pc.invert(unlabelled))
-    if not len(table):
-        raise CommandError(f"{table.path} has no rows with a value of {target!r}")
-    _refuse_totals(table)
-
-
-def read_held_out(
-    table: Table, schema: Schema, target: str, trained: Column
-) -> tuple[pa.Table, pa.ChunkedArray]:
-    """Labelled rows to prune or test with. `trained` describes the training target."""
-    target = table.find(target)
-    found = load_columns(table, schema, target)
-    keep_labelled_rows(table, target)
-    return conform_columns(table, found), cells.conform(table, target, trained)
-
-
-def load_columns(table: Table, schema: Schema, target: str | None = None) -> dict[str, Column]:
-    """Load the table, and say which of its columns is which of the model's."""
-    targets = [] if target is None else [target]
-    names = [name for name in table.names if name != target]
-    if (table.has_header and schema.names) or len(names) != len(schema.columns):
-        names = [table.find(feature_name(schema, at)) for at in range(len(schema.columns))]
-    if len(set(names)) < len(names):
-        raise CommandError(f"{table.path} must spell its columns as the model does")
-    found = dict(zip(names, schema.columns, strict=True))
-    table.load(as_text=targets + [name for name, column in found.items() if column.levels])
-    return found
-
-
-def conform_columns(table: Table, found: dict[str, Column]) -> pa.Table:
-    """The model's columns, in its order and under its names."""
-    columns = [cells.conform(table, name, column) for name, column in found.items()]
-    return pa.table(columns, [column.name or f"x{at}" for at, column in enumerate(found.values())])
-
-
-def _refuse_totals(table: Table) -> None:
-    """A spreadsheet's last line of sums would pass for one enormous observation."""
-    for column in (table[name] for name in table.names if table[name].type == pa.string()):
-        last = column[-1].as_py() or ""
-        if loosely(last) in WORDS_FOR_TOTAL and pc.index(column, last).as_py() == len(table) - 1:
+def _refuse_unnamed_columns(table: Table) -> None:
+    for at, (name, column) in enumerate(zip(table.dialect.names, table.columns, strict=True)):
+        # An unnamed first column is the row labels of pandas and R.
+        if at and not name and pc.any(is_filled(column)).as_py():
             raise CommandError(
-                f"{table.locate(len(table) - 1)} reads {last!r}, like a row of totals; delete it, "
-                "or move it up if it is data"
+                f"{table.path}: column {at + 1} has values but no name; name it, or {LAYOUT_CURE}"
             )
 
 
-def _read_target(
-    table: Table, name: str, task: str | None, as_labels: bool
-) -> tuple[pa.ChunkedArray, str]:
+def _read_target(table: Table, name: str, task: str | None, as_labels: bool) -> tuple[Cells, str]:
     if task in ("regression", "linear"):
-        return cells.conform(table, name, Column()), task
+        return keep_labelled_rows(table, name, cells.numbers(table, name)), task
     as_labels = as_labels or pa.types.is_dictionary(table[name].type)
     y = cells.levels(table, name) if as_labels else cells.infer(table, name)
     if cells.is_dated(y) or pa.types.is_duration(y.type):
         raise CommandError(f"the target {name!r} holds times; choose another with --target")
+    if not cells.is_numeric(y) and table[name].type != pa.bool_():
+        y = cells.levels(table, name, real=_class_named_na(table, name))
+    y = keep_labelled_rows(table, name, y)
     if task is None:
         task, reason = _infer_task(y)
         note(f"{task} of {name!r}, which has {reason}; --target and --task change this")
     if task == "classification" and cells.is_numeric(y):
-        padded = pc.match_substring_regex(cells.trimmed(table, name).unique(), r"^0\d")
-        keeps_spelling = pc.any(padded).as_py() or not _is_whole(y)  # 007, or 1.10
+        plain = pc.match_substring_regex(cells.trimmed(table, name).unique(), r"^0\d|[^-+.,\deE]")
+        keeps_spelling = pc.any(plain).as_py() or not _is_whole(y)  # 007, 5 kg, or 1.10
         y = cells.levels(table, name) if keeps_spelling else y.cast(pa.int64())
+    if y.type == pa.string():
+        _report_two_spellings(table, name, y)
     return y, task
 
 
-def _infer_task(y: pa.ChunkedArray) -> tuple[str, str]:
+def _class_named_na(table: Table, name: str) -> set[str]:
+    """Beside EU and APAC, NA is one more code. Beside yes and no, it is R's word for missing."""
+    labels = set(cells.trimmed(table, name, {"NA"}).unique().drop_null().to_pylist())
+    are_codes = all(re.fullmatch("(?!(YES|NO|TRUE|FALSE)$)[A-Z]{2,5}", label) for label in labels)
+    if "NA" not in labels or not are_codes or len(labels) < 2:
+        return set()
+    note(f"'NA' is taken for a class of {name!r}; pass --na NA if it means missing")
+    return {"NA"}
+
+
+def _infer_task(y: Cells) -> tuple[str, str]:
     if not cells.is_numeric(y):
         return "classification", count_text(pc.count_distinct(y).as_py(), "label")
     if not _is_whole(y):
@@ -144,13 +128,67 @@ def _infer_task(y: pa.ChunkedArray) -> tuple[str, str]:
     return "classification" if few else "regression", count_text(n_values, "distinct number")
 
 
-def _is_whole(numbers: pa.ChunkedArray) -> bool:
+def _is_whole(numbers: Cells) -> bool:
     values = numbers.to_numpy()
     return bool(((values == values.round()) & (abs(values) < 2**53)).all())
 
 
-def _is_identifier(column: pa.ChunkedArray) -> bool:
+def _why_identifier(table: Table, name: str, column: Cells) -> str | None:
     """Such a column would fit the training rows perfectly, and say nothing of any other."""
+    if name in table.row_labels or SAVED_INDEX.fullmatch(name):
+        return "which is a saved index"
     present = len(column) - column.null_count
-    is_text = column.type == pa.string() and present >= MIN_ROWS_OF_IDENTIFIER
-    return is_text and pc.count_distinct(column).as_py() == present
+    if column.type == pa.string():
+        unique = present >= MIN_ROWS_OF_IDENTIFIER and pc.count_distinct(column).as_py() == present
+        return "whose text never repeats" if unique else None
+    if not cells.is_numeric(column) or len(table.names) == 2:
+        return None
+    if NAME_OF_COUNTER.fullmatch(name) and _counts_rows(table, column):
+        return "which numbers the rows"
+    named = NAME_OF_ID.fullmatch(name) and _is_whole(column.drop_null())
+    return (
+        "which is an identifier" if named and pc.count_distinct(column).as_py() == present else None
+    )
+
+
+def _counts_rows(table: Table, column: Cells) -> bool:
+    """Whether it runs 0, 1, 2 or 1, 2, 3 down the table, with or without the rows left out."""
+    if len(column) < MIN_ROWS_OF_COUNTER or column[0].as_py() not in (0, 1, table.rows[0] + 1):
+        return False
+    if column[-1].as_py() not in range(len(column) - 1, table.rows[-1] + 2):
+        return False
+    steps = np.diff(column.to_numpy())
+    return bool(((steps == 1) | (steps == np.diff(table.rows))).all())
+
+
+def _report_columns(table: Table, X: dict[str, Cells], wanted: set[str]) -> None:
+    """Say what was decided about each column, and what looks wrong."""
+    for name, column in X.items():
+        if column.type == pa.string():
+            _report_two_spellings(table, name, column)
+        elif table[name].type == pa.string():
+            row = pc.index(column.is_valid(), True).as_py()
+            if (cell := table[name][row].as_py().strip()) != str(column[row]):
+                note(f"in {name!r}, {cell!r} is read as {column[row]}")
+        if not cells.is_numeric(column) or name in wanted:
+            continue
+        if len(X) > 1 and _counts_rows(table, column):
+            note(f"{name!r} counts the rows; unless it stands for time, pass --ignore {name!r}")
+        elif NAME_OF_DATE.fullmatch(name):
+            low, high = pc.min_max(column).as_py().values()
+            if SERIAL_DAYS[0] < low and high < SERIAL_DAYS[1]:
+                note(f"{name!r} is read as numbers, but looks like a spreadsheet's serial dates")
+    if labels := [name for name, column in X.items() if column.type == pa.string()]:
+        note(f"categories: {listing(labels)}")
+
+
+def _report_two_spellings(table: Table, name: str, column: Cells) -> None:
+    """Levels that differ only in spelling stay apart, but the user is told."""
+    first_spelling: dict[object, str] = {}
+    for level in column.unique().drop_null().to_pylist():
+        if (other := first_spelling.setdefault(level_key(level), level)) != level:
+            note(
+                f"{table.locate(pc.index(column, level).as_py(), name)} holds {level!r}, which is "
+                f"taken to differ from {other!r}; if they are one level, spell them alike"
+            )
+            return

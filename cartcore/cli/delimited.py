@@ -1,181 +1,155 @@
-"""Delimited text. Arrow parses the body; `csv` reads the first row and finds lines for messages."""
+"""Delimited text. Arrow parses the body; `csv` reads the first rows, and what Arrow cannot."""
 
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from cartcore.cli.dialect import Dialect
-from cartcore.cli.messages import CommandError, listing
-from cartcore.tree.notation import count_text
+from cartcore.cli.dialect import MISSING, Dialect, Row, common_width, count_titles, holds_names
+from cartcore.cli.messages import LAYOUT_CURE, CommandError, listing, note
 
-SEPARATORS = "\t;|,"  # a comma is the likeliest to be part of a cell, so it comes last
-SAMPLE_LINES = 10
-SAMPLE_WIDTH = 2000  # csv.Sniffer's patterns are quadratic in the length of a line
-BYTES_PER_COLUMN = 256  # a row must fit in one of Arrow's blocks
-MIN_BLOCK_BYTES = 1 << 20  # larger blocks leave the cache, and parse a quarter slower
-PADDED_QUOTES = r'^[ \t]+"(.*)"\s*$'  # to both parsers, a quote after a space is plain text
+HEAD_CHARACTERS = 1 << 15
+BLOCK_BYTES = 1 << 20  # larger blocks leave the cache, and parse a quarter slower
+MAX_ROW_BYTES = 1 << 28
+OTHER_FORMAT = re.compile(
+    r"(?i)(?P<ARFF>\s*(%.*\n\s*)*@relation\s)|(?P<LIBSVM>[-+.\d]+( \w+:[-+.\de]+)*( \d+:\S+) *\n)"
+    r'|(?P<JSON>[\s\[]*\{\s*"|\[\s*\[)|(?P<XML>\s*<\?xml)|(?P<HTML>\s*<(!doctype|html|table))'
+)
 
 
 class DelimitedFile:
-    """A text file's column names, at once, and its cells, on request."""
+    """Fills in `dialect` and `head` from the first rows at once, and reads the body on request."""
 
-    def __init__(self, path: Path, dialect: Dialect) -> None:
-        self.path, self.dialect = path, dialect
-        # A pipe can be read only once.
-        self._source = path if path.is_file() else pa.py_buffer(path.read_bytes())
-        self._encoding = dialect.encoding
-        self._separator = dialect.sep or self._find_separator()
-        if self._separator == " ":
-            self._squeeze_blanks()
-        first = next((record for record in self._records(dialect.skip) if any(record[2])), None)
-        if first is None:
+    def __init__(self, path: Path, source: Path | pa.Buffer, dialect: Dialect, trained: Dialect):
+        self._path, self._source, self._dialect = path, source, dialect
+        lines = list(self._lines(dialect.skip, head_only=True)) or [""]
+        if other := OTHER_FORMAT.match("".join(lines)):
+            raise CommandError(f"{path} is {other.lastgroup}, which is not read; save it as CSV")
+        if stated := re.match('"?sep=(.)', lines[0]):  # Excel's convention
+            dialect.sep, lines[0] = dialect.sep or stated[1], "\n"
+        self._sep = dialect.sep = dialect.sep or self._find_separator(lines, trained)
+        records = [record for record in self._records(lines, dialect.skip) if any(record[2])]
+        if not (rows := [cells for _, _, cells in records]):
             raise CommandError(f"{path} is empty")
-        start, end, cells = first
-        self.has_header = self._is_header(start, cells)
-        self.names = cells if self.has_header else [f"x{at}" for at in range(len(cells))]
-        self._lines_above_body = end if self.has_header else start - 1
+        titles = 0 if dialect.header is False else count_titles(rows, trained)
+        (start, end, top), self.head = records[titles], rows[titles + 1 :]
+        if titles:
+            note(f"{path}: the table starts at line {start}")
+        dialect.header = (
+            holds_names(top, self.head, trained) if dialect.header is None else dialect.header
+        )
+        if dialect.header is None:
+            fault = f"cannot tell whether {listing(top, 6)} are names or data"
+            raise CommandError(f"{path}, line {start}: {fault}; pass --header or --no-header")
+        labelled = {row[0] for row in self.head if len(row) == len(top) + 1 and row[-1]}
+        if not dialect.header:
+            top, end, self.head = [f"x{at}" for at in range(len(top))], start - 1, rows[titles:]
+        elif 2 * len(labelled) > len(self.head) and (self._sep != "," or lines[-1][0] == '"'):
+            note(f"{path}: the header is one cell short, so column 1 is taken for row names")
+            top = ["", *top]
+        dialect.names, self._above_body = top, end
 
-    def read(self, as_text: Collection[int]) -> list[pa.ChunkedArray]:
+    def read(self, as_text: set[int]) -> list[pa.ChunkedArray]:
         """Every column. Arrow types one only if all its cells agree; the others stay text."""
-        if next(self._records(self._lines_above_body), None) is None:
-            return [pa.chunked_array([], pa.string()) for _ in self.names]
-        try:
-            columns = self._parse(as_text, skip_blanks=False)
-        except (pa.ArrowInvalid, UnicodeError):
-            self._check_every_record()  # if it passes, the ragged rows are lines of spaces
-            columns = self._parse(as_text, skip_blanks=True)
-        # Arrow is silent on two faults: bad bytes make a column binary, and a quote that is never
-        # closed makes one cell of the lines below it.
-        if any(column.type == pa.binary() or _holds(column, "\n") for column in columns):
-            self._check_every_record()
-        return list(map(_without_padded_quotes, columns))
-
-    def locate(self, row: int) -> str:
-        line, _, _ = next(islice(self._body(), row, None))
-        return f"line {line}"
-
-    def _parse(self, as_text: Collection[int], skip_blanks: bool) -> list[pa.ChunkedArray]:
-        keys = [str(at) for at in range(len(self.names))]
-        reading = pyarrow.csv.ReadOptions(
-            column_names=keys,
-            skip_rows=self._lines_above_body,
-            encoding=self._encoding,
-            block_size=max(MIN_BLOCK_BYTES, BYTES_PER_COLUMN * len(keys)),
+        dialect, keys = self._dialect, [str(at) for at in range(len(self._dialect.names))]
+        # Arrow would respell 09:30, and take 2024-01-02 for ISO whatever format is stated.
+        fragile = re.compile(r"\d\d:|\d{4}-" if dialect.date_format else r"\d\d:").match
+        as_text |= {at for row in self.head for at, cell in enumerate(row) if fragile(cell)}
+        converting = ConvertOptions(
+            column_types={str(at): pa.string() for at in as_text},
+            null_values=["", *MISSING.difference(dialect.not_na), *dialect.na],
+            decimal_point=dialect.decimal or "\x7f",  # while the mark is open, 1.030 stays text
         )
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=self._separator,
-            newlines_in_values=True,
-            ignore_empty_lines=len(keys) > 1,
-            invalid_row_handler=_skip_if_blank if skip_blanks else None,
+        parsing = ParseOptions(delimiter=self._sep, newlines_in_values=True)
+        parsing.ignore_empty_lines = len(keys) > 1
+        reading = ReadOptions(
+            column_names=keys, skip_rows=self._above_body, encoding=dialect.encoding
         )
-        converting = pyarrow.csv.ConvertOptions(
-            column_types={keys[at]: pa.string() for at in as_text},
-            null_values=["", *self.dialect.missing],
-            true_values=["true", "True", "TRUE"],
-            false_values=["false", "False", "FALSE"],
-            decimal_point=self.dialect.decimal,
-        )
-        stream = pa.input_stream(self._source)
-        return pyarrow.csv.read_csv(stream, reading, parsing, converting).columns
+        reading.block_size = max(BLOCK_BYTES, 256 * len(keys))  # a row must fit in a block
+        with suppress(pa.ArrowInvalid, UnicodeError, OSError):
+            columns = read_csv(pa.input_stream(self._source), reading, parsing, converting).columns
+            if not any(map(_may_be_misread, columns)):
+                return columns
+        if not (tidy := as_csv((cells for _, cells in self.body(strict=True)), self._sep)).size:
+            raise CommandError(f"{self._path} has no rows below its header")
+        reading = ReadOptions(column_names=keys, block_size=min(tidy.size, MAX_ROW_BYTES))
+        return read_csv(tidy, reading, parsing, converting).columns
 
-    def _find_separator(self) -> str:
-        lines = islice(filter(str.strip, self._lines(self.dialect.skip)), SAMPLE_LINES)
-        sample = [line.strip(" \r\n") for line in lines]
-        if sample and " " in sample[0] and self.dialect.is_numeric_row(sample[0].split()):
+    def body(self, strict: bool = False) -> Iterator[tuple[int, Row]]:
+        """Each row's line and cells. With one column, a blank line is an empty cell."""
+        skip, width = self._above_body, len(self._dialect.names)
+        for line, _, cells in self._records(self._lines(skip), skip, strict):
+            if len(cells) < 2 <= width and re.match("$|# |```", "".join(cells)):
+                continue
+            if any(cells[width:]) or 0 < len(cells) < width:
+                fault = f"line {line} has {len(cells)} cells for {width} columns"
+                raise CommandError(f"{self._path}, {fault}; mend it, or {LAYOUT_CURE}")
+            yield line, cells[:width] or [""]
+
+    def _find_separator(self, head: list[str], trained: Dialect) -> str:
+        """The one that gives the most rows of one width. A comma is likeliest inside a cell."""
+        lines = list(filter(str.strip, head)) or [""]
+        if lines[0].strip('" \n').lower() in map(str.lower, trained.names):  # only one column
+            return (trained.sep or ";").replace(" ", ";")
+        if " " in lines[0].strip() and re.fullmatch(r"[-+.\deE\s]+", lines[0]):
             return " "
-        sniffer = csv.Sniffer()
-        sniffer.preferred = list(SEPARATORS)
-        # The first line alone still settles it when the rows are ragged or very long.
-        for lines_seen in (sample, sample[:1]):
-            with suppress(csv.Error):
-                text = "\n".join(line[:SAMPLE_WIDTH] for line in lines_seen)
-                return sniffer.sniff(text, SEPARATORS.replace(self.dialect.decimal, "")).delimiter
-        return "," if self.dialect.decimal == "." else ";"
+        even_rows = {}
+        for self._sep in "\t;|," + (trained.sep or "").strip():
+            rows = [cells for _, _, cells in self._records(lines, 0)]
+            width = common_width(rows)
+            even_rows[self._sep] = sum(len(row) == width > 1 for row in rows)
+        even_rows[" "] = 1 if re.search(r'[\d"] | [\d"]', lines[-1]) else 0  # the last resort
+        return max(even_rows, key=even_rows.__getitem__)
 
-    def _squeeze_blanks(self) -> None:
-        """Arrow splits at single characters, so make each run of blanks one space."""
-        text = re.sub("  +", " ", "".join(self._lines(0)).replace("\t", " "))
-        text = text.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
-        self._source, self._encoding = pa.py_buffer(text.encode()), "utf-8"
-
-    def _is_header(self, line: int, cells: list[str]) -> bool:
-        if self.dialect.header is not None:
-            return self.dialect.header
-        counts_columns = len(cells) > 2 and cells == [str(at) for at in range(len(cells))]
-        if self.dialect.is_numeric_row(cells) and not counts_columns:
-            return False
-        if any(map(self.dialect.is_number, cells)):
-            raise CommandError(
-                f"{self.path}, line {line}: cannot tell whether {listing(cells, 6)} are names or "
-                "data; pass --header or --no-header, or --skip N if the table starts N lines down"
-            )
-        return True
-
-    def _check_every_record(self) -> None:
-        """Slow, so run only once a fault is suspected: find it, and name its line."""
-        for line, _, cells in self._body(strict=True):
-            if cells and len(cells) != len(self.names):
-                raise CommandError(
-                    f"{self.path}, line {line} has {count_text(len(cells), 'cell')} but the first "
-                    f"row has {len(self.names)}; mend the line, or pass --skip N for N lines above "
-                    f"the header, or --sep if the separator is not {self._separator!r}"
-                )
-
-    def _body(self, strict: bool = False) -> Iterator[tuple[int, int, list[str]]]:
-        """The records that Arrow makes rows of. With one column, a blank line is an empty cell."""
-        for record in self._records(self._lines_above_body, strict):
-            if len(self.names) == 1 or record[2] not in ([], [""]):
-                yield record
-
-    def _records(self, skip: int, strict: bool = False) -> Iterator[tuple[int, int, list[str]]]:
+    def _records(
+        self, lines: Iterable[str], above: int, strict: bool = False
+    ) -> Iterator[tuple[int, int, Row]]:
         """Each record's first line, last line and trimmed cells."""
-        csv.field_size_limit(MIN_BLOCK_BYTES)
-        reader = csv.reader(self._lines(skip), delimiter=self._separator, strict=strict)
-        start = skip + 1
+        csv.field_size_limit(MAX_ROW_BYTES)
+        padding = re.compile(rf'" +(?=[{re.escape(self._sep)}\n]|$)')
+        if self._sep == " ":
+            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        lines = (padding.sub('"', line) for line in lines)
+        reader = csv.reader(lines, delimiter=self._sep, skipinitialspace=True, strict=strict)
+        end = above
         try:
             for cells in reader:
-                yield start, skip + reader.line_num, [_unquoted(cell).strip() for cell in cells]
-                start = skip + reader.line_num + 1
+                yield end + 1, (end := above + reader.line_num), list(map(str.strip, cells))
         except csv.Error as error:
-            raise CommandError(
-                f"{self.path}, line {start}: a quote is not closed where its cell ends ({error})"
-            ) from error
+            raise CommandError(f"{self._path}, line {end + 1}: a quote is not closed") from error
 
-    def _lines(self, skip: int) -> Iterator[str]:
+    def _lines(self, skip: int, head_only: bool = False) -> Iterator[str]:
         try:
-            with io.TextIOWrapper(pa.input_stream(self._source), self._encoding) as text:
-                yield from (line.removeprefix("\ufeff") for line in islice(text, skip, None))
+            with io.TextIOWrapper(pa.input_stream(self._source), self._dialect.encoding) as text:
+                head = [*islice(text, skip, skip + 4), *text.readlines(HEAD_CHARACTERS)]
+                if head_only and "\0" in "".join(head[:1]):
+                    raise UnicodeError
+                yield from chain(
+                    (line.lstrip("\ufeff") for line in head), () if head_only else text
+                )
         except UnicodeError as error:
             raise CommandError(
-                f"{self.path} is not {self._encoding} text; save it as CSV in UTF-8, or pass "
-                "--encoding (cp1252 and utf-16 are common on Windows)"
+                f"{self._path} is not {self._dialect.encoding} text; save it as CSV in UTF-8, or "
+                "pass its --encoding: cp1252 (Western), gb18030 (Chinese), cp932, utf-16, ..."
             ) from error
+        except OSError as error:  # such as a cut .gz file
+            raise CommandError(f"{self._path}: {error}") from error
 
 
-def _skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
-    return "error" if row.text.strip() else "skip"
+def as_csv(rows: Iterable[Iterable[str]], sep: str = ",") -> pa.Buffer:
+    csv.writer(text := io.StringIO(), delimiter=sep).writerows(rows)
+    return pa.py_buffer(text.getvalue().encode())
 
 
-def _unquoted(cell: str) -> str:
-    match = re.match(PADDED_QUOTES, cell)
-    return match[1].replace('""', '"') if match else cell
-
-
-def _without_padded_quotes(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not _holds(column, '"'):
-        return column
-    distinct = column.unique()
-    cells = pa.array(map(_unquoted, distinct.to_pylist()), pa.string())
-    return cells.take(pc.index_in(column, distinct))
-
-
-def _holds(column: pa.ChunkedArray, mark: str) -> bool:
-    return column.type == pa.string() and bool(pc.any(pc.match_substring(column, mark)).as_py())
+def _may_be_misread(column: pa.ChunkedArray) -> bool:
+    """Arrow is silent on bad bytes, on a quote that is never closed, and on one after a space."""
+    if column.type != pa.string():
+        return column.type == pa.binary()
+    return any(pc.any(pc.match_substring(column, mark)).as_py() for mark in ("\n", ' "'))

@@ -11,9 +11,10 @@ import pyarrow as pa
 
 import cartcore
 from cartcore._core.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
-from cartcore.cli.datasets import Training, read_held_out, read_training
-from cartcore.cli.dialect import Dialect
+from cartcore.cli.datasets import Training, read_training
 from cartcore.cli.flags import GROWTH_LIMITS
+from cartcore.cli.matching import read_held_out
+from cartcore.cli.memory import remember, stated_dialect
 from cartcore.cli.messages import CommandError
 from cartcore.cli.outputs import Picture, check_outputs
 from cartcore.cli.tables import Table
@@ -31,15 +32,18 @@ ESTIMATORS = {
 
 
 def run(flags: Namespace) -> None:
-    dialect = Dialect.from_flags(flags)
-    table = Table(flags.data, dialect)
-    pruning = None if flags.prune in ("cv", "none") else Table(Path(flags.prune), dialect)
-    testing = None if flags.test is None else Table(flags.test, dialect)
-    inputs = [opened.path for opened in (table, pruning, testing) if opened is not None]
-    check_outputs([flags.output, flags.plot], inputs)
+    dialect = stated_dialect(flags)
+    pruning_path = None if flags.prune in ("cv", "none") else Path(flags.prune)
+    check_outputs([flags.output, flags.plot], filter(None, [flags.data, pruning_path, flags.test]))
     picture = Picture(flags.plot) if flags.plot else None
 
-    training = read_training(table, flags.target, flags.task, flags.ignore, flags.categorical)
+    table = Table(flags.data, dialect)
+    training = read_training(
+        table, flags.target, flags.task, flags.ignore, flags.categorical, flags.feature
+    )
+    pruning, testing = (
+        Table(path, dialect, table.dialect) if path else None for path in (pruning_path, flags.test)
+    )
     model = _estimator(training, table, flags).fit(training.X, training.y)
     if flags.prune == "cv":
         errors = [_cross_validated_error(model)]
@@ -59,6 +63,7 @@ def run(flags: Namespace) -> None:
     if picture:
         picture.draw(model)
     if flags.output:
+        remember(model, table, training.target)
         cartcore.save(model, flags.output)
     if picture:
         picture.write()
@@ -97,7 +102,7 @@ def _estimator(training: Training, table: Table, flags: Namespace) -> Any:
 def _held_out(table: Table, model: Any, target: str) -> tuple[pa.Table, pa.ChunkedArray]:
     labels = tuple(model.classes_.tolist()) if hasattr(model, "classes_") else ()
     trained = Column(target, "category" if labels else "number", labels)
-    return read_held_out(table, model.schema_, target, trained)
+    return read_held_out(table, model.schema_, trained)
 
 
 def _error(model: Any, X: pa.Table, y: pa.ChunkedArray) -> str:

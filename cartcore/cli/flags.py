@@ -8,6 +8,7 @@ from typing import NoReturn
 from cartcore._core.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+THOUSANDS_MARKS = tuple(".,'_ \u2019\u00a0\u202f")
 
 # The estimators' parameters that `fit` passes on: type and help.
 GROWTH_LIMITS = {
@@ -31,7 +32,7 @@ def make_parser() -> argparse.ArgumentParser:
     verbs = parser.add_subparsers(dest="verb", required=True)
     for name, add_flags, summary in (
         ("fit", _add_fit_flags, "grow a tree from a table, prune it and print it"),
-        ("predict", _add_predict_flags, "write one prediction for each row of a table, as CSV"),
+        ("predict", _add_predict_flags, "write one prediction for each row of a table"),
         ("show", _add_show_flags, "print a saved model as a tree, as rules or as SQL"),
     ):
         add_flags(verbs.add_parser(name, help=summary, description=summary))
@@ -40,7 +41,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 def _add_fit_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="a CSV, TSV, Parquet or numeric text file")
+    add("data", type=Path, metavar="DATA", help="delimited text, a workbook, Parquet or a zip")
     add("--target", metavar="COLUMN", help="the column to predict (default: the last)")
     add(
         "--task",
@@ -59,6 +60,7 @@ def _add_fit_flags(parser: argparse.ArgumentParser) -> None:
     for flag, text in (
         ("--ignore", "leave out"),
         ("--categorical", "take as labels"),
+        ("--feature", "keep, although it looks like an identifier"),
         ("--linear-features", "put in the equations of --task linear (default: every number)"),
     ):
         add(flag, action="append", default=[], metavar="COLUMN", help=f"{text}; may be repeated")
@@ -90,7 +92,7 @@ def _add_predict_flags(parser: argparse.ArgumentParser) -> None:
     _add_model_argument(parser)
     add("data", type=Path, metavar="DATA", help="a table with the model's columns")
     add("--proba", action="store_true", help="add each class's probability")
-    add("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
+    add("-o", "--output", type=Path, metavar="FILE", help=".csv, .tsv or .parquet (default: print)")
     add("--skip-empty-rows", action="store_true", help="predict nothing for rows with no values")
     _add_reading_flags(parser)
 
@@ -117,10 +119,16 @@ def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
     add("--sep", type=_separator, metavar="CHAR", help="between cells: a character, tab or space")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
     add("--skip", type=_line_count, default=0, metavar="N", help="lines above the table")
+    add("--sheet", metavar="NAME", help="of a workbook that holds several tables")
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default: utf-8")
-    add("--decimal", choices=(".", ","), default=".", metavar="CHAR", help=". (default) or ,")
-    add("--thousands", metavar="CHAR", help="the mark between groups of digits")
-    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y (default: ISO 8601)")
+    add("--decimal", choices=(".", ","), metavar="CHAR", help=". or , where either may be meant")
+    add(
+        "--thousands",
+        choices=THOUSANDS_MARKS,
+        metavar="CHAR",
+        help="the mark between groups of digits",
+    )
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where the order is unclear")
     for flag, text in (("--na", "also means missing"), ("--not-na", "is a real value")):
         add(flag, action="append", default=[], metavar="TEXT", help=f"{text}; may be repeated")
 

@@ -46,8 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, ImportError) and error.name == "pyarrow":
-        return 'reading tables needs pyarrow; in the cartcore folder, run: pip install ".[cli]"'
+    if isinstance(error, ImportError) and error.name in ("pyarrow", "python_calamine"):
+        return f'reading needs {error.name}; in the cartcore folder, run: pip install ".[cli]"'
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return "out of memory" if isinstance(error, MemoryError) else str(error)

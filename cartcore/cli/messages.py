@@ -1,6 +1,11 @@
 """What the command says besides its result."""
 
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+LAYOUT_CURE = "pass --skip N for N lines above the header, --sep, or --no-header"
 
 
 class CommandError(ValueError):
@@ -15,3 +20,30 @@ def note(text: str) -> None:
 def listing(names: list[str], limit: int = 12) -> str:
     shown = ", ".join(map(repr, names[:limit]))
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+@contextmanager
+def blaming(fault: str) -> Iterator[None]:
+    """Each library has errors of its own for a damaged file. Say `fault`, and then its words."""
+    try:
+        yield
+    except (MemoryError, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # the panic of a library in Rust is no Exception
+        raise CommandError(f"{fault} ({error})") from error
+
+
+def stray_cell(place: str, cell: str, row: int, kind: str, other_cure: str) -> CommandError:
+    """The error for a cell that is not of its column's `kind`, with the cures that may suit it."""
+    if "date" in kind and re.fullmatch(r"\d{5}(\.\d+)?", cell):
+        cure = ", or format the column as dates if this is a spreadsheet's serial number"
+    elif "date" in kind and re.search(r"\d\d", cell):
+        cure = ", or pass --date-format such as %d/%m/%Y"
+    elif "number" in kind and re.search(r"\d[.,]\d", cell) and not re.search("[A-Za-z]", cell):
+        cure = ", or pass --decimal"
+    elif re.search(r"\d", cell) and not cell.startswith("#"):
+        cure = ""  # to call $12 or <5 missing would throw a real value away
+    else:
+        cure = ", delete the row if it holds units" * (row == 0)
+        cure += f", or pass --na={cell!r} if it means missing"
+    return CommandError(f"{place}: {cell!r} is not {kind}; mend it{cure}{other_cure}")

@@ -23,6 +23,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
             raise CommandError(f"cannot write {path}: there is no folder {path.parent}")
         if any(path.resolve() == other.resolve() or _is_alias(path, other) for other in taken):
             raise CommandError(f"writing {path} would destroy a file in use; choose another name")
+        if any(other.resolve() in path.resolve().parents for other in taken):
+            raise CommandError(f"{path} would lie in a folder that is read as a table; move it")
         taken.append(path)
 
 

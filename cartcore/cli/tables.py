@@ -1,111 +1,119 @@
-"""A CSV or Parquet file as named columns, which can say where each cell came from."""
+"""A text file, a workbook or Parquet as named columns, which can say where each cell came from."""
 
-import unicodedata
+import io
+import re
+import zipfile
 from collections import Counter
 from collections.abc import Collection
-from functools import reduce
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from cartcore.cli.delimited import DelimitedFile
-from cartcore.cli.dialect import Dialect
-from cartcore.cli.messages import CommandError, listing
+from cartcore.cli.delimited import DelimitedFile, as_csv
+from cartcore.cli.dialect import Dialect, decimal_mark, loosely
+from cartcore.cli.messages import LAYOUT_CURE, CommandError, blaming, listing
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-
-
-class ParquetFile:
-    """The same face as DelimitedFile."""
-
-    has_header = True
-
-    def __init__(self, path: Path) -> None:
-        import pyarrow.parquet
-
-        try:
-            self._table = pyarrow.parquet.ParquetFile(path).read()
-        except pa.ArrowInvalid as error:
-            raise CommandError(f"{path}: {error}") from error
-        # pandas stores its row labels as columns.
-        self.names = [n for n in self._table.column_names if not n.startswith("__index_level_")]
-
-    def read(self, as_text: Collection[int]) -> list[pa.ChunkedArray]:
-        return self._table.select(self.names).columns
-
-    def locate(self, row: int) -> str:
-        return f"row {row + 1}"
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+HIDDEN = re.compile(r"(^|/)[._]|/$").search  # such as _SUCCESS and __MACOSX/
 
 
 class Table:
     """Opened for its names first, so that `load` can be told which columns to keep as text."""
 
-    def __init__(self, path: Path, dialect: Dialect) -> None:
-        self.path, self.dialect = path, dialect
-        is_parquet = path.suffix.lower() in PARQUET_SUFFIXES
-        self._file = ParquetFile(path) if is_parquet else DelimitedFile(path, dialect)
-        self.has_header = self._file.has_header
-        self.names = [name for name in self._file.names if name]
-        self._position = {name: at for at, name in enumerate(self._file.names)}
-        self._columns: list[pa.ChunkedArray] = []
-        self._kept_rows: np.ndarray | None = None
+    def __init__(self, path: Path, flags: Dialect, trained: Dialect | None = None) -> None:
+        self.path, self.trained, self.dialect = (
+            path,
+            trained or Dialect(),
+            replace(flags, formats={}),
+        )
+        self.text: DelimitedFile | None = None
+        self.row_labels: list[str] = []
+        source = path if path.is_file() or path.is_dir() else pa.py_buffer(path.read_bytes())
+        if path.suffix.lower() == ".zip":
+            with blaming(f"{path} is not a zip of one table"), zipfile.ZipFile(path) as archive:
+                (member,) = (name for name in archive.namelist() if not HIDDEN(name))
+                path, source = path / member, pa.py_buffer(archive.read(member))
+        if path.suffix.lower() in WORKBOOK_SUFFIXES:
+            source, self.trained = self._sheet_as_csv(source), replace(self.trained, decimal=None)
+        if path.suffix.lower() in PARQUET_SUFFIXES or path.is_dir():
+            self._read_parquet(source)
+        else:
+            self.text = DelimitedFile(path, source, self.dialect, self.trained)
+        self.name_columns(self.dialect.names)
         if repeated := [name for name, times in Counter(self.names).items() if times > 1]:
-            raise self._header_error(f"the header repeats {listing(repeated)}")
+            raise CommandError(f"{path}: the header repeats {listing(repeated)}; {LAYOUT_CURE}")
+
+    def name_columns(self, names: list[str]) -> None:
+        self.names = [name for name in names if name]
+        self._position = {name: at for at, name in enumerate(names) if name}
 
     def find(self, name: str) -> str:
         """The column called `name`, or else the only one that differs in case and spacing."""
-        if name and name in self._position:
-            return name
-        alike = [other for other in self.names if loosely(other) == loosely(name)]
-        if len(alike) == 1:
-            return alike[0]
-        raise CommandError(
-            f"{self.path} has no column {name!r}, only {listing(self.names)}; if those are not "
-            "its column names, pass --skip N for N lines above the header, or --sep"
+        alike = (
+            [name]
+            if name in self._position
+            else [n for n in self.names if loosely(n) == loosely(name)]
         )
+        if len(alike) != 1:
+            fault = f"no column {name!r}, only {listing(self.names)}"
+            raise CommandError(
+                f"{self.path} has {fault}; if those are not its names, {LAYOUT_CURE}"
+            )
+        return alike[0]
 
-    def load(self, as_text: Collection[str] = ()) -> None:
-        self._columns = self._file.read([self._position[name] for name in as_text])
-        for at, name in enumerate(self._file.names):
-            # An unnamed first column is the row labels of pandas and R.
-            if at and not name and pc.any(_is_filled(self._columns[at])).as_py():
-                raise self._header_error(f"column {at + 1} has values but no name")
-
-    def __len__(self) -> int:
-        return len(self._columns[0])
+    def load(self, as_text: Collection[str], numeric: Collection[str]) -> None:
+        """`numeric` are the columns that may hold numbers, and so show the decimal mark."""
+        if self.text:
+            dialect, wanted = self.dialect, {self._position[name] for name in numeric}
+            cells = {cell for row in self.text.head for at, cell in enumerate(row) if at in wanted}
+            dialect.decimal = dialect.decimal or decimal_mark(cells, dialect.sep, self.trained)
+            self.columns = self.text.read({self._position[name] for name in as_text})
+        self.rows = np.arange(len(self.columns[0]))
 
     def __getitem__(self, name: str) -> pa.ChunkedArray:
-        return self._columns[self._position[name]]
+        return self.columns[self._position[name]]
 
-    def filled_rows(self) -> pa.ChunkedArray:
-        """A mask of the rows that hold any value."""
-        return reduce(pc.or_, map(_is_filled, self._columns))
+    def keep(self, mask: np.ndarray) -> None:
+        self.rows, self.columns = self.rows[mask], [column.filter(mask) for column in self.columns]
 
-    def keep(self, mask: pa.ChunkedArray) -> None:
-        rows = np.arange(len(self)) if self._kept_rows is None else self._kept_rows
-        self._kept_rows = rows[mask.to_numpy()]
-        self._columns = [column.filter(mask) for column in self._columns]
-
-    def locate(self, row: int) -> str:
-        row = row if self._kept_rows is None else int(self._kept_rows[row])
-        return f"{self.path}, {self._file.locate(row)}"
-
-    def _header_error(self, fault: str) -> CommandError:
-        return CommandError(
-            f"{self.path}: {fault}; give each column its own name, or pass --skip N for N lines "
-            "above the header, or --no-header"
+    def locate(self, row: int, name: str = "") -> str:
+        row, column = int(self.rows[row]), f", column {name!r}" if name else ""
+        line = self.text and next(islice(self.text.body(), row, None))[0]
+        return (
+            f"{self.path}, line {line}{column}" if line else f"{self.path}, row {row + 1}{column}"
         )
 
+    def _read_parquet(self, source: Path | pa.Buffer) -> None:
+        from pyarrow.parquet import read_table
 
-def loosely(text: str) -> str:
-    """What is left of a name without its letter case, width, spacing and full stops."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    return "".join(folded.replace("_", " ").split()).rstrip(".")
+        files = [f.relative_to(self.path).as_posix() for f in self.path.rglob("*") if f.is_file()]
+        files.sort(key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))  # 2 before 10
+        with blaming(f"{self.path} is not Parquet, or a folder of it"):
+            table = read_table([self.path / f for f in files if not HIDDEN(f)] or source)
+            self.row_labels = (table.schema.pandas_metadata or {}).get("index_columns", [])
+            names = [n for n in table.column_names if not re.match("__(index_level|null_dask)_", n)]
+            self.columns = table.select(names).columns
+        self.dialect.names, self.dialect.header = names, True
 
+    def _sheet_as_csv(self, source: Path | pa.Buffer) -> pa.Buffer:
+        """The stated sheet, or the only one that is more than a column or a row of notes."""
+        from python_calamine import load_workbook
 
-def _is_filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if column.type == pa.string():
-        return pc.match_substring_regex(column, r"\S").fill_null(False)
-    return column.is_valid()
+        def spelled(cell: object) -> str:
+            if isinstance(cell, float):
+                return repr(cell).removesuffix(".0").replace(".", self.dialect.decimal or ".")
+            return str(getattr(cell, "value", cell))  # an error, such as #DIV/0!, has a value
+
+        self.dialect.sep, self.dialect.encoding, stated = ",", "utf-8", self.dialect.sheet
+        with blaming(f"{self.path} cannot be read as a workbook"):
+            book = load_workbook(io.BytesIO(pa.input_stream(source).read()))
+            names = [stated] if stated else book.sheet_names
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+            if len(tables := [s for s in sheets if s.width > 1 < s.height] or sheets[:1]) > 1:
+                raise LookupError(f"choose among {listing(names)} with --sheet")
+            rows = tables[0].to_python(skip_empty_area=False, preserve_errors=True)
+        return as_csv(map(spelled, row) for row in rows)

@@ -2,8 +2,10 @@
 
 import copy
 import os
+import re
 from collections.abc import Collection, Mapping
-from typing import Any
+from itertools import chain
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -32,9 +34,33 @@ _CV_COLUMNS = {
 }
 
 
+class Reading(TypedDict):
+    """How the command read the training file. It is an optional part of a model file."""
+
+    names: list[str]  # of every column of the file, used or not
+    target: str
+    header: bool
+    sep: str | None
+    decimal: str | None
+    formats: dict[str, str]  # by column: a date format, or the unit beside its numbers
+    na: list[str]
+    not_na: list[str]
+
+
+def reading_of(model: Any) -> Reading | None:
+    return vars(model).get("_reading")
+
+
+def set_reading(model: Any, reading: Reading) -> None:
+    """The model carries it, so that it outlives a `load` and a `save` in Python."""
+    vars(model)["_reading"] = reading
+
+
 def save(model: BaseTree | PrunedTreeCV, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file. An existing file is replaced whole, or not at all."""
     document = {"format": _FORMAT, "version": state.VERSION, **_describe(model)}
+    if reading := reading_of(model):
+        document["reading"] = reading
     with replacing(path) as file:
         write_archive(file, document)
 
@@ -54,11 +80,26 @@ def load(path: str | os.PathLike[str]) -> Any:
             ) from error
     try:
         state.check_version(document["version"])
-        return _restore_cv(document) if document["kind"] == "PrunedTreeCV" else _restore(document)
+        model = _restore_cv(document) if document["kind"] == "PrunedTreeCV" else _restore(document)
+        if "reading" in document:
+            set_reading(model, _checked_reading(document["reading"]))
+        return model
     except ValueError as error:
         raise ValueError(f"Cannot load {path}: {error}") from error
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"Cannot load {path}: the model is damaged ({error!r}).") from error
+
+
+def _checked_reading(saved: Reading) -> Reading:
+    lists = saved["names"], saved["na"], saved["not_na"]
+    texts = chain(*lists, *saved["formats"].items(), [saved["target"]])
+    require(all(type(part) is list for part in lists), "reading")
+    require(all(type(text) is str for text in texts), "reading")
+    require(type(saved["header"]) is bool and saved["decimal"] in (None, ".", ","), "reading")
+    require(
+        saved["sep"] is None or re.fullmatch(r'[^"\r\n\x80-\U0010ffff]', saved["sep"]), "reading"
+    )
+    return saved
 
 
 def _describe(model: Any) -> State:

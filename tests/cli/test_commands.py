@@ -9,6 +9,9 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 import pytest
 
 import cartcore
@@ -158,8 +161,84 @@ def test_rows_of_unknowns_keep_their_place(run, content):
     ]
 
 
+def fitted(run, content, *flags):
+    """Fit on this text, and give a function that predicts other text."""
+    Path("train.csv").write_text(content)
+    run("fit", "train.csv", "--prune", "none", "-o", "model", *flags)
+
+    def predict(new, *flags, status=0):
+        Path("new.csv").write_text(new)
+        result = run("predict", "model", "new.csv", *flags, status=status)
+        return result.err if status else " ".join(result.out.split()[1:])
+
+    return predict
+
+
+def test_empty_rows_below_the_table_are_no_records(run):
+    predict = fitted(run, "x,y\n1,low\n9,high\n,unknown\n")
+    assert predict("x,z\n1,1\nNA,NA\n,\n,\n") == "low unknown"
+
+
+@pytest.mark.parametrize(
+    ("train", "flags", "new"),
+    [
+        ("x;y\n2,5;low\n900;high\n", (), "x;z\n1,030;1\n1.030;1\n"),
+        ("x;y\n2,5;low\n900;high\n", (), "x\n1,030\n1.030\n"),
+        ("x;y\n2,5;low\n900;high\n", (), "x,z\n1.030,1\n1030,1\n"),
+        ("x\ty\n2\tlow\n1.000\thigh\n", ("--thousands", "."), "x\tz\n3\t1\n1.030\t1\n"),
+        ("x,y\n28/01/2024,low\n28/06/2024,high\n", (), "X\n06/01/2024\n01/06/2024\n"),
+        ("x,y\n28/01/2024,low\n28/06/2024,high\n", (), "x\n2024-01-06\n2024-06-01\n"),
+        ("x,y\n-999,low\n1,high\n2,high\n", ("--na=-999",), "x\n-999\n-5\n"),
+        ("x:y\n1:low\n9:high\n", ("--sep", ":"), "z:x\n0:1\n0:9\n"),
+        ("Ann,low\nBob,high\n", ("--no-header",), "Ann\nBob\n"),
+        ("7,8,y\n1,0,low\n9,0,high\n", ("--header",), "8,7\n0,1\n0,9\n"),
+        ("x,y\n09:30,low\n22:00,high\n", (), "x\n09:30\n22:00\n"),
+        ("x,y\n1 kg,low\n9 kg,high\n", (), "x\n2 kg\n8 kg\n"),
+    ],
+)
+def test_a_model_remembers_how_its_columns_were_read(run, train, flags, new):
+    predict = fitted(run, train, *flags)
+    cartcore.save(cartcore.load("model"), "model")
+    assert predict(new) == "low high"
+
+
+def test_flags_overrule_the_memory_and_a_new_unit_is_refused(run):
+    predict = fitted(run, "x,y\n28/01/2024,low\n28/06/2024,high\n")
+    assert predict("x\n06/01/2024\n", "--date-format", "%m/%d/%Y") == "high"
+    predict = fitted(run, "x,y\n1 kg,low\n9 kg,high\n")
+    assert "'900 g' is not a number in kg" in predict("x\n900 g\n", status=1)
+    predict = fitted(run, "x,y\n0.1,low\n0.9,high\n")
+    assert "'10%' is not a number" in predict("x\n10%\n", status=1)
+
+
+def test_columns_without_a_header_are_not_shifted(run):
+    train = "a,0,5,7\nb,10,5,7\n" * 2
+    predict = fitted(run, train, "--target", "x0", "--ignore", "x3")
+    for new in "b,10,5,0\na,0,5,9\n", "10,5,0\n0,5,9\n", "10,5\n0,5\n", "x2,x1\n5,10\n5,0\n":
+        assert predict(new) == "b a"
+    assert "5 columns to match by position" in predict("1,2,3,4,5\n", status=1)
+
+
+def test_a_pruning_file_must_share_a_class(run):
+    Path("train.csv").write_text("x,y\n1,fail\n9,pass\n")
+    Path("other.csv").write_text("x,y\n1,no\n9,yes\n")
+    error = run("fit", "train.csv", "--prune", "other.csv", status=1).err
+    assert "none of the training classes" in error
+
+
+def test_the_name_of_the_output_chooses_its_format(run):
+    fitted(run, "x,y\n1,=a\n9,b\n")
+    for name in "out.parquet", "out.tsv", "out.csv.gz":
+        run("predict", "model", "train.csv", "--proba", "-o", name)
+    expected = {"prediction": ["=a", "b"], "p_=a": [1, 0], "p_b": [0, 1]}
+    assert pa.parquet.read_table("out.parquet").to_pydict() == expected
+    assert pa.csv.read_csv("out.csv.gz").to_pydict() == expected | {"prediction": ["'=a", "b"]}
+    assert Path("out.tsv").read_text().endswith("\nb\t0\t1\n")
+    assert "not .xlsx" in run("predict", "model", "train.csv", "-o", "out.xlsx", status=1).err
+
+
 def test_labels_stay_text_in_a_spreadsheet(run):
-    labels = ["=1+1", "@SUM(A1)", "+A1", "-A1", "\t=2", "-1.5", "-", 'a,"b"', "a;=1", "two\nlines"]
+    labels = ["=1+1", "@SUM(A1)", "+A1", "-inf", "\t=2", "-1.5", "-", 'a,"b"', "a;=1", "two\nlines"]
     X = np.arange(len(labels))[:, None]
     cartcore.save(cartcore.DecisionTreeClassifier().fit(X, labels), "model")
     np.savetxt("new.txt", X)

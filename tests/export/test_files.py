@@ -6,7 +6,10 @@ import io
 import json
 import os
 import pickle
+import subprocess
+import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -17,6 +20,7 @@ import pytest
 
 import cartcore
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, PrunedTreeCV, load, save
+from cartcore.export.files import Reading, reading_of, set_reading
 from cartcore.tree.pruning import WeakestLinks
 
 VERSION_1 = Path(__file__).parents[1] / "models" / "v1"
@@ -144,6 +148,49 @@ def test_a_failed_save_leaves_the_old_file(models, path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         save(models["regressor"], path)
     assert [(file, file.read_bytes()) for file in path.parent.iterdir()] == [(path, b"old")]
+
+
+def test_the_next_save_clears_what_a_killed_one_left(models, path):
+    path.write_bytes(b"old")
+    killed = (
+        "import os, sys; from cartcore.export.atomic import replacing\n"
+        "with replacing(sys.argv[1]) as file: file.write(bytes(10**6)); os._exit(9)"
+    )
+    assert subprocess.run([sys.executable, "-P", "-c", killed, path]).returncode == 9
+    assert (path.read_bytes(), len(list(path.parent.iterdir()))) == (b"old", 2)
+    assert through_file(models["regressor"], path).get_depth() == 4
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_saves_at_one_time_do_not_clear_each_other(models, path):
+    with ThreadPoolExecutor(4) as pool:
+        twins = list(pool.map(lambda model: through_file(model, path), [*models.values()] * 5))
+    assert {repr(twin) for twin in twins} <= set(map(repr, models.values()))
+    assert list(path.parent.iterdir()) == [path]
+
+
+READING = Reading(
+    names=["floor area", "y"],
+    target="y",
+    header=True,
+    sep=";",
+    decimal=",",
+    formats={"floor area": "m²"},
+    na=["-999"],
+    not_na=[],
+)
+
+
+def test_how_the_columns_were_read_is_optional_and_checked(models, path):
+    model = through_file(models["cross_validated"], path)
+    assert reading_of(model) is None
+    set_reading(model, READING)
+    assert reading_of(through_file(model, path)) == READING
+    for part in READING:
+        for wrong in 7, [7], {"a": 7}:
+            set_reading(model, READING | {part: wrong})
+            save(model, path)
+            assert try_load(path) is None
 
 
 def test_saving_keeps_links_and_permissions(models, path):

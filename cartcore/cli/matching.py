@@ -1,0 +1,154 @@
+"""New rows for a fitted model: which column is which, and each read as it was in training."""
+
+import re
+import unicodedata
+from collections import Counter
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cartcore.cli import cells
+from cartcore.cli.cells import Cells
+from cartcore.cli.dialect import loosely
+from cartcore.cli.messages import CommandError, listing, note
+from cartcore.cli.rows import drop_totals, keep_labelled_rows
+from cartcore.cli.tables import Table
+from cartcore.tree.conditions import feature_name
+from cartcore.tree.schema import Column, Level, Schema
+
+TRUTH = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
+
+
+def read_held_out(table: Table, schema: Schema, trained: Column) -> tuple[pa.Table, Cells]:
+    """Labelled rows to prune or test with. `trained` describes the training target."""
+    found = load_columns(table, schema, trained.name, trained)
+    target = table.find(trained.name or "")
+    y = keep_labelled_rows(table, target, conform(table, target, trained))
+    if trained.levels and not set(trained.levels).intersection(y.unique().to_pylist()):
+        raise CommandError(f"{table.path} has none of the training classes in {target!r}")
+    return conform_columns(table, found), y
+
+
+def load_columns(
+    table: Table, schema: Schema, target: str | None = None, labels: Column | None = None
+) -> dict[str, Column]:
+    """Load the table, and say which of its columns is which of the model's.
+
+    `target` is the training file's. With `labels`, which describes it, this table must have it too.
+    """
+    features = [feature_name(schema, at) for at in range(len(schema.columns))]
+    named = table.dialect.header and schema.names and table.trained.header is not False
+    if not named and not (table.dialect.header and set(features) <= set(table.names)):
+        _name_by_position(table, features, target, labelled=labels is not None)
+    used = {table.find(target): labels} if labels and target else {}
+    found = dict(zip(map(table.find, features), schema.columns, strict=True))
+    if len(found) < len(features):
+        raise CommandError(f"{table.path} must spell its columns as the model does")
+    used |= found
+    as_text = [name for name, column in used.items() if column.levels]
+    table.load(as_text, numeric=used.keys() - as_text)
+    drop_totals(table, {level for column in used.values() for level in column.levels})
+    return found
+
+
+def _name_by_position(
+    table: Table, features: list[str], target: str | None, labelled: bool
+) -> None:
+    """The table is laid out as the training file was, less its target, or less all but features."""
+    trained = table.trained.names if target else features
+    needed = {*features, target} if labelled else set(features)
+    layouts = [trained, [n for n in trained if n != target], [n for n in trained if n in needed]]
+    for names in layouts:
+        if len(names) == len(table.names) and needed <= set(names):
+            supply = iter(names)
+            table.name_columns([name and next(supply) for name in table.dialect.names])
+            return
+    if target or not set(features) <= set(table.names):
+        raise CommandError(
+            f"{table.path} has {len(table.names)} columns to match by position, but the model "
+            f"takes {len(features)}; give it a header that names {listing(features)}"
+        )
+    note(f"{table.path} has no header, so {listing(features, 3)} are counted from its first column")
+
+
+def conform_columns(table: Table, found: dict[str, Column]) -> pa.Table:
+    """The model's columns, in its order and under its names."""
+    columns = [conform(table, name, column) for name, column in found.items()]
+    return pa.table(columns, [column.name or f"x{at}" for at, column in enumerate(found.values())])
+
+
+def conform(table: Table, name: str, trained: Column) -> Cells:
+    """A column of new rows, read as the kind that the model was trained on."""
+    column = table[name]
+    if trained.name and trained.name in table.trained.formats:  # the file may spell it otherwise
+        table.trained.formats[name] = table.trained.formats[trained.name]
+    if trained.kind in ("category", "ordered"):
+        return _known_levels(table, name, trained.levels)
+    if trained.kind == "datetime":
+        return column if cells.is_dated(column) else cells.dates(table, name)
+    if trained.kind == "duration":
+        if not pa.types.is_duration(column.type):
+            raise CommandError(f"{table.path}: {name!r} must hold durations, in a Parquet file")
+        return column
+    if column.type == pa.bool_():
+        return column
+    if trained.kind == "boolean" and not cells.is_numeric(column):
+        return _booleans(table, name)
+    return cells.numbers(table, name)
+
+
+def level_key(text: str) -> object:
+    """What two spellings of one level share: 520 and 520.0, 9:30 and 09:30:00, Bonn and BONN."""
+    if re.fullmatch(r"[-+]?\d+(\.\d*)?", text):
+        return Decimal(text)
+    if clock := re.fullmatch(r"(\d\d?):(\d\d)(?::(\d\d)(?:\.0+)?)?", text):
+        return tuple(map(int, clock.groups("0")))
+    return loosely(text)
+
+
+def _known_levels(table: Table, name: str, known: tuple[Level, ...]) -> Cells:
+    if known and all(isinstance(level, bool) for level in known):
+        column = _booleans(table, name)
+    elif known and not any(isinstance(level, str) for level in known):
+        column = _numeric_levels(table, name)
+    else:
+        column = _spelled_as_trained(table, name, set(map(str, known)))
+    seen = set(known)
+    if unseen := [cell for cell in column.unique().drop_null().to_pylist() if cell not in seen]:
+        place = table.locate(pc.index(column, unseen[0]).as_py(), name)
+        note(f"{place}: training never saw {listing(unseen, 3)}; check the spelling")
+    return column
+
+
+def _numeric_levels(table: Table, name: str) -> Cells:
+    """Whole numbers stay whole, since float64 would merge long codes."""
+    try:
+        return cells.trimmed(table, name).cast(pa.int64())
+    except pa.ArrowInvalid:
+        return cells.numbers(table, name)
+
+
+def _spelled_as_trained(table: Table, name: str, known: set[str]) -> Cells:
+    """Each cell as the level that it spells exactly, or else as the only one that is like it."""
+    exact = {unicodedata.normalize("NFC", level.strip()): level for level in known}
+    exact |= {level: level for level in known}
+    column = cells.levels(table, name, real=known)
+    alike = {}
+    if strangers := [cell for cell in column.unique().drop_null().to_pylist() if cell not in exact]:
+        keys = {level: level_key(level) for level in known}
+        times = Counter(keys.values())
+        only = {key: level for level, key in keys.items() if times[key] == 1}
+        alike = {cell: only[key] for cell in strangers if (key := level_key(cell)) in only}
+    if alike:
+        cell, level = next(iter(alike.items()))
+        note(f"{table.path}, column {name!r}: {cell!r} is taken for training's {level!r}")
+    spelled = alike | exact
+    return cells.map_distinct(column, lambda cell: spelled.get(cell, cell), pa.string())
+
+
+def _booleans(table: Table, name: str) -> Cells:
+    text = cells.trimmed(table, name)
+    truths = cells.map_distinct(text, lambda cell: TRUTH.get(cell.lower()), pa.bool_())
+    cells.choose(table, name, text, {"": truths}, "true or false", "")
+    return truths

@@ -1,0 +1,62 @@
+"""What a model recalls of its training file, so that later files are read in the same way."""
+
+from argparse import Namespace
+from typing import Any
+
+from cartcore.cli.dialect import Dialect
+from cartcore.cli.messages import CommandError
+from cartcore.cli.tables import Table
+from cartcore.export.files import Reading, reading_of, set_reading
+from cartcore.tree.schema import Schema
+
+DECIMAL_BESIDE = {".": ",", ",": "."}  # the decimal mark that a thousands mark implies
+
+
+def remember(model: Any, table: Table, target: str) -> None:
+    found = table.dialect
+    reading = Reading(
+        names=found.names,
+        target=target,
+        header=bool(found.header),
+        sep=found.sep,
+        decimal=found.decimal,
+        formats=found.formats,
+        na=list(found.na),
+        not_na=list(found.not_na),
+    )
+    set_reading(model, reading)
+
+
+def recall(model: Any, schema: Schema) -> tuple[Dialect, str | None]:
+    """The training file's dialect and target. A model fitted in Python has only its names."""
+    reading = reading_of(model)
+    if reading is None or not schema.names or not set(schema.names) <= set(reading["names"]):
+        return Dialect(names=list(schema.names or ())), None
+    trained = Dialect(
+        names=reading["names"],
+        header=reading["header"],
+        sep=reading["sep"],
+        decimal=reading["decimal"],
+        formats=reading["formats"],
+        na=tuple(reading["na"]),
+        not_na=tuple(reading["not_na"]),
+    )
+    return trained, reading["target"]
+
+
+def stated_dialect(flags: Namespace, trained: Dialect | None = None) -> Dialect:
+    """The reading flags, with the words for missing that training had and they do not overrule."""
+    if flags.thousands and flags.thousands == flags.decimal:
+        raise CommandError("--thousands and --decimal must differ")
+    trained = trained or Dialect()
+    return Dialect(
+        sep=flags.sep,
+        header=flags.header,
+        skip=flags.skip,
+        sheet=flags.sheet,
+        encoding=flags.encoding,
+        decimal=flags.decimal or DECIMAL_BESIDE.get(flags.thousands),
+        date_format=flags.date_format,
+        na=tuple(word for word in (*trained.na, *flags.na) if word not in flags.not_na),
+        not_na=(*trained.not_na, *flags.not_na),
+    )

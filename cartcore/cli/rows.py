@@ -1,0 +1,86 @@
+"""Rows that are no observations: those with no values, no target, or a spreadsheet's totals."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cartcore.cli import cells
+from cartcore.cli.cells import Cells
+from cartcore.cli.dialect import MISSING, loosely
+from cartcore.cli.messages import CommandError, listing, note
+from cartcore.cli.tables import Table
+from cartcore.tree.notation import count_text
+
+WORDS_FOR_TOTAL = ("total", "totals", "grandtotal", "sum")
+LAST_ROWS = 20  # in which to look for totals, since empty rows may follow them
+ROUNDING_OF_TOTALS = 1e-3
+
+
+def is_filled(column: Cells) -> Cells:
+    if column.type == pa.string():
+        return pc.match_substring_regex(column, r"\S").fill_null(False)
+    return column.is_valid()
+
+
+def filled_rows(table: Table) -> np.ndarray:
+    """A mask of the rows that hold any value."""
+    return reduce(pc.or_, map(is_filled, table.columns)).to_numpy()
+
+
+def drop_padding(table: Table, filled: np.ndarray) -> None:
+    """Spreadsheets leave rows of bare separators below a table. A row of NA is a real one."""
+    if table.text and len(table.columns) > 1 and not filled[-1:].all():
+        last = max((row for row, (_, raw) in enumerate(table.text.body()) if any(raw)), default=-1)
+        if padding := int((table.rows > last).sum()):
+            note(f"{table.path}: left out {count_text(padding, 'empty row')} below the table")
+            table.keep(table.rows <= last)
+
+
+def keep_labelled_rows(table: Table, target: str, y: Cells) -> Cells:
+    """Drop the rows that have no `y`, from both."""
+    unlabelled = y.is_null(nan_is_null=True).to_numpy()
+    if unlabelled.all():
+        raise CommandError(f"{table.path} has no rows with a value of {target!r}")
+    if pa.types.is_floating(y.type) and (row := pc.index(pc.is_inf(y), True).as_py()) >= 0:
+        raise CommandError(f"{table.locate(row, target)}: a target cannot be infinite; mend it")
+    if not unlabelled.any():
+        return y
+    if lost := int((unlabelled & filled_rows(table)).sum()):
+        said = f"{table.path}: left out {count_text(lost, 'row')} with no {target!r}"
+        spelled = cells.trimmed(table, target, MISSING).filter(unlabelled).unique().to_pylist()
+        if not cells.is_numeric(y) and (words := [word for word in spelled if word in MISSING]):
+            said += f"; if {listing(words)} is a class, pass --not-na {words[0]!r}"
+        note(said)
+    table.keep(~unlabelled)
+    return y.filter(~unlabelled)
+
+
+def drop_totals(table: Table, levels: Collection[object] = ()) -> None:
+    """A last line of sums would pass for one enormous observation. `levels` are real labels."""
+    for column in (column for column in table.columns if column.type == pa.string()):
+        for word in column[-LAST_ROWS:].drop_null().to_pylist():
+            if loosely(word) not in WORDS_FOR_TOTAL or word in levels:
+                continue
+            row = pc.index(column, word).as_py()
+            if filled_rows(table)[row + 1 :].any():
+                continue
+            if not any(_adds_up(table, name, row) for name in table.names):
+                raise CommandError(
+                    f"{table.locate(row)} reads {word!r}, like a row of totals; delete it, or "
+                    "move it up if it is data"
+                )
+            note(f"{table.locate(row)}: left out the row of totals")
+            table.keep(np.arange(len(table.rows)) < row)
+            return
+
+
+def _adds_up(table: Table, name: str, row: int) -> bool:
+    with suppress(CommandError):
+        values = cells.numbers(table, name).to_numpy()
+        above = np.nansum(values[:row])
+        return bool(above and np.isclose(above, values[row], rtol=ROUNDING_OF_TOTALS, atol=0))
+    return False
