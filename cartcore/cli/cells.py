@@ -147,7 +147,8 @@ def trimmed(table: Table, name: str, real: Collection[str] = ()) -> Cells:
 
 def map_distinct(text: Cells, convert: Callable[[str], Any], to: pa.DataType) -> Cells:
     distinct = text.unique().drop_null()
-    return pa.array(map(convert, distinct.to_pylist()), to).take(pc.index_in(text, distinct))
+    converted = pa.array(map(convert, distinct.to_pylist()), to)
+    return text if converted.equals(distinct) else converted.take(pc.index_in(text, distinct))
 
 
 def _sample(text: Cells) -> Cells:
@@ -163,8 +164,8 @@ def _mostly(text: Cells, pattern: str) -> bool:
 
 
 def is_numeric(column: Cells) -> bool:
-    checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    return any(check(column.type) for check in checks)
+    kind = column.type
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
 
 
 def is_dated(column: Cells) -> bool:

@@ -93,8 +93,11 @@ def _read_target(table: Table, name: str, task: str | None, as_labels: bool) -> 
     y = cells.levels(table, name) if as_labels else cells.infer(table, name)
     if cells.is_dated(y) or pa.types.is_duration(y.type):
         raise CommandError(f"the target {name!r} holds times; choose another with --target")
-    if not cells.is_numeric(y) and table[name].type != pa.bool_():
-        y = cells.levels(table, name, real=_class_named_na(table, name))
+    if y.type == pa.bool_() != table[name].type:  # labels keep their spelling
+        y = cells.levels(table, name)
+    elif y.type == pa.string() and y.null_count and _has_class_named_na(table, name):
+        note(f"'NA' is taken for a class of {name!r}; pass --na NA if it means missing")
+        y = cells.levels(table, name, real={"NA"})
     y = keep_labelled_rows(table, name, y)
     if task is None:
         task, reason = _infer_task(y)
@@ -108,14 +111,11 @@ def _read_target(table: Table, name: str, task: str | None, as_labels: bool) -> 
     return y, task
 
 
-def _class_named_na(table: Table, name: str) -> set[str]:
+def _has_class_named_na(table: Table, name: str) -> bool:
     """Beside EU and APAC, NA is one more code. Beside yes and no, it is R's word for missing."""
     labels = set(cells.trimmed(table, name, {"NA"}).unique().drop_null().to_pylist())
     are_codes = all(re.fullmatch("(?!(YES|NO|TRUE|FALSE)$)[A-Z]{2,5}", label) for label in labels)
-    if "NA" not in labels or not are_codes or len(labels) < 2:
-        return set()
-    note(f"'NA' is taken for a class of {name!r}; pass --na NA if it means missing")
-    return {"NA"}
+    return "NA" in labels and are_codes and len(labels) > 1
 
 
 def _infer_task(y: Cells) -> tuple[str, str]:

@@ -49,7 +49,7 @@ def count_titles(rows: list[Row], trained: Dialect) -> int:
 def holds_names(top: Row, rows: list[Row], trained: Dialect) -> bool | None:
     """Whether `top` is names or data, judged by the cells below it. None if it may be either."""
     known = set(map(loosely, trained.names))
-    if 2 * len(known.intersection(map(loosely, top))) > min(len(known), len(top)):
+    if known and 2 * len(known.intersection(map(loosely, top))) > min(len(known), len(top)):
         return True
     below = [row for row in rows if len(row) == len(top) and row is not top]
     columns = {cell: [row[at] for row in below if row[at]] for at, cell in enumerate(top) if cell}
