@@ -55,8 +55,7 @@ def read_training(
         )
     if not table.dialect.header:
         note(f"{table.path} has no header, so its columns are x0 to {table.names[-1]}")
-    last = max(reversed(names), key=lambda name: name not in table.row_labels)
-    target = last if target is None else table.find(target)
+    target = _last_column(table, names) if target is None else table.find(target)
     table.load(as_text={target, *as_labels}, numeric=set(names) - as_labels)
     _refuse_unnamed_columns(table)
     drop_totals(table)
@@ -75,6 +74,14 @@ def read_training(
         raise CommandError(f"{table.path} has no column left to predict {target!r} from")
     _report_columns(table, X, wanted)
     return Training(pa.table(X), y, target, task)
+
+
+def _last_column(table: Table, names: list[str]) -> str:
+    """Neither a saved index, nor what a separator at the end of each line makes."""
+    passed_over = table.row_labels
+    if table.text and not table.dialect.header and not any(row[-1] for row in table.text.head):
+        passed_over = table.names[-1:]
+    return max(reversed(names), key=lambda name: name not in passed_over)
 
 
 def _refuse_unnamed_columns(table: Table) -> None:

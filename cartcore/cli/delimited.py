@@ -59,8 +59,8 @@ class DelimitedFile:
     def read(self, as_text: set[int]) -> list[pa.ChunkedArray]:
         """Every column. Arrow types one only if all its cells agree; the others stay text."""
         dialect, keys = self._dialect, [str(at) for at in range(len(self._dialect.names))]
-        # Arrow would respell 09:30, and take 2024-01-02 for ISO whatever format is stated.
-        fragile = re.compile(r"\d\d:|\d{4}-" if dialect.date_format else r"\d\d:").match
+        # Arrow would respell 09:30, and type 2024-01-02 and 01022024 whatever format is stated.
+        fragile = re.compile(r"\d\d:|\d{4}-|\d{8}$" if dialect.date_format else r"\d\d:").match
         as_text |= {at for row in self.head for at, cell in enumerate(row) if fragile(cell)}
         converting = ConvertOptions(
             column_types={str(at): pa.string() for at in as_text},
@@ -90,7 +90,7 @@ class DelimitedFile:
                 continue
             if any(cells[width:]) or 0 < len(cells) < width:
                 fault = f"line {line} has {len(cells)} cells for {width} columns"
-                raise CommandError(f"{self._path}, {fault}; mend it, or {LAYOUT_CURE}")
+                raise CommandError(f"{self._path}, {fault}; mend or delete it, or {LAYOUT_CURE}")
             yield line, cells[:width] or [""]
 
     def _find_separator(self, head: list[str], trained: Dialect) -> str:

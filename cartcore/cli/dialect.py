@@ -34,7 +34,8 @@ def common_width(rows: list[Row]) -> int:
 
 def count_titles(rows: list[Row], trained: Dialect) -> int:
     """The rows above the header, which is the first with a name over every column in use."""
-    width, in_use = common_width(rows), {at for at, cell in enumerate(rows[-1]) if at and cell}
+    width, body = common_width(rows), rows[len(rows) // 2 :]
+    in_use = {at for row in body for at, cell in enumerate(row[:width]) if at and cell}
     for at, row in enumerate(rows[:-1]):
         if len(row) == width - 1 > 0 and all(row) and not holds_names(rows[at + 1], rows, trained):
             return at  # R puts no name above its row names

@@ -63,6 +63,8 @@ def run(flags: Namespace) -> None:
     if picture:
         picture.draw(model)
     if flags.output:
+        if flags.prune == "cv":  # the unpruned tree would carry single training rows into the file
+            model._state = model._state._replace(full_estimator_=None)
         remember(model, table, training.target)
         cartcore.save(model, flags.output)
     if picture:

@@ -47,6 +47,9 @@ def load_columns(
         raise CommandError(f"{table.path} must spell its columns as the model does")
     used |= found
     as_text = [name for name, column in used.items() if column.levels]
+    as_text += [
+        name for name, c in used.items() if "%Y" in table.trained.formats.get(c.name or "", "")
+    ]
     table.load(as_text, numeric=used.keys() - as_text)
     drop_totals(table, {level for column in used.values() for level in column.levels})
     return found
@@ -58,9 +61,13 @@ def _name_by_position(
     """The table is laid out as the training file was, less its target, or less all but features."""
     trained = table.trained.names if target else features
     needed = {*features, target} if labelled else set(features)
-    layouts = [trained, [n for n in trained if n != target], [n for n in trained if n in needed]]
+    layouts = [trained, [name for name in trained if name in needed]]
+    if "" not in trained:  # a file one column short may lack the row labels, and not the target
+        layouts.append([name for name in trained if name != target])
     for names in layouts:
         if len(names) == len(table.names) and needed <= set(names):
+            if table.trained.header:
+                note(f"{table.path} has no header, so its columns are taken for {listing(names)}")
             supply = iter(names)
             table.name_columns([name and next(supply) for name in table.dialect.names])
             return

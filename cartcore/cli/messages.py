@@ -35,7 +35,9 @@ def blaming(fault: str) -> Iterator[None]:
 
 def stray_cell(place: str, cell: str, row: int, kind: str, other_cure: str) -> CommandError:
     """The error for a cell that is not of its column's `kind`, with the cures that may suit it."""
-    if "date" in kind and re.fullmatch(r"\d{5}(\.\d+)?", cell):
+    if place.endswith(f"column {cell!r}"):
+        cure = ", or delete the row if it repeats the header"
+    elif "date" in kind and re.fullmatch(r"\d{5}(\.\d+)?", cell):
         cure = ", or format the column as dates if this is a spreadsheet's serial number"
     elif "date" in kind and re.search(r"\d\d", cell):
         cure = ", or pass --date-format such as %d/%m/%Y"

@@ -1,5 +1,6 @@
 """cartcore predict: one row of answers for each row of a table."""
 
+import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -32,7 +33,10 @@ def run(flags: Namespace) -> None:
     if not len(table.rows):
         raise CommandError(f"{table.path} has no rows below its header")
     X = conform_columns(table, found)
-    write_answers(_answers(model, X, flags.proba), flags.output)
+    with warnings.catch_warnings():  # an Arrow table has names, even for a model that has none
+        warnings.filterwarnings("ignore", "X has feature names")
+        answers = _answers(model, X, flags.proba)
+    write_answers(answers, flags.output)
 
 
 def _handle_empty_rows(table: Table, skip: bool) -> None:

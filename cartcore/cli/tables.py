@@ -18,6 +18,9 @@ from cartcore.cli.messages import LAYOUT_CURE, CommandError, blaming, listing
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+NOT_READ = re.compile(
+    r"(?i)\.(feather|arrow|pkl|pickle|np[yz]|mat|h5|rds|sav|dta|db|sqlite|xz|7z|tar)"
+)
 HIDDEN = re.compile(r"(^|/)[._]|/$").search  # such as _SUCCESS and __MACOSX/
 
 
@@ -37,6 +40,8 @@ class Table:
             with blaming(f"{path} is not a zip of one table"), zipfile.ZipFile(path) as archive:
                 (member,) = (name for name in archive.namelist() if not HIDDEN(name))
                 path, source = path / member, pa.py_buffer(archive.read(member))
+        if NOT_READ.fullmatch(path.suffix) and not path.is_dir():
+            raise CommandError(f"{path}: a {path.suffix} file is not read; save it as CSV")
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
             source, self.trained = self._sheet_as_csv(source), replace(self.trained, decimal=None)
         if path.suffix.lower() in PARQUET_SUFFIXES or path.is_dir():

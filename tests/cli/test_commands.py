@@ -63,6 +63,7 @@ def test_fit_prints_the_tree_and_its_held_out_error(run):
     model = cartcore.load("model")
     risk = model.cv_table_["cv_risk"][model.cv_table_["n_leaves"] == model.get_n_leaves()].item()
     assert 0 < risk < 0.08
+    assert b"full_estimator/" not in Path("model").read_bytes()
     assert result.out.startswith(cartcore.export_text(model))
     assert f"10-fold cross-validation: {risk:.1%} misclassified" in result.out
     assert "classification of 'species'" in result.err
@@ -188,6 +189,11 @@ def test_empty_rows_below_the_table_are_no_records(run):
         ("x\ty\n2\tlow\n1.000\thigh\n", ("--thousands", "."), "x\tz\n3\t1\n1.030\t1\n"),
         ("x,y\n28/01/2024,low\n28/06/2024,high\n", (), "X\n06/01/2024\n01/06/2024\n"),
         ("x,y\n28/01/2024,low\n28/06/2024,high\n", (), "x\n2024-01-06\n2024-06-01\n"),
+        (
+            "x,y\n28012024,low\n28062024,high\n",
+            ("--date-format", "%d%m%Y"),
+            "x\n01022024\n01062024\n",
+        ),
         ("x,y\n-999,low\n1,high\n2,high\n", ("--na=-999",), "x\n-999\n-5\n"),
         ("x:y\n1:low\n9:high\n", ("--sep", ":"), "z:x\n0:1\n0:9\n"),
         ("Ann,low\nBob,high\n", ("--no-header",), "Ann\nBob\n"),
@@ -217,6 +223,8 @@ def test_columns_without_a_header_are_not_shifted(run):
     for new in "b,10,5,0\na,0,5,9\n", "10,5,0\n0,5,9\n", "10,5\n0,5\n", "x2,x1\n5,10\n5,0\n":
         assert predict(new) == "b a"
     assert "5 columns to match by position" in predict("1,2,3,4,5\n", status=1)
+    predict = fitted(run, ",x,y\n0,1,0\n1,9,1\n")
+    assert "2 columns to match by position" in predict("9,1\n1,0\n", status=1)
 
 
 def test_a_pruning_file_must_share_a_class(run):
