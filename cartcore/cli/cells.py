@@ -23,7 +23,7 @@ Cells: TypeAlias = pa.ChunkedArray
 # 1,5  1 234  $12  (3.50)  40%  7 kg  and  2024-01-31  31/01/24  31 Jan 2024  Jan 31, 2024.
 DIGITS = r"[-+\x{2212}(]?\pZ?[.,]?\p{Nd}[\p{Nd}.,\x{ff0e}'\x{2019}\pZ]*(?i:e[-+]?\d+)?[-)]?"
 LIKE_A_NUMBER = rf"^[-(]?\p{{Sc}}?{DIGITS}([%\p{{Sc}}]|\pZ[\pL°/²³]{{1,4}}|[ckm]?[gm])?\)?$"
-SIGNS = ((r"^\((.*)\)$|^(.*)-$|^\x{2212}(.*)", r"-\1\2\3"), (r"\p{No}", "?"))
+REWRITES = ((r"^\((.*)\)$|^(.*)-$|^\x{2212}(.*)", r"-\1\2\3"), (r"\p{No}", "?"))  # 10² ≠ 102
 LIKE_A_DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
     r"|\d\d?[- ]\pL{3,9}[- ](\d\d){1,2}|\pL{3,9} \d\d?, \d{4})([T ]\d.*)?$"
@@ -45,9 +45,8 @@ def infer(table: Table, name: str) -> Cells:
         return pc.if_else(trimmed(table, name, MISSING).is_null(), None, column)
     cure = f"; --categorical {name!r} takes the column as labels, and --ignore {name!r} omits it"
     sample = _sample(trimmed(table, name))
-    if _mostly(sample, LIKE_A_DATE) or (
-        stated and any(_date(stated, c) for c in sample.to_pylist())
-    ):
+    has_stated_format = stated and any(_date(stated, cell) for cell in sample.to_pylist())
+    if has_stated_format or _mostly(sample, LIKE_A_DATE):
         return dates(table, name, cure)
     if _mostly(sample, LIKE_A_NUMBER):
         return numbers(table, name, cure)
@@ -76,6 +75,7 @@ def numbers(table: Table, name: str, cure: str = "") -> Cells:
 
 
 def _parse_numbers(table: Table, name: str, cure: str) -> Cells:
+    """Take off the column's unit, put the signs in front, and try each possible decimal mark."""
     text, marks = trimmed(table, name), table.dialect.decimal or ".,"
     with suppress(pa.ArrowInvalid):
         if marks == "." or not (table.text or table.dialect.decimal):
@@ -86,7 +86,7 @@ def _parse_numbers(table: Table, name: str, cure: str) -> Cells:
         unit = usual  # any other would be another scale than the model's
     table.dialect.formats[name] = unit
     plain = pc.if_else(pc.match_substring(text, unit), text, text if unit in "$€£¥" else "?")
-    for old, new in ((rf"\pZ*\Q{unit}\E\pZ*" if unit else "^$", ""), *SIGNS):
+    for old, new in ((rf"\pZ*\Q{unit}\E\pZ*" if unit else "^$", ""), *REWRITES):
         plain = pc.replace_substring_regex(plain, old, new)
     plain, readings = pc.utf8_normalize(plain, "NFKC"), {}
     for mark in marks:
@@ -98,6 +98,7 @@ def _parse_numbers(table: Table, name: str, cure: str) -> Cells:
 
 
 def dates(table: Table, name: str, cure: str = "") -> Cells:
+    """In ISO 8601, or the stated format, or training's, or else any usual one that fits."""
     text = trimmed(table, name)
     known = [table.dialect.date_format or table.trained.formats.get(name, "")]
     sample = [cell for cell in _sample(text)[:20].to_pylist() if not _date("", cell)] or [""]
@@ -106,11 +107,10 @@ def dates(table: Table, name: str, cure: str = "") -> Cells:
         known = [form for form in every if any(_date(form, cell) for cell in sample)] or known
     zoned = any(getattr(_date(known[0], c), "tzinfo", None) for c in _sample(text)[:1].to_pylist())
     kind = pa.timestamp("us", "UTC" if zoned else None)
-    readings = {
-        f"--date-format '{form}'": map_distinct(text, partial(_date, form), kind) for form in known
-    }
+    forms = {f"--date-format '{form}'": form for form in known}
+    readings = {flag: map_distinct(text, partial(_date, forms[flag]), kind) for flag in forms}
     flag = choose(table, name, text, readings, "a date", cure)
-    table.dialect.formats[name] = known[list(readings).index(flag)]
+    table.dialect.formats[name] = forms[flag]
     return readings[flag]
 
 

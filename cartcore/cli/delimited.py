@@ -42,9 +42,8 @@ class DelimitedFile:
         (start, end, top), self.head = records[titles], rows[titles + 1 :]
         if titles:
             note(f"{path}: the table starts at line {start}")
-        dialect.header = (
-            holds_names(top, self.head, trained) if dialect.header is None else dialect.header
-        )
+        if dialect.header is None:
+            dialect.header = holds_names(top, self.head, trained)
         if dialect.header is None:
             fault = f"cannot tell whether {listing(top, 6)} are names or data"
             raise CommandError(f"{path}, line {start}: {fault}; pass --header or --no-header")
@@ -54,7 +53,7 @@ class DelimitedFile:
         elif 2 * len(labelled) > len(self.head) and (self._sep != "," or lines[-1][0] == '"'):
             note(f"{path}: the header is one cell short, so column 1 is taken for row names")
             top = ["", *top]
-        dialect.names, self._above_body = top, end
+        dialect.names, self._above = top, end  # the lines above the body
 
     def read(self, as_text: set[int]) -> list[pa.ChunkedArray]:
         """Every column. Arrow types one only if all its cells agree; the others stay text."""
@@ -69,14 +68,13 @@ class DelimitedFile:
         )
         parsing = ParseOptions(delimiter=self._sep, newlines_in_values=True)
         parsing.ignore_empty_lines = len(keys) > 1
-        reading = ReadOptions(
-            column_names=keys, skip_rows=self._above_body, encoding=dialect.encoding
-        )
+        reading = ReadOptions(column_names=keys, skip_rows=self._above, encoding=dialect.encoding)
         reading.block_size = max(BLOCK_BYTES, 256 * len(keys))  # a row must fit in a block
         with suppress(pa.ArrowInvalid, UnicodeError, OSError):
             columns = read_csv(pa.input_stream(self._source), reading, parsing, converting).columns
             if not any(map(_may_be_misread, columns)):
                 return columns
+        # The slow way either names the line at fault, or rewrites the rows as Arrow needs them.
         if not (tidy := as_csv((cells for _, cells in self.body(strict=True)), self._sep)).size:
             raise CommandError(f"{self._path} has no rows below its header")
         reading = ReadOptions(column_names=keys, block_size=min(tidy.size, MAX_ROW_BYTES))
@@ -84,7 +82,7 @@ class DelimitedFile:
 
     def body(self, strict: bool = False) -> Iterator[tuple[int, Row]]:
         """Each row's line and cells. With one column, a blank line is an empty cell."""
-        skip, width = self._above_body, len(self._dialect.names)
+        skip, width = self._above, len(self._dialect.names)
         for line, _, cells in self._records(self._lines(skip), skip, strict):
             if len(cells) < 2 <= width and re.match("$|# |```", "".join(cells)):
                 continue

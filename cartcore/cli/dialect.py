@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 MISSING = frozenset({"NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"})
-VALUE = re.compile(r"[-+\u2212($€£]*[.,]?\d[-+\d\s.,:/'eETZ]*[%)€]?$")  # a number, date or time
+VALUE = re.compile(r"[-+\u2212($€£]*([.,]?\d[-+\d\s.,\uff0e:/'eETZ]*|inf)[%)€]?$")  # number, date
 
 Row = list[str]
 
@@ -43,8 +43,13 @@ def count_titles(rows: list[Row], trained: Dialect) -> int:
         if max(filled) < width <= len(row) and in_use <= filled:
             names = holds_names(row, rows[at:], trained)
             if not names or len({*row} - {""}) == len(row) - row.count(""):  # groups repeat a name
-                return at if names or all(r[0].startswith(("#", "```")) for r in rows[:at]) else 0
+                return at if names or all(_is_title(above, row) for above in rows[:at]) else 0
     return 0
+
+
+def _is_title(row: Row, data: Row) -> bool:
+    is_words = row[0] not in MISSING and not VALUE.match(row[0]) and not any(row[1:])
+    return row[0].startswith(("#", "```")) or (is_words and bool(VALUE.match(data[0])))
 
 
 def holds_names(top: Row, rows: list[Row], trained: Dialect) -> bool | None:

@@ -60,17 +60,20 @@ def _name_by_position(
 ) -> None:
     """The table is laid out as the training file was, less its target, or less all but features."""
     trained = table.trained.names if target else features
-    needed = {*features, target} if labelled else set(features)
+    needed = {*features, target} if labelled and target else set(features)
     layouts = [trained, [name for name in trained if name in needed]]
     if "" not in trained:  # a file one column short may lack the row labels, and not the target
         layouts.append([name for name in trained if name != target])
-    for names in layouts:
-        if len(names) == len(table.names) and needed <= set(names):
-            if table.trained.header:
-                note(f"{table.path} has no header, so its columns are taken for {listing(names)}")
-            supply = iter(names)
-            table.name_columns([name and next(supply) for name in table.dialect.names])
-            return
+    widths = {len(table.names)}
+    if table.text and not table.dialect.header and not any(row[-1] for row in table.text.head):
+        widths.add(len(table.names) - 1)  # each line may end in a separator
+    fitting = [names for names in layouts if len(names) in widths and needed <= set(names)]
+    if len({tuple(map(names.index, needed)) for names in fitting}) == 1:
+        if table.trained.header:
+            note(f"{table.path} has no header, so its columns are taken for {listing(fitting[0])}")
+        supply = iter(fitting[0])
+        table.name_columns([name and next(supply, "") for name in table.dialect.names])
+        return
     if target or not set(features) <= set(table.names):
         raise CommandError(
             f"{table.path} has {len(table.names)} columns to match by position, but the model "

@@ -18,9 +18,7 @@ from cartcore.cli.messages import LAYOUT_CURE, CommandError, blaming, listing
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-NOT_READ = re.compile(
-    r"(?i)\.(feather|arrow|pkl|pickle|np[yz]|mat|h5|rds|sav|dta|db|sqlite|xz|7z|tar)"
-)
+NOT_READ = re.compile(r"(?i)\.(feather|arrow|pkl|np[yz]|mat|h5|rds|sav|dta|db|sqlite|xz|7z|tar)")
 HIDDEN = re.compile(r"(^|/)[._]|/$").search  # such as _SUCCESS and __MACOSX/
 
 
@@ -28,11 +26,8 @@ class Table:
     """Opened for its names first, so that `load` can be told which columns to keep as text."""
 
     def __init__(self, path: Path, flags: Dialect, trained: Dialect | None = None) -> None:
-        self.path, self.trained, self.dialect = (
-            path,
-            trained or Dialect(),
-            replace(flags, formats={}),
-        )
+        self.path, self.trained = path, trained or Dialect()
+        self.dialect = replace(flags, formats={})  # a copy, which gains what reading finds
         self.text: DelimitedFile | None = None
         self.row_labels: list[str] = []
         source = path if path.is_file() or path.is_dir() else pa.py_buffer(path.read_bytes())
@@ -58,17 +53,12 @@ class Table:
 
     def find(self, name: str) -> str:
         """The column called `name`, or else the only one that differs in case and spacing."""
-        alike = (
-            [name]
-            if name in self._position
-            else [n for n in self.names if loosely(n) == loosely(name)]
-        )
-        if len(alike) != 1:
-            fault = f"no column {name!r}, only {listing(self.names)}"
-            raise CommandError(
-                f"{self.path} has {fault}; if those are not its names, {LAYOUT_CURE}"
-            )
-        return alike[0]
+        if name in self._position:
+            return name
+        if len(alike := [other for other in self.names if loosely(other) == loosely(name)]) == 1:
+            return alike[0]
+        fault = f"{self.path} has no column {name!r}, only {listing(self.names)}"
+        raise CommandError(f"{fault}; if those are not its names, {LAYOUT_CURE}")
 
     def load(self, as_text: Collection[str], numeric: Collection[str]) -> None:
         """`numeric` are the columns that may hold numbers, and so show the decimal mark."""
@@ -87,10 +77,9 @@ class Table:
 
     def locate(self, row: int, name: str = "") -> str:
         row, column = int(self.rows[row]), f", column {name!r}" if name else ""
-        line = self.text and next(islice(self.text.body(), row, None))[0]
-        return (
-            f"{self.path}, line {line}{column}" if line else f"{self.path}, row {row + 1}{column}"
-        )
+        if self.text is None:
+            return f"{self.path}, row {row + 1}{column}"
+        return f"{self.path}, line {next(islice(self.text.body(), row, None))[0]}{column}"
 
     def _read_parquet(self, source: Path | pa.Buffer) -> None:
         from pyarrow.parquet import read_table

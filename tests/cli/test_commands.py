@@ -222,6 +222,8 @@ def test_columns_without_a_header_are_not_shifted(run):
     predict = fitted(run, train, "--target", "x0", "--ignore", "x3")
     for new in "b,10,5,0\na,0,5,9\n", "10,5,0\n0,5,9\n", "10,5\n0,5\n", "x2,x1\n5,10\n5,0\n":
         assert predict(new) == "b a"
+    assert predict("b,10,5,0,\na,0,5,9,\n") == "b a"
+    assert "4 columns to match by position" in predict("10,5,0,\n0,5,9,\n", status=1)
     assert "5 columns to match by position" in predict("1,2,3,4,5\n", status=1)
     predict = fitted(run, ",x,y\n0,1,0\n1,9,1\n")
     assert "2 columns to match by position" in predict("9,1\n1,0\n", status=1)

@@ -301,6 +301,8 @@ def test_numbers_without_a_header(opened, content):
         ("clay,dry\nsand,wet\nclay,wet\nsand,dry\n", "x0 x1", 4),
         ("1,a,\n2,a,\n", "x0 x1", 2),
         ("Title,,\nx,y,z\n1,2,3\n4,5,6\n7,,\n", "x y z", 2),
+        ("My data\n1,2,3\n4,5,6\n", "x0 x1 x2", 2),
+        ("inf,2,3\n4,5,6\n", "x0 x1 x2", 2),
         ("1,,3\n4,5,6\n", "x0 x1 x2", 2),
         ("# made by numpy\n1 2\n3 4\n", "x0 x1", 2),
         ("soil,air\nclay,dry\nclay,dry\n", "soil air", 2),
