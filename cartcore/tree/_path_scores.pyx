@@ -19,18 +19,27 @@ cdef enum:
     N_MOMENTS
 
 
+cdef enum:
+    BLOCK = 64  # candidates
+
+
 cdef class RangeSums:
     """Some sums for each candidate, built by adding to ranges of candidates.
 
-    It is a segment tree, and only adds: a running total would lose small losses beside large ones.
+    It only adds: a running total would lose small losses beside large ones. A long range is the
+    end of one block, some whole blocks and the start of another, so it touches little memory.
     """
 
-    cdef double[:, ::1] cells  # cell c covers cells 2c and 2c + 1; the candidates come last
-    cdef Py_ssize_t size, width
+    cdef Py_ssize_t size, width, n_blocks
+    cdef double[:, ::1] single  # per candidate: what it alone gets
+    cdef double[:, ::1] to_end, from_start  # what it gets with the later, or earlier, of its block
+    cdef double[:, ::1] blocks  # a segment tree: cell c covers cells 2c and 2c + 1
 
     def __init__(self, Py_ssize_t size, Py_ssize_t width=N_MOMENTS):
-        self.size, self.width = size, width
-        self.cells = np.zeros((2 * size, width))
+        self.size, self.width, self.n_blocks = size, width, size // BLOCK + 1
+        self.single = np.zeros((size, width))
+        self.to_end, self.from_start = np.zeros((2, size, width))
+        self.blocks = np.zeros((2 * self.n_blocks, width))
 
     def add(self, const Py_ssize_t[::1] nodes, const int32_t[:, ::1] ranges, double[:, ::1] sums):
         """Add sums[i] to the range of nodes[i]."""
@@ -41,26 +50,47 @@ cdef class RangeSums:
 
     def finish(self):
         """(size, width): the totals. Nothing may be added after this."""
-        cdef Py_ssize_t cell
+        cdef Py_ssize_t cell, at
         with nogil:
-            for cell in range(2, 2 * self.size):
-                self.add_to_cell(cell, &self.cells[cell // 2, 0])
-        return np.asarray(self.cells[self.size:])
+            for cell in range(2, 2 * self.n_blocks):
+                self.add_to(&self.blocks[cell, 0], &self.blocks[cell // 2, 0])
+            for at in range(self.size - 1, 0, -1):
+                if at % BLOCK:
+                    self.add_to(&self.from_start[at - 1, 0], &self.from_start[at, 0])
+            for at in range(self.size):
+                if at % BLOCK:
+                    self.add_to(&self.to_end[at, 0], &self.to_end[at - 1, 0])
+                self.add_to(&self.single[at, 0], &self.to_end[at, 0])
+                self.add_to(&self.single[at, 0], &self.from_start[at, 0])
+                self.add_to(&self.single[at, 0], &self.blocks[self.n_blocks + at // BLOCK, 0])
+        return np.asarray(self.single)
 
     cdef inline void add_to_range(
         self, Py_ssize_t start, Py_ssize_t stop, const double* sums
     ) noexcept nogil:
-        start += self.size
-        stop += self.size
+        cdef Py_ssize_t at, last = stop - 1
+        if start > last:
+            return
+        if start // BLOCK == last // BLOCK:
+            for at in range(start, stop):
+                self.add_to(&self.single[at, 0], sums)
+        else:
+            self.add_to(&self.to_end[start, 0], sums)
+            self.add_to_blocks(start // BLOCK + 1, last // BLOCK, sums)
+            self.add_to(&self.from_start[last, 0], sums)
+
+    cdef inline void add_to_blocks(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* sums
+    ) noexcept nogil:
+        """An odd end takes its cell. An even one adds to the unused cell 0, to spare a branch."""
+        start += self.n_blocks
+        stop += self.n_blocks
         while start < stop:
-            if start & 1:
-                self.add_to_cell(start, sums)
-            if stop & 1:
-                self.add_to_cell(stop - 1, sums)
+            self.add_to(&self.blocks[start * (start & 1), 0], sums)
+            self.add_to(&self.blocks[(stop - 1) * (stop & 1), 0], sums)
             start, stop = (start + 1) >> 1, stop >> 1
 
-    cdef inline void add_to_cell(self, Py_ssize_t cell, const double* sums) noexcept nogil:
-        cdef double* totals = &self.cells[cell, 0]
+    cdef inline void add_to(self, double* totals, const double* sums) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(self.width):
             totals[i] += sums[i]
