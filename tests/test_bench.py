@@ -34,7 +34,7 @@ def test_every_case_gives_a_ratio(tmp_path, table):
     options = ["--tables", table, "--peers", "scikit-learn", "--ensemble-size", "2"]
     ratios = results(tmp_path, *options)["ratios"]
     listed = bench(*options, "--list").stdout.split()
-    assert {ratio["case"] for ratio in ratios} == {*listed, "real/summary"}
+    assert {ratio["case"] for ratio in ratios} == {*listed, "real/summary", "accuracy/summary"}
     assert all(ratio["met"] is None for ratio in ratios), "targets hold at full size only"
 
 

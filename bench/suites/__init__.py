@@ -1,7 +1,7 @@
 """The suites, in the order that they run. A suite's docstring is its line in --help."""
 
 from session import Suites
-from suites import drop_in, fitted, growth, large, sweep, tabular, width
+from suites import accuracy, drop_in, fitted, growth, large, sweep, tabular, width
 
 SUITES: Suites = {
     "sweep": sweep.sweep,
@@ -19,6 +19,7 @@ SUITES: Suites = {
     "model-trees": tabular.model_trees,
     "predict": fitted.predict,
     "pruning": fitted.pruning,
+    "accuracy": accuracy.accuracy,
     "files": fitted.files,
     "cli": fitted.command_line,
     "features": drop_in.features,
