@@ -102,7 +102,7 @@ def plot_fit(models: Any, x: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes"
     from cartcore.export.lettering import font_families
 
     x_name = (column.name or "x") + " (seconds)" * (column.kind == "duration")
-    classes = np.unique(y.astype(str)) if y.dtype.kind not in "biuf" else ()
+    classes, (y, *curves) = _number_text_labels([y, *curves])
     words = [x_name, y_name, *labels, *classes, *map(str, column.levels)]
     lettering: dict[str, Any] = {"family": font_families(words)}
     ax.plot(
@@ -115,9 +115,8 @@ def plot_fit(models: Any, x: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes"
         entries.append((ax.plot(_position(column, grid), curve, color=colour, **style)[0], label))
     if column.levels:
         ax.set_xticks(grid, map(str, column.levels), **VERBATIM, **lettering)
-    if len(classes):
-        ticks = [tick.get_text() for tick in ax.get_yticklabels()]
-        ax.set_yticks(ax.get_yticks(), ticks, **VERBATIM, **lettering)
+    if classes:
+        ax.set_yticks(range(len(classes)), classes, **VERBATIM, **lettering)
     ax.set_xlabel(x_name, **VERBATIM, **lettering)
     ax.set_ylabel(y_name, **VERBATIM, **lettering)
     add_legend(ax, entries, **lettering)
@@ -132,6 +131,23 @@ def _curve(model: Any, column: Column, inputs: np.ndarray) -> np.ndarray:
     with warnings.catch_warnings():  # one column cannot be taken for another
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         return np.asarray(model.predict(inputs[:, None]))
+
+
+def _number_text_labels(arrays: list[np.ndarray]) -> tuple[list[str], list[np.ndarray]]:
+    """The labels among arrays of text, and the arrays with each label's position in its place.
+
+    matplotlib could number them itself, but its counter cannot be pickled from Python 3.14 on.
+    """
+    positions: dict[str, int] = {}
+
+    def numbered(values: np.ndarray) -> np.ndarray:
+        if not isinstance(values.flat[0], str | bytes):
+            return values
+        texts = values.astype(str).ravel().tolist()
+        return np.array([positions.setdefault(text, len(positions)) for text in texts])
+
+    arrays = list(map(numbered, arrays))
+    return list(positions), arrays
 
 
 def _label(models: Any) -> tuple[list[str], list[Any]]:

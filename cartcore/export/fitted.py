@@ -1,5 +1,6 @@
 """From what the caller hands over, a model and perhaps a row, to what the exports read."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -74,15 +75,24 @@ def _cells(row: Any, schema: Schema) -> list[Any]:
 
         table = nw.from_native(row, eager_only=True)
         _check_one_row(table.shape)
-        row = dict(zip(table.columns, table.row(0), strict=True))
+        items = list(zip(table.columns, table.row(0), strict=True))
+        return _labelled_cells(items, schema, is_ordered=True)
     if is_sparse(row) or not hasattr(row, "items"):
         cells = np.atleast_2d(densify(row) if is_sparse(row) else as_array(row, "The row"))
         _check_one_row(cells.shape)
         return list(cells[0])
-    named = {str(label): value for label, value in row.items()}
-    positions = [str(at) for at in range(len(schema.columns))]
-    names = [feature_name(schema, at) for at in range(len(schema.columns))]
-    for labels in names, positions:
+    return _labelled_cells(list(row.items()), schema, is_ordered=not isinstance(row, Mapping))
+
+
+def _labelled_cells(items: list[tuple[Any, Any]], schema: Schema, is_ordered: bool) -> list[Any]:
+    """A table or a Series is matched as `predict` matches it. A mapping is matched by its keys."""
+    positions = list(range(len(schema.columns)))
+    is_numbered = [label for label, _ in items] == positions
+    if is_ordered and (is_numbered or not schema.names):
+        return [value for _, value in items]
+    named = {str(label): value for label, value in items}
+    names = [feature_name(schema, at) for at in positions]
+    for labels in [names] if is_ordered else [names, list(map(str, positions))]:
         if named.keys() >= set(labels):
             return [named[label] for label in labels]
     if schema.names:

@@ -1,12 +1,14 @@
 """A fitted model as a real scikit-learn tree. Only this file knows its private layout."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from cartcore.estimators.base import BaseTree
 from cartcore.export.fitted import as_matrix, fitted_tree
+from cartcore.inputs.parameters import signs_by_position
 from cartcore.tree import Tree
 from cartcore.tree.conditions import feature_name
 
@@ -29,6 +31,8 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     twin = DecisionTreeClassifier() if model._classes else DecisionTreeRegressor()
     shared = twin.get_params().keys() - {"categorical_features"}  # the twin has no categories
     twin.set_params(**{name: value for name, value in model.get_params().items() if name in shared})
+    if isinstance(signs := model.monotonic_cst, Mapping):  # its trees take only one per column
+        twin.monotonic_cst = signs_by_position(signs, model.schema_)
     if "categorical_features" in twin.get_params():
         twin.is_categorical_ = None
     for name in _FITTED.split():

@@ -166,6 +166,15 @@ def draw_seed(random_state: Any) -> int:
     return int.from_bytes((np.random if random_state is None else random_state).bytes(8), "little")
 
 
+def signs_by_position(by_column: Mapping[Any, Any], schema: Schema) -> list[int]:
+    """A dict for `monotonic_cst` as one sign per feature."""
+    signs = [0] * len(schema.columns)
+    for column, sign in by_column.items():
+        (at,) = listed_columns("monotonic_cst", [column], schema.names, len(signs))
+        signs[at] = sign
+    return signs
+
+
 def resolve_monotonic(signs: Any, schema: Schema, data: Data) -> tuple[int, ...]:
     """One sign per feature, or none at all if nothing is constrained."""
     if signs is None:
@@ -177,10 +186,7 @@ def resolve_monotonic(signs: Any, schema: Schema, data: Data) -> tuple[int, ...]
         )
     n_features = len(schema.columns)
     if isinstance(signs, Mapping):
-        by_column, signs = signs, [0] * n_features
-        for column, sign in by_column.items():
-            (at,) = listed_columns("monotonic_cst", [column], schema.names, n_features)
-            signs[at] = sign
+        signs = signs_by_position(signs, schema)
     if len(signs) != n_features:
         raise ValueError(
             f"monotonic_cst has shape {len(signs)} but the input data X has {n_features} features. "

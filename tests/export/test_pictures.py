@@ -239,7 +239,15 @@ def test_any_kind_of_feature_can_be_plotted(name, model):
     ax = plot_fit(model.fit(X, y), X[name], y)
     ax.figure.draw_without_rendering()
     assert ax.get_xlabel().startswith(name)
-    assert set(ax.lines[1].get_ydata()) >= set(model.predict(X.dropna()))
+    heights = ax.lines[1].get_ydata()
+    if isinstance(model, DecisionTreeClassifier):
+        heights = [ax.get_yticklabels()[height].get_text() for height in heights]
+    assert set(heights) >= set(model.predict(X.dropna()))
+
+
+@pytest.mark.parametrize("picture", ["tree", "fit"])
+def test_a_figure_pickles_no_iterator(picture):
+    assert b"itertools" not in pickle.dumps(draw_named(picture, "b"))  # Python 3.14 refuses them
 
 
 def test_plot_fit_refuses_other_shapes():

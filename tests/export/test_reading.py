@@ -58,6 +58,16 @@ def test_explain_agrees_with_rules_and_predict_however_the_row_is_held(kind):
                 assert pd.isna(row[name]) if value is None else value == row[name]
 
 
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize(("fitted", "given"), [([0, 1], [1, 0]), ([1, 0], [0, 1])])
+def test_explain_takes_numbered_columns_by_position_as_predict_does(fitted, given):
+    model = DecisionTreeRegressor().fit(pd.DataFrame([[0, 0], [9, 0]], columns=fitted), [1, 2])
+    row = pd.DataFrame([[8, 3]], columns=given)
+    for form in row, row.iloc[0], {given[1]: 8, given[0]: 3}:
+        why = explain(model, form)
+        assert (why.prediction, *why.values.values()) == (model.predict(row)[0], 8)
+
+
 def test_the_three_forms_of_one_small_tree():
     X = pl.DataFrame({"age": [20, 30, 40, 50, 45, None], "job": [*"aaaab", "a"]})
     y = ["no", "no", "yes", "yes", "no", "no"]

@@ -23,6 +23,12 @@ def leaf_per_row(x):
     return DecisionTreeRegressor().fit(X, np.arange(len(X))), X
 
 
+def test_constraints_by_name_become_a_list_that_the_twin_can_refit():
+    X = numbers(0).fillna(0)
+    twin = to_sklearn(DecisionTreeRegressor(monotonic_cst={"b": -1}).fit(X, X["a"]))
+    assert twin.fit(X, X["a"]).monotonic_cst == [0, -1, 0]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "equations"])
 def test_the_twin_predicts_alike(kind, dtype):
