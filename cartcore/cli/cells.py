@@ -23,13 +23,17 @@ Cells: TypeAlias = pa.ChunkedArray
 # 1,5  1 234  $12  (3.50)  40%  7 kg  and  2024-01-31  31/01/24  31 Jan 2024  Jan 31, 2024.
 DIGITS = r"[-+\x{2212}(]?\pZ?[.,]?\p{Nd}[\p{Nd}.,\x{ff0e}'\x{2019}\pZ]*(?i:e[-+]?\d+)?[-)]?"
 LIKE_A_NUMBER = rf"^[-(]?\p{{Sc}}?{DIGITS}([%\p{{Sc}}]|\pZ[\pL°/²³]{{1,4}}|[ckm]?[gm])?\)?$"
-REWRITES = ((r"^\((.*)\)$|^(.*)-$|^\x{2212}(.*)", r"-\1\2\3"), (r"\p{No}", "?"))  # 10² ≠ 102
 LIKE_A_DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
     r"|\d\d?[- ]\pL{3,9}[- ](\d\d){1,2}|\pL{3,9} \d\d?, \d{4})([T ]\d.*)?$"
 )
-DAYS = "%Y/%m/%d|%Y.%m.%d|%d.%m.%Y|%d/%m/%Y|%m/%d/%Y|%d-%m-%Y|%m-%d-%Y|%d %b %Y|%d-%b-%Y|%b %d, %Y"
-DAYS += "|%d %B %Y|%B %d, %Y|%d.%m.%y|%d/%m/%y|%m/%d/%y|%y/%m/%d|%d-%b-%y"
+NEGATIVE = r"^\((.*)\)$|^(.*)-$|^\x{2212}(.*)"  # in brackets, or with a last or a long minus
+CURRENCIES = frozenset("$€£¥")
+DAYS = (
+    *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"),
+    *("%d.%m.%y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d-%b-%y"),
+)
 CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%z")
 SAMPLE_CELLS = 2000
 
@@ -77,44 +81,74 @@ def numbers(table: Table, name: str, cure: str = "") -> Cells:
 def _parse_numbers(table: Table, name: str, cure: str) -> Cells:
     """Take off the column's unit, put the signs in front, and try each possible decimal mark."""
     text, marks = trimmed(table, name), table.dialect.decimal or ".,"
-    with suppress(pa.ArrowInvalid):
-        if marks == "." or not (table.text or table.dialect.decimal):
+    if marks == "." or not (table.text or table.dialect.decimal):
+        with suppress(pa.ArrowInvalid):
             return text.cast(pa.float64())
-    units = pc.replace_substring_regex(_sample(text), rf"{DIGITS}|[-()\pZ]", "")
-    unit, usual = mode(units.to_pylist() or [""]), table.trained.formats.get(name, "")
-    if table.trained.names and (unit or usual == "%") and (usual or unit not in "$€£¥"):
-        unit = usual  # any other would be another scale than the model's
-    table.dialect.formats[name] = unit
-    plain = pc.if_else(pc.match_substring(text, unit), text, text if unit in "$€£¥" else "?")
-    for old, new in ((rf"\pZ*\Q{unit}\E\pZ*" if unit else "^$", ""), *REWRITES):
-        plain = pc.replace_substring_regex(plain, old, new)
-    plain, readings = pc.utf8_normalize(plain, "NFKC"), {}
-    for mark in marks:
-        readable = pc.if_else(pc.match_substring_regex(plain, number_pattern(mark)), plain, None)
-        digits = pc.replace_substring_regex(readable, rf"[^-+{mark}\pL\d]", "")
-        readings[f"--decimal {mark}"] = pc.replace_substring(digits, ",", ".").cast(pa.float64())
+    unit = table.dialect.formats[name] = _unit(table, name, text)
+    plain = _without_unit(text, unit)
+    plain = pc.replace_substring_regex(plain, NEGATIVE, r"-\1\2\3")
+    # Wide digits become plain ones. So would the ² of 10², were it not made unreadable first.
+    plain = pc.utf8_normalize(pc.replace_substring_regex(plain, r"\p{No}", "?"), "NFKC")
+    readings = {f"--decimal {mark}": _with_decimal_mark(plain, mark) for mark in marks}
     kind = f"a number in {unit}" if unit else "a number"
     return readings[choose(table, name, text, readings, kind, cure)]
+
+
+def _unit(table: Table, name: str, text: Cells) -> str:
+    """What most numbers have beside them. In new rows, it must not change the model's scale."""
+    sample = _sample(text)
+    numerals = sample.filter(pc.match_substring_regex(sample, r"\p{Nd}"))
+    beside = pc.replace_substring_regex(numerals, rf"{DIGITS}|[-()\pZ]", "")
+    found, trained = mode(beside.to_pylist() or [""]), table.trained.formats.get(name, "")
+    if not table.trained.names:
+        return found
+    if not found:  # bare numbers are in the model's unit, but 0.4 may well mean 40%
+        return "%" if trained == "%" else ""
+    return found if found in CURRENCIES and not trained else trained
+
+
+def _without_unit(text: Cells, unit: str) -> Cells:
+    """Null where a cell lacks the unit. Only a currency may be left off."""
+    if not unit:
+        return text
+    if unit not in CURRENCIES:
+        text = pc.if_else(pc.match_substring(text, unit), text, None)
+    return pc.replace_substring_regex(text, rf"\pZ*\Q{unit}\E\pZ*", "")
+
+
+def _with_decimal_mark(text: Cells, mark: str) -> Cells:
+    """Null where a cell is no number under this mark."""
+    readable = pc.if_else(pc.match_substring_regex(text, number_pattern(mark)), text, None)
+    ungrouped = pc.replace_substring_regex(readable, rf"[^-+{mark}\pL\d]", "")
+    return pc.replace_substring(ungrouped, ",", ".").cast(pa.float64())
 
 
 def dates(table: Table, name: str, cure: str = "") -> Cells:
     """In ISO 8601, or the stated format, or training's, or else any usual one that fits."""
     text = trimmed(table, name)
-    known = [table.dialect.date_format or table.trained.formats.get(name, "")]
-    sample = [cell for cell in _sample(text)[:20].to_pylist() if not _date("", cell)] or [""]
-    if not any(_date(known[0], cell) for cell in sample) and not table.dialect.date_format:
-        every = (day + clock for day in DAYS.split("|") for clock in CLOCKS)
-        known = [form for form in every if any(_date(form, cell) for cell in sample)] or known
-    zoned = any(getattr(_date(known[0], c), "tzinfo", None) for c in _sample(text)[:1].to_pylist())
-    kind = pa.timestamp("us", "UTC" if zoned else None)
-    forms = {f"--date-format '{form}'": form for form in known}
-    readings = {flag: map_distinct(text, partial(_date, forms[flag]), kind) for flag in forms}
+    sample = _sample(text)[:20].to_pylist()
+    known = table.dialect.date_format or table.trained.formats.get(name, "")
+    forms = [known] if table.dialect.date_format else _likely_formats(sample, known)
+    first = _date(forms[0], sample[0]) if sample else None
+    kind = pa.timestamp("us", "UTC" if first and first.tzinfo else None)
+    form_of = {f"--date-format '{form}'": form for form in forms}
+    readings = {flag: map_distinct(text, partial(_date, form_of[flag]), kind) for flag in form_of}
     flag = choose(table, name, text, readings, "a date", cure)
-    table.dialect.formats[name] = forms[flag]
+    table.dialect.formats[name] = form_of[flag]
     return readings[flag]
 
 
+def _likely_formats(sample: list[str], known: str) -> list[str]:
+    """The known format if it fits a cell that is not in ISO 8601, or else each one that does."""
+    local = [cell for cell in sample if not _date("", cell)]
+    if any(_date(known, cell) for cell in local):
+        return [known]
+    usual = (day + clock for day in DAYS for clock in CLOCKS)
+    return [form for form in usual if any(_date(form, cell) for cell in local)] or [known]
+
+
 def _date(form: str, cell: str) -> datetime | None:
+    """The cell in this format, or else in ISO 8601."""
     with suppress(ValueError, re.error):
         return datetime.strptime(cell, form)
     with suppress(ValueError):
@@ -127,13 +161,21 @@ def choose(
 ) -> str:
     """The flag of the reading that fits every cell. Any other that fits must agree with it."""
     flag, *others = sorted(readings, key=lambda flag: readings[flag].null_count)
-    if (row := pc.index(pc.xor(text.is_valid(), readings[flag].is_valid()), True).as_py()) >= 0:
+    best = readings[flag]
+    if (row := _first(pc.and_(text.is_valid(), best.is_null()))) is not None:
         raise stray_cell(table.locate(row, name), text[row].as_py(), row, kind, cure)
-    for other in (other for other in others if readings[other].null_count == text.null_count):
-        if (row := pc.index(pc.not_equal(readings[flag], readings[other]), True).as_py()) >= 0:
-            fault = f"{text[row].as_py()!r} may be {readings[flag][row]} or {readings[other][row]}"
+    for other in others:
+        rival = readings[other]
+        fits = rival.null_count == best.null_count
+        if fits and (row := _first(pc.not_equal(best, rival))) is not None:
+            fault = f"{text[row].as_py()!r} may be {best[row]} or {rival[row]}"
             raise CommandError(f"{table.locate(row, name)}: {fault}; pass {flag} or {other}")
     return flag
+
+
+def _first(mask: Cells) -> int | None:
+    row = pc.index(mask, True).as_py()
+    return None if row < 0 else row
 
 
 def trimmed(table: Table, name: str, real: Collection[str] = ()) -> Cells:

@@ -12,8 +12,9 @@ from cartcore.cli import cells
 from cartcore.cli.cells import Cells
 from cartcore.cli.matching import level_key
 from cartcore.cli.messages import LAYOUT_CURE, CommandError, listing, note
-from cartcore.cli.rows import drop_totals, is_filled, keep_labelled_rows
+from cartcore.cli.rows import Sample, drop_totals, is_filled, keep_labelled_rows
 from cartcore.cli.tables import Table
+from cartcore.cli.weighing import UNWEIGHED, Weighing, read_groups
 from cartcore.tree.notation import count_text
 
 MAX_INFERRED_CLASSES = 10  # a target with more distinct whole numbers is a quantity
@@ -31,10 +32,11 @@ NAME_OF_DATE = re.compile(r"(?i)(.*[\W_])?(date|day)([\W_].*)?")
 
 
 class Training(NamedTuple):
-    X: pa.Table
-    y: Cells
+    sample: Sample
+    groups: Cells | None
     target: str
     task: str
+    weighing: Weighing  # with its columns as the file spells them
 
 
 def read_training(
@@ -44,9 +46,14 @@ def read_training(
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
     feature: Sequence[str] = (),
+    weighing: Weighing = UNWEIGHED,
+    group: str | None = None,
 ) -> Training:
     ignored, as_labels = set(map(table.find, ignore)), set(map(table.find, categorical))
-    wanted = as_labels.union(map(table.find, feature))
+    features, weighing = set(map(table.find, feature)), weighing.as_in(table)
+    grouping = [] if group is None else [table.find(group)]
+    set_aside, wanted = {*weighing.columns, *grouping}, as_labels | features
+    ignored |= set_aside - features
     names = [name for name in table.names if name not in ignored]
     if len(names) < 2:
         raise CommandError(
@@ -56,10 +63,15 @@ def read_training(
     if not table.dialect.header:
         note(f"{table.path} has no header, so its columns are x0 to {table.names[-1]}")
     target = _last_column(table, names) if target is None else table.find(target)
-    table.load(as_text={target, *as_labels}, numeric=set(names) - as_labels)
+    if target in set_aside:
+        raise CommandError(f"the target {target!r} cannot be the --weight, --exposure or --group")
+    numeric = {*names, *weighing.columns} - as_labels
+    table.load({target, *as_labels, *grouping}, numeric)
     _refuse_unnamed_columns(table)
     drop_totals(table)
     y, task = _read_target(table, target, task, target in as_labels)
+    y, weights = weighing.apply(table, y)
+    groups = read_groups(table, grouping[0]) if grouping else None
 
     X = {}
     for name in (name for name in names if name != target):
@@ -73,15 +85,13 @@ def read_training(
     if not X:
         raise CommandError(f"{table.path} has no column left to predict {target!r} from")
     _report_columns(table, X, wanted)
-    return Training(pa.table(X), y, target, task)
+    return Training(Sample(pa.table(X), y, weights), groups, target, task, weighing)
 
 
 def _last_column(table: Table, names: list[str]) -> str:
     """Neither a saved index, nor what a separator at the end of each line makes."""
-    passed_over = table.row_labels
-    if table.text and not table.dialect.header and not any(row[-1] for row in table.text.head):
-        passed_over = table.names[-1:]
-    return max(reversed(names), key=lambda name: name not in passed_over)
+    passed_over = table.names[-1:] if table.ends_in_separator else table.row_labels
+    return ([name for name in names if name not in passed_over] or names)[-1]
 
 
 def _refuse_unnamed_columns(table: Table) -> None:
@@ -100,7 +110,7 @@ def _read_target(table: Table, name: str, task: str | None, as_labels: bool) -> 
     y = cells.levels(table, name) if as_labels else cells.infer(table, name)
     if cells.is_dated(y) or pa.types.is_duration(y.type):
         raise CommandError(f"the target {name!r} holds times; choose another with --target")
-    if y.type == pa.bool_() != table[name].type:  # labels keep their spelling
+    if y.type == pa.bool_() and table[name].type != pa.bool_():  # TRUE keeps its spelling
         y = cells.levels(table, name)
     elif y.type == pa.string() and y.null_count and _has_class_named_na(table, name):
         note(f"'NA' is taken for a class of {name!r}; pass --na NA if it means missing")
@@ -110,8 +120,8 @@ def _read_target(table: Table, name: str, task: str | None, as_labels: bool) -> 
         task, reason = _infer_task(y)
         note(f"{task} of {name!r}, which has {reason}; --target and --task change this")
     if task == "classification" and cells.is_numeric(y):
-        plain = pc.match_substring_regex(cells.trimmed(table, name).unique(), r"^0\d|[^-+.,\deE]")
-        keeps_spelling = pc.any(plain).as_py() or not _is_whole(y)  # 007, 5 kg, or 1.10
+        coded = pc.match_substring_regex(cells.trimmed(table, name).unique(), r"^0\d|[^-+.,\deE]")
+        keeps_spelling = pc.any(coded).as_py() or not _is_whole(y)  # 007, 5 kg, or 1.10
         y = cells.levels(table, name) if keeps_spelling else y.cast(pa.int64())
     if y.type == pa.string():
         _report_two_spellings(table, name, y)

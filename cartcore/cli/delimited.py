@@ -3,10 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import chain, islice
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,37 +24,58 @@ OTHER_FORMAT = re.compile(
     r'|(?P<JSON>[\s\[]*\{\s*"|\[\s*\[)|(?P<XML>\s*<\?xml)|(?P<HTML>\s*<(!doctype|html|table))'
 )
 
+BLANK_OR_COMMENT = re.compile("$|# |```")
+
+
+class Record(NamedTuple):
+    first_line: int
+    last_line: int  # a quoted cell may hold line ends
+    cells: Row  # trimmed
+
 
 class DelimitedFile:
     """Fills in `dialect` and `head` from the first rows at once, and reads the body on request."""
 
     def __init__(self, path: Path, source: Path | pa.Buffer, dialect: Dialect, trained: Dialect):
         self._path, self._source, self._dialect = path, source, dialect
-        lines = list(self._lines(dialect.skip, head_only=True)) or [""]
-        if other := OTHER_FORMAT.match("".join(lines)):
+        with closing(self._lines(dialect.skip)) as lines:
+            head = _first_lines(lines)
+        if "\0" in head[0]:
+            raise self._not_text()
+        if other := OTHER_FORMAT.match("".join(head)):
             raise CommandError(f"{path} is {other.lastgroup}, which is not read; save it as CSV")
-        if stated := re.match('"?sep=(.)', lines[0]):  # Excel's convention
-            dialect.sep, lines[0] = dialect.sep or stated[1], "\n"
-        self._sep = dialect.sep = dialect.sep or self._find_separator(lines, trained)
-        records = [record for record in self._records(lines, dialect.skip) if any(record[2])]
-        if not (rows := [cells for _, _, cells in records]):
+        if stated := re.match('"?sep=(.)', head[0]):  # Excel's convention
+            dialect.sep, head[0] = dialect.sep or stated[1], "\n"
+        self._sep = dialect.sep = dialect.sep or self._find_separator(head, trained)
+        self._find_header(head, trained)
+
+    def _find_header(self, lines: list[str], trained: Dialect) -> None:
+        """Set the names, the first rows of the body, and the number of lines above it."""
+        path, dialect = self._path, self._dialect
+        records = [r for r in self._records(lines, self._sep, dialect.skip) if any(r.cells)]
+        if not (rows := [record.cells for record in records]):
             raise CommandError(f"{path} is empty")
         titles = 0 if dialect.header is False else count_titles(rows, trained)
-        (start, end, top), self.head = records[titles], rows[titles + 1 :]
+        top, below = records[titles], rows[titles + 1 :]
         if titles:
-            note(f"{path}: the table starts at line {start}")
+            note(f"{path}: the table starts at line {top.first_line}")
         if dialect.header is None:
-            dialect.header = holds_names(top, self.head, trained)
+            dialect.header = holds_names(top.cells, below, trained)
         if dialect.header is None:
-            fault = f"cannot tell whether {listing(top, 6)} are names or data"
-            raise CommandError(f"{path}, line {start}: {fault}; pass --header or --no-header")
-        labelled = {row[0] for row in self.head if len(row) == len(top) + 1 and row[-1]}
+            raise CommandError(
+                f"{path}, line {top.first_line}: cannot tell whether {listing(top.cells, 6)} are "
+                "names or data; pass --header or --no-header"
+            )
         if not dialect.header:
-            top, end, self.head = [f"x{at}" for at in range(len(top))], start - 1, rows[titles:]
-        elif 2 * len(labelled) > len(self.head) and (self._sep != "," or lines[-1][0] == '"'):
+            dialect.names = [f"x{at}" for at in range(len(top.cells))]
+            self.head, self._above = rows[titles:], top.first_line - 1
+            return
+        dialect.names, self.head, self._above = top.cells, below, top.last_line
+        # Among commas, one cell too many may come of a decimal comma. R would quote its row names.
+        row_names = {row[0] for row in below if len(row) == len(top.cells) + 1 and row[-1]}
+        if 2 * len(row_names) > len(below) and (self._sep != "," or lines[-1].startswith('"')):
             note(f"{path}: the header is one cell short, so column 1 is taken for row names")
-            top = ["", *top]
-        dialect.names, self._above = top, end  # the lines above the body
+            dialect.names = ["", *top.cells]
 
     def read(self, as_text: set[int]) -> list[pa.ChunkedArray]:
         """Every column. Arrow types one only if all its cells agree; the others stay text."""
@@ -75,7 +97,8 @@ class DelimitedFile:
             if not any(map(_may_be_misread, columns)):
                 return columns
         # The slow way either names the line at fault, or rewrites the rows as Arrow needs them.
-        if not (tidy := as_csv((cells for _, cells in self.body(strict=True)), self._sep)).size:
+        tidy = as_csv((cells for _, cells in self.body(strict=True)), self._sep)
+        if not tidy.size:
             raise CommandError(f"{self._path} has no rows below its header")
         reading = ReadOptions(column_names=keys, block_size=min(tidy.size, MAX_ROW_BYTES))
         return read_csv(tidy, reading, parsing, converting).columns
@@ -83,8 +106,8 @@ class DelimitedFile:
     def body(self, strict: bool = False) -> Iterator[tuple[int, Row]]:
         """Each row's line and cells. With one column, a blank line is an empty cell."""
         skip, width = self._above, len(self._dialect.names)
-        for line, _, cells in self._records(self._lines(skip), skip, strict):
-            if len(cells) < 2 <= width and re.match("$|# |```", "".join(cells)):
+        for line, _, cells in self._records(self._lines(skip), self._sep, skip, strict):
+            if width > 1 and len(cells) <= 1 and BLANK_OR_COMMENT.match("".join(cells)):
                 continue
             if any(cells[width:]) or 0 < len(cells) < width:
                 fault = f"line {line} has {len(cells)} cells for {width} columns"
@@ -94,55 +117,67 @@ class DelimitedFile:
     def _find_separator(self, head: list[str], trained: Dialect) -> str:
         """The one that gives the most rows of one width. A comma is likeliest inside a cell."""
         lines = list(filter(str.strip, head)) or [""]
-        if lines[0].strip('" \n').lower() in map(str.lower, trained.names):  # only one column
-            return (trained.sep or ";").replace(" ", ";")
+        if lines[0].strip('" \n').lower() in map(str.lower, trained.names):
+            # The first line names one column, whose cells must not be split at commas or spaces.
+            return trained.sep if trained.sep and trained.sep != " " else ";"
         if " " in lines[0].strip() and re.fullmatch(r"[-+.\deE\s]+", lines[0]):
             return " "
         even_rows = {}
-        for self._sep in "\t;|," + (trained.sep or "").strip():
-            rows = [cells for _, _, cells in self._records(lines, 0)]
+        for sep in "\t;|," + (trained.sep or "").strip():
+            rows = [record.cells for record in self._records(lines, sep)]
             width = common_width(rows)
-            even_rows[self._sep] = sum(len(row) == width > 1 for row in rows)
+            even_rows[sep] = sum(len(row) == width > 1 for row in rows)
         even_rows[" "] = 1 if re.search(r'[\d"] | [\d"]', lines[-1]) else 0  # the last resort
         return max(even_rows, key=even_rows.__getitem__)
 
     def _records(
-        self, lines: Iterable[str], above: int, strict: bool = False
-    ) -> Iterator[tuple[int, int, Row]]:
-        """Each record's first line, last line and trimmed cells."""
+        self, lines: Iterable[str], sep: str, above: int = 0, strict: bool = False
+    ) -> Iterator[Record]:
+        """`above` counts the lines that come before these."""
         csv.field_size_limit(MAX_ROW_BYTES)
-        padding = re.compile(rf'" +(?=[{re.escape(self._sep)}\n]|$)')
-        if self._sep == " ":
+        if sep == " ":
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-        lines = (padding.sub('"', line) for line in lines)
-        reader = csv.reader(lines, delimiter=self._sep, skipinitialspace=True, strict=strict)
-        end = above
+        padded_quote = re.compile(rf'" +(?=[{re.escape(sep)}\n]|$)')
+        lines = (padded_quote.sub('"', line) for line in lines)
+        reader = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict)
+        start = above + 1
         try:
             for cells in reader:
-                yield end + 1, (end := above + reader.line_num), list(map(str.strip, cells))
+                end = above + reader.line_num
+                yield Record(start, end, list(map(str.strip, cells)))
+                start = end + 1
         except csv.Error as error:
-            raise CommandError(f"{self._path}, line {end + 1}: a quote is not closed") from error
+            raise CommandError(f"{self._path}, line {start}: a quote is not closed") from error
 
-    def _lines(self, skip: int, head_only: bool = False) -> Iterator[str]:
+    def _lines(self, skip: int) -> Generator[str, None, None]:
         try:
             with io.TextIOWrapper(pa.input_stream(self._source), self._dialect.encoding) as text:
-                head = [*islice(text, skip, skip + 4), *text.readlines(HEAD_CHARACTERS)]
-                if head_only and "\0" in "".join(head[:1]):
-                    raise UnicodeError
-                yield from chain(
-                    (line.lstrip("\ufeff") for line in head), () if head_only else text
-                )
+                yield from (line.lstrip("\ufeff") for line in islice(text, skip, None))
         except UnicodeError as error:
-            raise CommandError(
-                f"{self._path} is not {self._dialect.encoding} text; save it as CSV in UTF-8, or "
-                "pass its --encoding: cp1252 (Western), gb18030 (Chinese), cp932, utf-16, ..."
-            ) from error
+            raise self._not_text() from error
         except OSError as error:  # such as a cut .gz file
             raise CommandError(f"{self._path}: {error}") from error
 
+    def _not_text(self) -> CommandError:
+        return CommandError(
+            f"{self._path} is not {self._dialect.encoding} text; save it as CSV in UTF-8, or "
+            "pass its --encoding: cp1252 (Western), gb18030 (Chinese), cp932, utf-16, ..."
+        )
+
+
+def _first_lines(lines: Iterator[str]) -> list[str]:
+    """A few lines however long they are, and then HEAD_CHARACTERS of others."""
+    head, size = list(islice(lines, 4)) or [""], 0
+    for line in lines:
+        head.append(line)
+        if (size := size + len(line)) > HEAD_CHARACTERS:
+            break
+    return head
+
 
 def as_csv(rows: Iterable[Iterable[str]], sep: str = ",") -> pa.Buffer:
-    csv.writer(text := io.StringIO(), delimiter=sep).writerows(rows)
+    text = io.StringIO()
+    csv.writer(text, delimiter=sep).writerows(rows)
     return pa.py_buffer(text.getvalue().encode())
 
 

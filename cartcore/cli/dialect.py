@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 MISSING = frozenset({"NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"})
 VALUE = re.compile(r"[-+\u2212($€£]*([.,]?\d[-+\d\s.,\uff0e:/'eETZ]*|inf)[%)€]?$")  # number, date
+UNIT = re.compile(r"^[^\d.,]{1,2}|\D{1,5}$")  # or a sign, before or after a number
 
 Row = list[str]
 
@@ -20,8 +21,8 @@ class Dialect:
     encoding: str = "utf-8"
     decimal: str | None = None
     date_format: str | None = None
-    na: tuple[str, ...] = ()  # words for missing besides the usual ones
-    not_na: tuple[str, ...] = ()
+    na: list[str] = field(default_factory=list)  # words for missing besides the usual ones
+    not_na: list[str] = field(default_factory=list)
     names: Row = field(default_factory=list)  # of every column, in the file's order
     formats: dict[str, str] = field(default_factory=dict)  # a column's date format, or its unit
 
@@ -37,17 +38,22 @@ def count_titles(rows: list[Row], trained: Dialect) -> int:
     width, body = common_width(rows), rows[len(rows) // 2 :]
     in_use = {at for row in body for at, cell in enumerate(row[:width]) if at and cell}
     for at, row in enumerate(rows[:-1]):
-        if len(row) == width - 1 > 0 and all(row) and not holds_names(rows[at + 1], rows, trained):
+        is_one_short = width > 1 and len(row) == width - 1 and all(row)
+        if is_one_short and not holds_names(rows[at + 1], rows, trained):
             return at  # R puts no name above its row names
         filled = {column for column, cell in enumerate(row) if cell}
-        if max(filled) < width <= len(row) and in_use <= filled:
-            names = holds_names(row, rows[at:], trained)
-            if not names or len({*row} - {""}) == len(row) - row.count(""):  # groups repeat a name
-                return at if names or all(_is_title(above, row) for above in rows[:at]) else 0
+        if len(row) < width or max(filled) >= width or not in_use <= filled:
+            continue
+        if not holds_names(row, rows[at:], trained):
+            # With no header, a short row above may be damaged data, which must not vanish.
+            return at if all(_is_title(above, row) for above in rows[:at]) else 0
+        if len({row[column] for column in filled}) == len(filled):
+            return at  # a row that repeats a name only groups the names below it
     return 0
 
 
 def _is_title(row: Row, data: Row) -> bool:
+    """A comment, or words alone above a column of numbers."""
     is_words = row[0] not in MISSING and not VALUE.match(row[0]) and not any(row[1:])
     return row[0].startswith(("#", "```")) or (is_words and bool(VALUE.match(data[0])))
 
@@ -58,37 +64,51 @@ def holds_names(top: Row, rows: list[Row], trained: Dialect) -> bool | None:
     if known and 2 * len(known.intersection(map(loosely, top))) > min(len(known), len(top)):
         return True
     below = [row for row in rows if len(row) == len(top) and row is not top]
+    # Each cell of `top`, with those under it.
     columns = {cell: [row[at] for row in below if row[at]] for at, cell in enumerate(top) if cell}
-    values = {cell: cells for cell, cells in columns.items() if VALUE.match(cell)}
+    values = {cell: under for cell, under in columns.items() if VALUE.match(cell)}
     words = {cell: columns[cell] for cell in columns.keys() - values.keys() - MISSING}
-    titled = any(2 * len([*filter(VALUE.match, cells)]) > len(cells) for cells in words.values())
-    if trained.header is False and not titled:
+    word_over_values = any(map(_are_mostly_values, words.values()))
+    if trained.header is False and not word_over_values:
         return False
     # Where labels repeat, a first row of data comes again, and a name does not.
-    recurs = [word in cells for word, cells in words.items() if len({word, *cells}) <= len(cells)]
+    recurs = [word in under for word, under in words.items() if len({word, *under}) <= len(under)]
     if words and not values:
         share = sum(recurs) / max(1, len(recurs))
-        return titled or (None if share == 0.5 else share < 0.5)
+        return word_over_values or (None if share == 0.5 else share < 0.5)
+    if _may_number_the_columns(top, below, values):
+        return True if word_over_values or not top[0] else None
+    return None if word_over_values or (words and not any(recurs)) else False
+
+
+def _are_mostly_values(cells: list[str]) -> bool:
+    return 2 * sum(1 for cell in cells if VALUE.match(cell)) > len(cells)
+
+
+def _may_number_the_columns(top: Row, below: list[Row], values: dict[str, list[str]]) -> bool:
+    """Rising whole numbers can be names: pandas' 0, 1, 2, or years, or a spectrum's wavelengths."""
     run = [int(cell) for cell in top if re.fullmatch(r"\d{1,9}", cell)]
-    if len(run) >= max(2, len(values)) and run == sorted(set(run)):  # pandas' 0, 1, 2, or years
-        cells = [cell for column in values.values() for cell in column]
-        over_fractions = len(cells) > 2 * len(run) and not any(map(str.isdecimal, cells))
-        indexed = top[:2] == ["", "0"] and [row[0] for row in below[:2]] == ["0", "1"]
-        if over_fractions or indexed or run[:3] == [0, 1, 2] or 1900 < run[0] < run[-1] < 2100:
-            return True if titled or not top[0] else None
-    return None if titled or (words and not any(recurs)) else False
+    if len(run) < max(2, len(values)) or run != sorted(set(run)):
+        return False
+    under = [cell for column in values.values() for cell in column]
+    are_over_fractions = len(under) > 2 * len(run) and not any(map(str.isdecimal, under))
+    has_index = top[:2] == ["", "0"] and [row[0] for row in below[:2]] == ["0", "1"]
+    are_years = run[0] > 1900 and run[-1] < 2100
+    return are_over_fractions or has_index or are_years or run[:3] == [0, 1, 2]
 
 
 def decimal_mark(cells: set[str], sep: str | None, trained: Dialect) -> str | None:
     """The mark that these cells prove, as 1,5 does and 1,500 does not. None leaves it open."""
-    bare = {re.sub(r"^[^\d.,]{1,2}|\D{1,5}$", "", " ".join(cell.split())) for cell in cells}
-    point, comma = (set(filter(re.compile(number_pattern(mark)).match, bare)) for mark in ".,")
-    proven = {mark for mark, only in ((".", point - comma), (",", comma - point)) if only}
+    bare = {UNIT.sub("", " ".join(cell.split())) for cell in cells}
+    fit_point = set(filter(re.compile(number_pattern(".")).match, bare))
+    fit_comma = set(filter(re.compile(number_pattern(",")).match, bare))
+    only_fit = {".": fit_point - fit_comma, ",": fit_comma - fit_point}
+    proven = {mark for mark in only_fit if only_fit[mark]}
     if trained.decimal and trained.sep == sep:
         return trained.decimal if proven <= {trained.decimal} else None
     if proven:  # among commas, "1,2" may as well be a list
         return proven.pop() if len(proven) == 1 and sep not in proven else None
-    return None if sep == ";" or any("," in cell for cell in point) else "."
+    return None if sep == ";" or any("," in cell for cell in fit_point) else "."
 
 
 def number_pattern(decimal: str) -> str:

@@ -2,11 +2,16 @@
 
 import argparse
 import codecs
+import math
+from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from cartcore._core.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
+from cartcore.export.sql_dialects import DIALECTS
+from cartcore.inputs.parameters import REQUIREMENTS
 
+CATEGORICAL_SPLIT = REQUIREMENTS["categorical_split"]
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 THOUSANDS_MARKS = tuple(".,'_ \u2019\u00a0\u202f")
 
@@ -22,6 +27,11 @@ GROWTH_LIMITS = {
 }
 
 
+class StatedCost(NamedTuple):
+    labels: str  # TRUE:PREDICTED. Only the target's classes can tell which colon parts the two
+    cost: float
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"cartcore: error: {message}; see {self.prog} --help\n")
@@ -33,7 +43,11 @@ def make_parser() -> argparse.ArgumentParser:
     for name, add_flags, summary in (
         ("fit", _add_fit_flags, "grow a tree from a table, prune it and print it"),
         ("predict", _add_predict_flags, "write one prediction for each row of a table"),
-        ("show", _add_show_flags, "print a saved model as a tree, as rules or as SQL"),
+        (
+            "show",
+            _add_show_flags,
+            "write a saved model as a tree, rules, a table, a page, SQL or ONNX",
+        ),
     ):
         add_flags(verbs.add_parser(name, help=summary, description=summary))
     return parser
@@ -48,43 +62,80 @@ def _add_fit_flags(parser: argparse.ArgumentParser) -> None:
         choices=("classification", "regression", "linear"),
         help="linear fits an equation in each leaf (default: inferred from the target)",
     )
-    add(
-        "--prune",
-        default="cv",
-        metavar="cv|none|FILE",
-        help="by cross-validation (the default), not at all, or against the rows of FILE",
-    )
     add("--test", type=Path, metavar="FILE", help="report the error on the rows of FILE")
     add("-o", "--output", type=Path, metavar="MODEL", help="save the model")
     _add_plot_flag(parser)
     for flag, text in (
         ("--ignore", "leave out"),
         ("--categorical", "take as labels"),
-        ("--feature", "keep, although it looks like an identifier"),
+        ("--feature", "keep, though it looks like an identifier or has another use"),
         ("--linear-features", "put in the equations of --task linear (default: every number)"),
     ):
         add(flag, action="append", default=[], metavar="COLUMN", help=f"{text}; may be repeated")
+    _add_loss_flags(parser)
+    _add_growth_flags(parser)
+    _add_pruning_flags(parser)
+    _add_reading_flags(parser)
 
+
+def _add_loss_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what counts").add_argument
+    criteria = CLASSIFICATION_CRITERIA + REGRESSION_CRITERIA
+    add("--criterion", choices=criteria, help="the loss, which implies the task")
+    add("--weight", metavar="COLUMN", help="how much each row counts")
+    add("--exposure", metavar="COLUMN", help="such as years insured: predict the target per unit")
+    add("--class-weight", choices=("balanced",), help="give every class the same total weight")
+    add(
+        "--cost",
+        type=_cost,
+        action="append",
+        default=[],
+        metavar="TRUE:PREDICTED=COST",
+        help="of one kind of mistake, where others cost 1; may be repeated",
+    )
+
+
+def _add_growth_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("growth").add_argument
-    add("--criterion", choices=CLASSIFICATION_CRITERIA + REGRESSION_CRITERIA)
     add(
         "--categorical-split",
-        choices=("subset", "one_vs_rest"),
-        default="subset",
-        help="the best subset of a column's levels (default), or one level against the rest",
+        type=_categorical_split,
+        metavar="KIND",
+        help=f"how a column's levels are divided: {CATEGORICAL_SPLIT.wording}",
     )
     for name, (kind, text) in GROWTH_LIMITS.items():
         add("--" + name.replace("_", "-"), type=kind, metavar="N", help=text)
-    add("--folds", type=int, default=10, metavar="N", help="of cross-validation (default: 10)")
-    add(
-        "--rule",
-        choices=("1se", "min"),
-        default="1se",
-        help="keep the smallest tree within one standard error of the best (default), or the best",
-    )
     add("--seed", type=int, default=0, metavar="N", help="of the folds and draws (default: 0)")
     add("--jobs", type=int, metavar="N", help="threads (default: every usable CPU)")
-    _add_reading_flags(parser)
+
+
+def _add_pruning_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("pruning").add_argument
+    add(
+        "--prune",
+        default="cv",
+        metavar="cv|none|FILE",
+        help="by cross-validation (the default), not at all, or against the rows of FILE",
+    )
+    add("--folds", type=int, default=10, metavar="N", help="of cross-validation (default: 10)")
+    add("--group", metavar="COLUMN", help="such as a customer, whose rows stay in one fold")
+    add(
+        "--rule",
+        choices=("paired", "1se", "min"),
+        help="keep the smallest tree not clearly worse than the best (paired, the default), "
+        "the smallest within the best's own standard error, or the best",
+    )
+    add(
+        "--risk",
+        choices=("impurity", "error"),
+        help="judge a tree of classes by its probabilities (the default), or by its mistakes",
+    )
+    add(
+        "--shrinkage",
+        type=_shrinkage,
+        metavar="cv|N",
+        help="draw small leaves towards the nodes above them; cv chooses how strongly",
+    )
 
 
 def _add_predict_flags(parser: argparse.ArgumentParser) -> None:
@@ -92,6 +143,8 @@ def _add_predict_flags(parser: argparse.ArgumentParser) -> None:
     _add_model_argument(parser)
     add("data", type=Path, metavar="DATA", help="a table with the model's columns")
     add("--proba", action="store_true", help="add each class's probability")
+    add("--leaf", action="store_true", help="add the number of each row's leaf")
+    add("--keep", action="append", default=[], metavar="COLUMN", help="copy; may be repeated")
     add("-o", "--output", type=Path, metavar="FILE", help=".csv, .tsv or .parquet (default: print)")
     add("--skip-empty-rows", action="store_true", help="predict nothing for rows with no values")
     _add_reading_flags(parser)
@@ -100,9 +153,13 @@ def _add_predict_flags(parser: argparse.ArgumentParser) -> None:
 def _add_show_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     _add_model_argument(parser)
-    add("--format", choices=("text", "rules", "sql"), default="text")
-    add("--dialect", choices=("duckdb", "sqlite"), default="duckdb", help="of the SQL's times")
-    add("--max-depth", type=int, metavar="N", help="levels of the text and the picture to show")
+    add("--format", choices=("text", "rules", "table", "html", "sql", "onnx"), default="text")
+    add("--dialect", choices=tuple(DIALECTS), default="duckdb", help="of the SQL (default: duckdb)")
+    add_either = parser.add_mutually_exclusive_group().add_argument
+    add_either("--proba", action="store_true", help="SQL for each class's probability")
+    add_either("--leaf", action="store_true", help="SQL for the number of a row's leaf")
+    add("-o", "--output", type=Path, metavar="FILE", help="write to FILE (default: print)")
+    add("--max-depth", type=int, metavar="N", help="levels of the text, page or picture")
     _add_plot_flag(parser)
 
 
@@ -138,6 +195,30 @@ def _separator(text: str) -> str:
     if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
         raise argparse.ArgumentTypeError("give one ASCII character, tab or space")
     return separator
+
+
+def _categorical_split(text: str) -> str:
+    if not CATEGORICAL_SPLIT.holds(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not {CATEGORICAL_SPLIT.wording}")
+    return text
+
+
+def _cost(text: str) -> StatedCost:
+    labels, _, cost = text.rpartition("=")
+    if ":" not in labels:
+        raise argparse.ArgumentTypeError(f"{text!r} is not TRUE:PREDICTED=COST, such as bad:good=5")
+    return StatedCost(labels, _amount(cost))
+
+
+def _shrinkage(text: str) -> str | float:
+    return text if text == "cv" else _amount(text, "cv or ")
+
+
+def _amount(text: str, alternative: str = "") -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not {alternative}a finite number >= 0")
 
 
 def _line_count(text: str) -> int:

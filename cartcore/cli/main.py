@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -29,8 +30,10 @@ def console() -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     flags = make_parser().parse_args(arguments)
     try:
-        # Imported only now, so that --help is quick and `show` needs no extra.
-        import_module(f"cartcore.cli.{flags.verb}").run(flags)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(str(message))
+            # Imported only now, so that --help is quick and `show` needs no extra.
+            import_module(f"cartcore.cli.{flags.verb}").run(flags)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader left early, as `head` does. Python would flush, and complain, again at exit.
@@ -47,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, ImportError) and error.name in ("pyarrow", "python_calamine"):
-        return f'reading needs {error.name}; in the cartcore folder, run: pip install ".[cli]"'
+        return f'tables need {error.name}; in the cartcore folder, run: pip install ".[cli]"'
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return "out of memory" if isinstance(error, MemoryError) else str(error)

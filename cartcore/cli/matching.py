@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from decimal import Decimal
 
 import pyarrow as pa
@@ -12,67 +13,71 @@ from cartcore.cli import cells
 from cartcore.cli.cells import Cells
 from cartcore.cli.dialect import loosely
 from cartcore.cli.messages import CommandError, listing, note
-from cartcore.cli.rows import drop_totals, keep_labelled_rows
+from cartcore.cli.rows import Sample, drop_totals, keep_labelled_rows
 from cartcore.cli.tables import Table
+from cartcore.cli.weighing import Weighing
 from cartcore.tree.conditions import feature_name
 from cartcore.tree.schema import Column, Level, Schema
 
 TRUTH = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
 
 
-def read_held_out(table: Table, schema: Schema, trained: Column) -> tuple[pa.Table, Cells]:
+def read_held_out(table: Table, schema: Schema, trained: Column, weighing: Weighing) -> Sample:
     """Labelled rows to prune or test with. `trained` describes the training target."""
-    found = load_columns(table, schema, trained.name, trained)
+    amounts = [Column(name) for name in weighing.columns]
+    found = load_columns(table, schema, trained.name, [trained, *amounts])
     target = table.find(trained.name or "")
     y = keep_labelled_rows(table, target, conform(table, target, trained))
+    y, weights = weighing.as_in(table).apply(table, y)
     if trained.levels and not set(trained.levels).intersection(y.unique().to_pylist()):
         raise CommandError(f"{table.path} has none of the training classes in {target!r}")
-    return conform_columns(table, found), y
+    return Sample(conform_columns(table, found), y, weights)
 
 
 def load_columns(
-    table: Table, schema: Schema, target: str | None = None, labels: Column | None = None
+    table: Table, schema: Schema, target: str | None = None, others: Sequence[Column] = ()
 ) -> dict[str, Column]:
     """Load the table, and say which of its columns is which of the model's.
 
-    `target` is the training file's. With `labels`, which describes it, this table must have it too.
+    `target` is the training file's. `others` are columns of that file, such as the target, which
+    this table must have besides the features.
     """
     features = [feature_name(schema, at) for at in range(len(schema.columns))]
-    named = table.dialect.header and schema.names and table.trained.header is not False
-    if not named and not (table.dialect.header and set(features) <= set(table.names)):
-        _name_by_position(table, features, target, labelled=labels is not None)
-    used = {table.find(target): labels} if labels and target else {}
+    extras = {str(column.name): column for column in others}
+    both_have_names = schema.names and table.trained.header is not False
+    if not (table.dialect.header and (both_have_names or set(features) <= set(table.names))):
+        _name_by_position(table, features, target, {*features, *extras})
+    used = {table.find(name): column for name, column in extras.items()}
     found = dict(zip(map(table.find, features), schema.columns, strict=True))
     if len(found) < len(features):
         raise CommandError(f"{table.path} must spell its columns as the model does")
     used |= found
-    as_text = [name for name, column in used.items() if column.levels]
-    as_text += [
-        name for name, c in used.items() if "%Y" in table.trained.formats.get(c.name or "", "")
-    ]
+    # Arrow would take the level 007 and the date 01022024 for numbers.
+    dated = {name for name, form in table.trained.formats.items() if "%Y" in form}
+    as_text = {name for name, column in used.items() if column.levels or column.name in dated}
     table.load(as_text, numeric=used.keys() - as_text)
     drop_totals(table, {level for column in used.values() for level in column.levels})
     return found
 
 
 def _name_by_position(
-    table: Table, features: list[str], target: str | None, labelled: bool
+    table: Table, features: list[str], target: str | None, needed: set[str]
 ) -> None:
-    """The table is laid out as the training file was, less its target, or less all but features."""
+    """The table is laid out as the training file was, less its target, or less all not `needed`."""
     trained = table.trained.names if target else features
-    needed = {*features, target} if labelled and target else set(features)
     layouts = [trained, [name for name in trained if name in needed]]
     if "" not in trained:  # a file one column short may lack the row labels, and not the target
         layouts.append([name for name in trained if name != target])
     widths = {len(table.names)}
-    if table.text and not table.dialect.header and not any(row[-1] for row in table.text.head):
-        widths.add(len(table.names) - 1)  # each line may end in a separator
+    if table.ends_in_separator:
+        widths.add(len(table.names) - 1)
     fitting = [names for names in layouts if len(names) in widths and needed <= set(names)]
-    if len({tuple(map(names.index, needed)) for names in fitting}) == 1:
+    placings = {tuple(map(names.index, needed)) for names in fitting}
+    if len(placings) == 1:
         if table.trained.header:
             note(f"{table.path} has no header, so its columns are taken for {listing(fitting[0])}")
         supply = iter(fitting[0])
-        table.name_columns([name and next(supply, "") for name in table.dialect.names])
+        table.name_columns([next(supply, "") if name else "" for name in table.dialect.names])
         return
     if target or not set(features) <= set(table.names):
         raise CommandError(

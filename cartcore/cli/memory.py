@@ -1,7 +1,7 @@
 """What a model recalls of its training file, so that later files are read in the same way."""
 
 from argparse import Namespace
-from typing import Any
+from typing import Any, cast
 
 from cartcore.cli.dialect import Dialect
 from cartcore.cli.messages import CommandError
@@ -9,22 +9,13 @@ from cartcore.cli.tables import Table
 from cartcore.export.files import Reading, reading_of, set_reading
 from cartcore.tree.schema import Schema
 
+REMEMBERED = ("names", "header", "sep", "decimal", "formats", "na", "not_na")  # of a Dialect
 DECIMAL_BESIDE = {".": ",", ",": "."}  # the decimal mark that a thousands mark implies
 
 
 def remember(model: Any, table: Table, target: str) -> None:
-    found = table.dialect
-    reading = Reading(
-        names=found.names,
-        target=target,
-        header=bool(found.header),
-        sep=found.sep,
-        decimal=found.decimal,
-        formats=found.formats,
-        na=list(found.na),
-        not_na=list(found.not_na),
-    )
-    set_reading(model, reading)
+    remembered = {name: getattr(table.dialect, name) for name in REMEMBERED}
+    set_reading(model, cast(Reading, remembered | {"target": target}))
 
 
 def recall(model: Any, schema: Schema) -> tuple[Dialect, str | None]:
@@ -32,16 +23,8 @@ def recall(model: Any, schema: Schema) -> tuple[Dialect, str | None]:
     reading = reading_of(model)
     if reading is None or not schema.names or not set(schema.names) <= set(reading["names"]):
         return Dialect(names=list(schema.names or ())), None
-    trained = Dialect(
-        names=reading["names"],
-        header=reading["header"],
-        sep=reading["sep"],
-        decimal=reading["decimal"],
-        formats=reading["formats"],
-        na=tuple(reading["na"]),
-        not_na=tuple(reading["not_na"]),
-    )
-    return trained, reading["target"]
+    parts: dict[str, Any] = dict(reading)
+    return Dialect(**{name: parts[name] for name in REMEMBERED}), reading["target"]
 
 
 def stated_dialect(flags: Namespace, trained: Dialect | None = None) -> Dialect:
@@ -57,6 +40,6 @@ def stated_dialect(flags: Namespace, trained: Dialect | None = None) -> Dialect:
         encoding=flags.encoding,
         decimal=flags.decimal or DECIMAL_BESIDE.get(flags.thousands),
         date_format=flags.date_format,
-        na=tuple(word for word in (*trained.na, *flags.na) if word not in flags.not_na),
-        not_na=(*trained.not_na, *flags.not_na),
+        na=[word for word in (*trained.na, *flags.na) if word not in flags.not_na],
+        not_na=[*trained.not_na, *flags.not_na],
     )

@@ -8,35 +8,36 @@ import numpy as np
 import pyarrow as pa
 
 import cartcore
-from cartcore.cli.answers import check_format, write_answers
+from cartcore.cli.answers import as_table, check_format, write_table
 from cartcore.cli.matching import conform_columns, load_columns
 from cartcore.cli.memory import recall, stated_dialect
 from cartcore.cli.messages import CommandError, note
 from cartcore.cli.outputs import check_outputs
 from cartcore.cli.rows import drop_padding, filled_rows
 from cartcore.cli.tables import Table
-from cartcore.export.fitted import fitted_tree
 from cartcore.tree.notation import count_text
 
 
 def run(flags: Namespace) -> None:
     check_outputs([flags.output], [flags.model, flags.data])
     check_format(flags.output)
-    saved = cartcore.load(flags.model)
-    model = fitted_tree(saved)
-    if flags.proba and not model._classes:
+    model = cartcore.load(flags.model)
+    if flags.proba and not hasattr(model, "classes_"):
         raise CommandError(f"--proba needs a classifier, and {flags.model} predicts numbers")
-    trained, target = recall(saved, model.schema_)
+    trained, target = recall(model, model.schema_)
     table = Table(flags.data, stated_dialect(flags, trained), trained)
     found = load_columns(table, model.schema_, target)
     _handle_empty_rows(table, flags.skip_empty_rows)
     if not len(table.rows):
         raise CommandError(f"{table.path} has no rows below its header")
+    kept = list(dict.fromkeys(map(table.find, flags.keep)))
     X = conform_columns(table, found)
     with warnings.catch_warnings():  # an Arrow table has names, even for a model that has none
         warnings.filterwarnings("ignore", "X has feature names")
-        answers = _answers(model, X, flags.proba)
-    write_answers(answers, flags.output)
+        answers = _answers(model, X, flags)
+    if taken := [name for name, _ in answers if name in kept]:
+        raise CommandError(f"--keep {taken[0]!r} would repeat a column of the answers; rename it")
+    write_table(as_table([*zip(kept, table.as_written(kept), strict=True), *answers]), flags.output)
 
 
 def _handle_empty_rows(table: Table, skip: bool) -> None:
@@ -53,22 +54,21 @@ def _handle_empty_rows(table: Table, skip: bool) -> None:
         )
 
 
-def _answers(model: Any, X: pa.Table, with_probabilities: bool) -> pa.Table:
-    """Named columns. With several outputs, the names carry the output's number."""
-    predictions = model.predict(X).reshape(len(X), -1).T
-    single = len(predictions) == 1
-    tags = [""] if single else [f"_{at}" for at in range(len(predictions))]
-    columns = [(f"prediction{t}", _as_cells(p)) for t, p in zip(tags, predictions, strict=True)]
-    if with_probabilities:
-        outputs = [model.predict_proba(X)] if single else model.predict_proba(X)
-        for tag, labels, shares in zip(tags, model._classes, outputs, strict=True):
-            headings = [f"p{tag}_{label}" for label in labels]
-            columns += zip(headings, map(pa.array, shares.T), strict=True)
-    names, cells = map(list, zip(*columns, strict=True))
-    return pa.table(cells, names)
+def _answers(model: Any, X: pa.Table, flags: Namespace) -> list[tuple[str, np.ndarray]]:
+    columns = _numbered("prediction", model.predict(X).reshape(len(X), -1).T)
+    if flags.proba:
+        shares, classes = model.predict_proba(X), model.classes_
+        if len(columns) == 1:
+            shares, classes = [shares], [classes]
+        for (prefix, output), labels in zip(_numbered("p", shares), classes, strict=True):
+            columns += zip((f"{prefix}_{label}" for label in labels), output.T, strict=True)
+    if flags.leaf:
+        columns += _numbered("leaf", model.apply(X).reshape(len(X), -1).T)
+    return columns
 
 
-def _as_cells(values: np.ndarray) -> pa.Array:
-    if values.dtype.kind in "biuf":
-        return pa.array(values)
-    return pa.array(values.astype(str) if values.dtype.kind != "O" else values).cast(pa.string())
+def _numbered(name: str, arrays: Any) -> list[tuple[str, np.ndarray]]:
+    """Where there is an array for each output, or each tree, its name carries the number."""
+    if len(arrays) == 1:
+        return [(name, arrays[0])]
+    return [(f"{name}_{at}", array) for at, array in enumerate(arrays)]

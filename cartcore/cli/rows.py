@@ -1,8 +1,9 @@
-"""Rows that are no observations: those with no values, no target, or a spreadsheet's totals."""
+"""The rows to learn from, without those that have no values or no target, or hold totals."""
 
 from collections.abc import Collection
 from contextlib import suppress
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,14 @@ from cartcore.tree.notation import count_text
 WORDS_FOR_TOTAL = ("total", "totals", "grandtotal", "sum")
 LAST_ROWS = 20  # in which to look for totals, since empty rows may follow them
 ROUNDING_OF_TOTALS = 1e-3
+
+
+class Sample(NamedTuple):
+    """Labelled rows, in the order of the arguments of `fit`."""
+
+    X: pa.Table
+    y: Cells
+    weights: np.ndarray | None
 
 
 def is_filled(column: Cells) -> Cells:
@@ -45,8 +54,8 @@ def keep_labelled_rows(table: Table, target: str, y: Cells) -> Cells:
     unlabelled = y.is_null(nan_is_null=True).to_numpy()
     if unlabelled.all():
         raise CommandError(f"{table.path} has no rows with a value of {target!r}")
-    if pa.types.is_floating(y.type) and (row := pc.index(pc.is_inf(y), True).as_py()) >= 0:
-        raise CommandError(f"{table.locate(row, target)}: a target cannot be infinite; mend it")
+    if pa.types.is_floating(y.type):
+        table.refuse(np.isinf(y.to_numpy()), target, "a target cannot be infinite; mend it")
     if not unlabelled.any():
         return y
     if lost := int((unlabelled & filled_rows(table)).sum()):

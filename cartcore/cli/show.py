@@ -1,23 +1,64 @@
-"""cartcore show: a saved model as a tree, as rules, as SQL or as a picture."""
+"""cartcore show: a saved model, in a form to read or to deploy."""
 
+import sys
 from argparse import Namespace
+from typing import Any
 
 import cartcore
+from cartcore.cli.messages import CommandError
 from cartcore.cli.outputs import Picture, check_outputs
+from cartcore.export.atomic import replacing
 
 
 def run(flags: Namespace) -> None:
-    check_outputs([flags.plot], [flags.model])
+    _check_flags(flags)
+    check_outputs([flags.output, flags.plot], [flags.model])
     model = cartcore.load(flags.model)
+    if flags.proba and not hasattr(model, "classes_"):
+        raise CommandError(f"--proba needs a classifier, and {flags.model} predicts numbers")
     depth = {} if flags.max_depth is None else {"max_depth": flags.max_depth}
-    if flags.format == "sql":
-        text = cartcore.export_sql(model, flags.dialect)
-    elif flags.format == "rules":
-        text = "\n".join(map(str, cartcore.rules(model)))
-    else:
-        text = cartcore.export_text(model, **depth)
-    if flags.plot:
-        picture = Picture(flags.plot)
+    picture = Picture(flags.plot) if flags.plot else None
+    if picture:
         picture.draw(model, **depth)
+    if flags.format == "table":
+        _write_leaf_table(model, flags)
+    elif flags.format == "onnx":
+        _write(cartcore.export_onnx(model).SerializeToString(), flags)
+    else:
+        _write(f"{_as_text(model, flags, depth)}\n".encode(), flags)
+    if picture:
         picture.write()
-    print(text)
+
+
+def _check_flags(flags: Namespace) -> None:
+    if (flags.proba or flags.leaf) and flags.format != "sql":
+        raise CommandError(f"--{'proba' if flags.proba else 'leaf'} needs --format sql")
+    if flags.format == "onnx" and flags.output is None and sys.stdout.isatty():
+        raise CommandError("ONNX is not text; pass -o FILE.onnx")
+
+
+def _as_text(model: Any, flags: Namespace, depth: dict[str, Any]) -> str:
+    if flags.format == "sql":
+        output: Any = "proba" if flags.proba else "leaf" if flags.leaf else "prediction"
+        return cartcore.export_sql(model, flags.dialect, output)
+    if flags.format == "rules":
+        return "\n".join(map(str, cartcore.rules(model)))
+    if flags.format == "html":
+        return cartcore.export_html(model, title=flags.model.name, **depth)
+    return cartcore.export_text(model, **depth)
+
+
+def _write(content: bytes, flags: Namespace) -> None:
+    if flags.output is None:
+        sys.stdout.buffer.write(content)
+        return
+    with replacing(flags.output) as file:
+        file.write(content)
+
+
+def _write_leaf_table(model: Any, flags: Namespace) -> None:
+    """The one format that needs Arrow, and so the `cli` extra."""
+    from cartcore.cli.answers import as_table, check_format, write_table
+
+    check_format(flags.output)
+    write_table(as_table(cartcore.leaf_table(model).items()), flags.output)

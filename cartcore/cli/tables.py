@@ -15,11 +15,22 @@ import pyarrow as pa
 from cartcore.cli.delimited import DelimitedFile, as_csv
 from cartcore.cli.dialect import Dialect, decimal_mark, loosely
 from cartcore.cli.messages import LAYOUT_CURE, CommandError, blaming, listing
+from cartcore.tree.notation import count_text
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 NOT_READ = re.compile(r"(?i)\.(feather|arrow|pkl|np[yz]|mat|h5|rds|sav|dta|db|sqlite|xz|7z|tar)")
 HIDDEN = re.compile(r"(^|/)[._]|/$").search  # such as _SUCCESS and __MACOSX/
+
+
+def _unpack(path: Path) -> tuple[Path, Path | pa.Buffer]:
+    """The name that tells the format, and a source that can be read twice, as a pipe cannot."""
+    source = path if path.is_file() or path.is_dir() else pa.py_buffer(path.read_bytes())
+    if path.suffix.lower() != ".zip":
+        return path, source
+    with blaming(f"{path} is not a zip of one table"), zipfile.ZipFile(path) as archive:
+        (member,) = (name for name in archive.namelist() if not HIDDEN(name))
+        return path / member, pa.py_buffer(archive.read(member))
 
 
 class Table:
@@ -30,15 +41,12 @@ class Table:
         self.dialect = replace(flags, formats={})  # a copy, which gains what reading finds
         self.text: DelimitedFile | None = None
         self.row_labels: list[str] = []
-        source = path if path.is_file() or path.is_dir() else pa.py_buffer(path.read_bytes())
-        if path.suffix.lower() == ".zip":
-            with blaming(f"{path} is not a zip of one table"), zipfile.ZipFile(path) as archive:
-                (member,) = (name for name in archive.namelist() if not HIDDEN(name))
-                path, source = path / member, pa.py_buffer(archive.read(member))
+        path, source = _unpack(path)
         if NOT_READ.fullmatch(path.suffix) and not path.is_dir():
             raise CommandError(f"{path}: a {path.suffix} file is not read; save it as CSV")
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
-            source, self.trained = self._sheet_as_csv(source), replace(self.trained, decimal=None)
+            source = self._sheet_as_csv(source)
+            self.trained = replace(self.trained, decimal=None)  # a workbook's numbers have no mark
         if path.suffix.lower() in PARQUET_SUFFIXES or path.is_dir():
             self._read_parquet(source)
         else:
@@ -50,6 +58,13 @@ class Table:
     def name_columns(self, names: list[str]) -> None:
         self.names = [name for name in names if name]
         self._position = {name: at for at, name in enumerate(names) if name}
+
+    @property
+    def ends_in_separator(self) -> bool:
+        """With no header, a separator at the end of each line looks like one more column."""
+        if self.text is None or self.dialect.header:
+            return False
+        return not any(row[-1] for row in self.text.head)
 
     def find(self, name: str) -> str:
         """The column called `name`, or else the only one that differs in case and spacing."""
@@ -79,7 +94,22 @@ class Table:
         row, column = int(self.rows[row]), f", column {name!r}" if name else ""
         if self.text is None:
             return f"{self.path}, row {row + 1}{column}"
-        return f"{self.path}, line {next(islice(self.text.body(), row, None))[0]}{column}"
+        line, _ = next(islice(self.text.body(), row, None))
+        return f"{self.path}, line {line}{column}"
+
+    def refuse(self, faulty: np.ndarray, name: str, fault: str) -> None:
+        """Stop at the first row of the mask `faulty`, if it has any."""
+        if len(rows := np.flatnonzero(faulty)):
+            others = f" (and {count_text(len(rows) - 1, 'more row')})" if len(rows) > 1 else ""
+            raise CommandError(f"{self.locate(rows[0], name)}{others}: {fault}")
+
+    def as_written(self, names: list[str]) -> list[pa.ChunkedArray]:
+        """These columns with no cell interpreted, so that 007 and NA stay what they are."""
+        if self.text is None or not names:
+            return [self[name] for name in names]
+        positions = [self._position[name] for name in names]
+        columns = self.text.read(set(positions))
+        return [columns[at].take(self.rows) for at in positions]
 
     def _read_parquet(self, source: Path | pa.Buffer) -> None:
         from pyarrow.parquet import read_table
@@ -107,7 +137,8 @@ class Table:
             book = load_workbook(io.BytesIO(pa.input_stream(source).read()))
             names = [stated] if stated else book.sheet_names
             sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-            if len(tables := [s for s in sheets if s.width > 1 < s.height] or sheets[:1]) > 1:
+            tables = [sheet for sheet in sheets if min(sheet.width, sheet.height) > 1] or sheets[:1]
+            if len(tables) > 1:
                 raise LookupError(f"choose among {listing(names)} with --sheet")
             rows = tables[0].to_python(skip_empty_area=False, preserve_errors=True)
         return as_csv(map(spelled, row) for row in rows)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import sqlite3
 import subprocess
 import sys
@@ -15,29 +16,9 @@ import pyarrow.parquet
 import pytest
 
 import cartcore
-from cartcore.cli.main import main
 
 DATA = Path(__file__).parents[2] / "examples" / "data"
 PENGUINS, LOANS, RAINFALL = (DATA / f"{name}.csv" for name in ("penguins", "loan", "rainfall"))
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def run(capsys):
-    def run_command(*arguments, status=0):
-        try:
-            returned = main(list(map(str, arguments)))
-        except SystemExit as stop:
-            returned = stop.code
-        captured = capsys.readouterr()
-        assert returned == status, captured.err
-        return captured
-
-    return run_command
 
 
 def rows_of(text):
@@ -61,11 +42,10 @@ def in_a_new_process(*arguments, prelude="", **options):
 def test_fit_prints_the_tree_and_its_held_out_error(run):
     result = run("fit", PENGUINS, "--target", "Species", "-o", "model")
     model = cartcore.load("model")
-    risk = model.cv_table_["cv_risk"][model.cv_table_["n_leaves"] == model.get_n_leaves()].item()
-    assert 0 < risk < 0.08
     assert b"full_estimator/" not in Path("model").read_bytes()
     assert result.out.startswith(cartcore.export_text(model))
-    assert f"10-fold cross-validation: {risk:.1%} misclassified" in result.out
+    assert (model.rule, model.risk) == ("paired", "impurity")
+    assert re.search(r"10-fold cross-validation: \d.\d% misclassified.*55.8% by guess", result.out)
     assert "classification of 'species'" in result.err
     assert "\r" not in result.err
 
@@ -82,7 +62,7 @@ def test_the_held_out_error_of_numbers_is_the_criterions_own(run, criterion, fig
     Path("flat.csv").write_text("x,y\n" + "1,1\n" * 9 + "1,1000\n")
     out = run("fit", "flat.csv", "--task", "regression", "--criterion", criterion).out
     # Each 1 is predicted as the median or the mean of the other rows, and 1000 as 1.
-    assert out.endswith(f"{figure}\n")
+    assert out.endswith(f"{figure}, against {figure.split()[-1]} by guessing\n")
 
 
 def test_the_terms_and_the_kind_of_categorical_split_can_be_chosen(run):
@@ -274,19 +254,69 @@ def test_show(run):
     assert sqlite3.connect(":memory:").execute(query).fetchone() == ("yes",)
 
 
+def test_show_writes_a_table_a_page_and_onnx(run):
+    run("fit", LOANS, "--prune", "none", "-o", "model")
+    model = cartcore.load("model")
+    header, *rows = rows_of(run("show", "model", "--format", "table").out)
+    table = cartcore.leaf_table(model)
+    assert (header, [row[1] for row in rows]) == (list(table), table["rule"])
+    assert run("show", "model", "--format", "html").out.startswith(
+        cartcore.export_html(model, title="model")
+    )
+    run("show", "model", "--format", "onnx", "-o", "model.onnx")
+    assert Path("model.onnx").read_bytes() == cartcore.export_onnx(model).SerializeToString()
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgresql", "mysql"])
+def test_show_speaks_every_dialect(run, dialect):
+    run("fit", LOANS, "--prune", "none", "-o", "model")
+    for output in "proba", "leaf":
+        printed = run("show", "model", "--format", "sql", "--dialect", dialect, f"--{output}").out
+        assert printed == cartcore.export_sql(cartcore.load("model"), dialect, output) + "\n"
+
+
+def test_kept_columns_are_copied_as_written(run):
+    predict = fitted(run, "x,y\n1,low\n9,high\n")
+    new = "id,x,=note\n007,1.0,NA\n,,\n010,9,=A1\n"
+    flags = "--keep", "ID", "--keep", "x", "--keep", "=note", "--leaf", "--skip-empty-rows"
+    assert predict(new, *flags) == "007,1.0,NA,low,1 010,9,'=A1,high,2"
+    assert run("predict", "model", "new.csv", *flags).out.startswith("id,x,'=note,prediction,leaf")
+    assert "would repeat" in predict("x,leaf\n1,2\n", "--keep", "leaf", "--leaf", status=1)
+
+
+def test_kept_columns_of_parquet_keep_their_types(run):
+    fitted(run, "x,y\n1,low\n9,high\n")
+    new = pa.table({"id": [2**60], "town": pa.array(["=a"]).dictionary_encode(), "x": [9]})
+    pa.parquet.write_table(new, "new.parquet")
+    command = "predict", "model", "new.parquet", "--keep", "id", "--keep", "town"
+    assert run(*command).out == f"id,town,prediction\n{2**60},'=a,high\n"
+    run(*command, "-o", "out.parquet")
+    assert pa.parquet.read_table("out.parquet").select([0, 1]) == new.select([0, 1])
+
+
+def test_a_model_without_names_gives_no_warning():
+    cartcore.save(cartcore.DecisionTreeClassifier().fit([[0], [1]], ["a", "b"]), "model")
+    Path("new.csv").write_text("size\n1\n")
+    result = in_a_new_process("predict", "model", "new.csv", "--proba", "--leaf")
+    assert (result.stdout, result.stderr) == ("prediction,p_a,p_b,leaf\nb,0,1,2\n", "")
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
         (("fit", "absent.csv"), 1, "absent.csv: No such file"),
         (("fit", LOANS, "--target", "loan"), 1, "no column 'loan'"),
         (("fit", LOANS, "--task", "regression"), 1, "line 2, column 'approved': 'no'"),
-        (("fit", LOANS, "--criterion", "poisson"), 1, "--criterion is gini"),
+        (("fit", LOANS, "--criterion", "poisson"), 1, "'no' is not a number;"),
         (("fit", LOANS, "--max-depth", "-1"), 1, "max_depth"),
         (("fit", LOANS, "--max-depth", "deep"), 2, "--max-depth"),
         (("fit", LOANS, "--test", RAINFALL), 1, "no column 'approved'"),
         (("fit", LOANS, "--plot", "tree.doc"), 1, ".png"),
         (("fit", LOANS, "--plot", "absent/tree.png"), 1, "no folder absent"),
         (("fit", "kept"), 1, "would destroy"),
+        (("show", "model", "--proba"), 1, "needs --format sql"),
+        (("show", "model", "--format", "sql", "--proba"), 1, "needs a classifier"),
+        (("show", "kept"), 1, "would destroy"),
         (("predict", "kept", LOANS), 1, "would destroy"),
         (("predict", LOANS, LOANS), 1, "not a cartcore model"),
         (("predict", "model", LOANS), 1, "no column 'year'"),

@@ -80,7 +80,7 @@ def one_column(*cells, sep=","):
 
 def columns(table, **choices):
     training = read_training(table, **choices)
-    return training.X.to_pydict() | {training.target: training.y.to_pylist()}
+    return training.sample.X.to_pydict() | {training.target: training.sample.y.to_pylist()}
 
 
 def conformed(table, *trained):
@@ -418,14 +418,14 @@ def test_a_row_longer_than_a_block(opened):
 )
 def test_the_task_follows_the_target(opened, capsys, cells, task, values):
     training = read_training(opened("x,y\n" + "".join(f"1,{cell}\n" for cell in cells.split())))
-    assert (training.task, training.y.to_pylist()) == (task, values)
+    assert (training.task, training.sample.y.to_pylist()) == (task, values)
     assert f"{task} of 'y'" in capsys.readouterr().err
 
 
 def test_what_is_left_out_is_reported(opened, capsys):
     rows = "".join(f"id{n},,{n},{'ab'[n % 2]}\n" for n in range(30))
     training = read_training(opened(f"name,blank,x,y\n{rows}last,,3,NA\n"))
-    assert (training.X.column_names, len(training.y)) == (["x"], 30)
+    assert (training.sample.X.column_names, len(training.sample.y)) == (["x"], 30)
     said = capsys.readouterr().err
     assert all(f"left out {what}" in said for what in ("'name'", "'blank'", "1 row with no 'y'"))
 
@@ -495,7 +495,7 @@ def test_a_damaged_file_gives_a_table_or_a_message_that_names_it(opened):
         except CommandError as error:
             messages.append((name, str(error)))
         else:
-            assert 0 < len(training.y) == len(training.X)
+            assert 0 < len(training.sample.y) == len(training.sample.X)
     assert all(name in message for name, message in messages)
     assert 0.1 < len(messages) / (len(files) * ROUNDS_OF_DAMAGE) < 0.9
 

@@ -1,0 +1,142 @@
+"""From the flags of `fit` to an estimator. A flag that could have no effect is refused."""
+
+import re
+import sys
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+import cartcore
+from cartcore._core.parameters import CLASSIFICATION_CRITERIA
+from cartcore.cli.datasets import Training
+from cartcore.cli.flags import GROWTH_LIMITS, StatedCost
+from cartcore.cli.folds import RecordingCV
+from cartcore.cli.matching import level_key
+from cartcore.cli.messages import CommandError, listing
+from cartcore.cli.tables import Table
+
+TREES = {
+    "classification": "DecisionTreeClassifier",
+    "regression": "DecisionTreeRegressor",
+    "linear": "ModelTreeRegressor",
+}
+
+
+def check_flags(flags: Namespace) -> None:
+    if flags.prune != "cv":
+        _refuse(flags, "needs --prune cv", "group", "risk", "shrinkage")
+    if flags.task != "linear":
+        _refuse(flags, "needs --task linear", "linear_features")
+    elif flags.criterion not in (None, "squared_error"):
+        raise CommandError("for --task linear, --criterion is squared_error")
+
+
+def _refuse(flags: Namespace, reason: str, *names: str) -> None:
+    for name in names:
+        if getattr(flags, name) not in (None, []):
+            raise CommandError(f"--{name.replace('_', '-')} {reason}")
+
+
+def stated_task(flags: Namespace) -> str | None:
+    """The task that the flags name or imply. None leaves it to the target."""
+    of_classes = flags.criterion in CLASSIFICATION_CRITERIA
+    implications = [
+        (flags.task, f"--task {flags.task}", flags.task == "classification"),
+        (flags.criterion, f"--criterion {flags.criterion}", of_classes),
+        (flags.class_weight, "--class-weight", True),
+        (flags.cost, "--cost", True),
+        (flags.risk == "error", "--risk error", True),
+        (flags.exposure, "--exposure", False),
+    ]
+    for_classes = [flag for given, flag, classifies in implications if given and classifies]
+    for_numbers = [flag for given, flag, classifies in implications if given and not classifies]
+    if for_classes and for_numbers:
+        raise CommandError(f"{for_classes[0]} is for classes, and {for_numbers[0]} for numbers")
+    return flags.task or (
+        "classification" if for_classes else "regression" if for_numbers else None
+    )
+
+
+def criterion(flags: Namespace) -> str | None:
+    """None is the estimator's default, and the only one that a model tree has."""
+    if flags.task == "linear":
+        return None
+    return flags.criterion or ("poisson" if flags.exposure else None)
+
+
+def _loss_parameters(flags: Namespace, training: Training) -> dict[str, Any]:
+    """The parameters that say what a good prediction is, where they are not the defaults."""
+    parameters = {
+        "criterion": criterion(flags),
+        "class_weight": flags.class_weight,
+        "costs": _costs(flags.cost, training) if flags.cost else None,
+    }
+    return {name: value for name, value in parameters.items() if value is not None}
+
+
+def make_guess(flags: Namespace, training: Training) -> Any:
+    """A tree of the same loss that is shown no column, and so gives every row one answer."""
+    kind = TREES["regression" if training.task == "linear" else training.task]
+    sample = training.sample
+    guess = getattr(cartcore, kind)(**_loss_parameters(flags, training))
+    return guess.fit(np.zeros((len(sample.y), 1)), sample.y, sample.weights)
+
+
+def make_estimator(flags: Namespace, training: Training, table: Table) -> Any:
+    parameters = _loss_parameters(flags, training)
+    parameters |= _given(flags, *GROWTH_LIMITS, "categorical_split")
+    parameters |= {"random_state": flags.seed, "n_jobs": flags.jobs}
+    if flags.linear_features:
+        parameters["linear_features"] = list(map(table.find, flags.linear_features))
+    progress = int(sys.stderr.isatty())
+    tree = getattr(cartcore, TREES[training.task])(**parameters)
+    if flags.prune != "cv":
+        return tree.set_params(verbose=progress)
+    return RecordingCV(
+        tree,
+        cv=_count_folds(flags, training),
+        random_state=flags.seed,
+        verbose=progress,
+        **_given(flags, "rule", "risk", "shrinkage"),
+    )
+
+
+def _given(flags: Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(flags, name)) is not None}
+
+
+def _count_folds(flags: Namespace, training: Training) -> int:
+    groups = training.groups
+    most = len(training.sample.y) if groups is None else pc.count_distinct(groups).as_py()
+    if min(flags.folds, most) < 2:
+        units = "rows" if groups is None else f"groups in {flags.group!r}"
+        raise CommandError(f"cross-validation needs two {units} and two --folds; pass --prune none")
+    return min(flags.folds, most)
+
+
+def _costs(stated: list[StatedCost], training: Training) -> dict[tuple[Any, Any], float]:
+    classes = training.sample.y.unique().to_pylist()
+    costs: dict[tuple[Any, Any], float] = {}
+    for labels, cost in stated:
+        # A label may hold colons of its own, as 09:30 does, so each colon is tried.
+        pairs = [
+            (true, predicted)
+            for colon in re.finditer(":", labels)
+            for true in _classes_spelled(labels[: colon.start()], classes)
+            for predicted in _classes_spelled(labels[colon.end() :], classes)
+        ]
+        if len(pairs) != 1:
+            raise CommandError(
+                f"--cost {labels!r} does not name one pair of classes; "
+                f"those of {training.target!r} are {listing(sorted(classes))}"
+            )
+        if costs.setdefault(pairs[0], cost) != cost:
+            raise CommandError(f"--cost gives {labels!r} two costs")
+    return costs
+
+
+def _classes_spelled(text: str, classes: list[Any]) -> list[Any]:
+    exact = [label for label in classes if str(label) == text]
+    return exact or [label for label in classes if level_key(str(label)) == level_key(text)]
