@@ -1,10 +1,16 @@
-"""Exact CART decision trees."""
+"""Exact CART decision trees, and forests of them."""
 
-from cartcore.estimators.classifier import DecisionTreeClassifier
+from cartcore.estimators.classifier import DecisionTreeClassifier, ExtraTreeClassifier
 from cartcore.estimators.cross_validation import PrunedTreeCV
+from cartcore.estimators.forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from cartcore.estimators.model_tree import ModelTreeRegressor
 from cartcore.estimators.protocol import NotFittedError
-from cartcore.estimators.regressor import DecisionTreeRegressor
+from cartcore.estimators.regressor import DecisionTreeRegressor, ExtraTreeRegressor
 from cartcore.export.alternatives import alternatives
 from cartcore.export.charts import plot_fit, plot_pruning
 from cartcore.export.files import load, save
@@ -21,9 +27,15 @@ from cartcore.search import Split, best_split, split_profile
 __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "ModelTreeRegressor",
     "NotFittedError",
     "PrunedTreeCV",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "Split",
     "alternatives",
     "best_split",

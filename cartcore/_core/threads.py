@@ -91,12 +91,16 @@ class Team:
 
 
 def over_row_blocks(
-    kernel: Callable[..., None], n_rows: int, n_jobs: int | None, *arguments: object
+    kernel: Callable[..., None],
+    n_rows: int,
+    n_jobs: int | None,
+    *arguments: object,
+    block_rows: int = ROWS_PER_BLOCK,
 ) -> None:
     """Call kernel(*arguments, start, stop) on blocks that together cover the rows."""
-    if n_rows <= ROWS_PER_BLOCK:
+    if n_rows <= block_rows:
         kernel(*arguments, 0, n_rows)
         return
-    starts = range(0, n_rows, ROWS_PER_BLOCK)
+    starts = range(0, n_rows, block_rows)
     with Team(min(count_threads(n_jobs), len(starts))) as team:
-        team.run(lambda _, at: kernel(*arguments, at, min(at + ROWS_PER_BLOCK, n_rows)), starts)
+        team.run(lambda _, at: kernel(*arguments, at, min(at + block_rows, n_rows)), starts)

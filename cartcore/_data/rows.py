@@ -1,20 +1,38 @@
 """Checked and encoded rows, as arrays."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
-# A matrix in any layout, or one vector per column. The kernels read float32, float64, booleans
-# and integers in place, if aligned and in native byte order. NaN is missing. A categorical column
-# holds level codes 0, 1, ...; at prediction, -1 is a level that training never saw.
-Features: TypeAlias = np.ndarray | Sequence[np.ndarray]
+# A SciPy `csr_array` with sorted indices and no duplicates. What it does not store is 0.
+Sparse: TypeAlias = Any
+
+# A matrix in any layout, one vector per column, or sparse rows. The kernels read float32, float64,
+# booleans and integers in place, if aligned and in native byte order. NaN is missing. A categorical
+# column holds level codes 0, 1, ...; at prediction, -1 is a level that training never saw.
+Features: TypeAlias = np.ndarray | Sequence[np.ndarray] | Sparse
 
 MAX_ROWS = 2**30  # so that the 2n - 1 nodes of a full tree can be numbered in 32 bits
 
 
+def is_sparse(X: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and not isinstance(X, np.ndarray) and sparse.issparse(X)
+
+
+def _is_matrix(X: Features) -> TypeGuard[np.ndarray]:
+    """Dense or sparse: either has a shape, and takes row numbers as an index."""
+    return isinstance(X, np.ndarray) or is_sparse(X)
+
+
 def count_rows(X: Features) -> int:
-    return len(X if isinstance(X, np.ndarray) else X[0])
+    return X.shape[0] if _is_matrix(X) else len(X[0])
+
+
+def count_features(X: Features) -> int:
+    return X.shape[1] if _is_matrix(X) else len(X)
 
 
 class Data(NamedTuple):
@@ -38,11 +56,26 @@ def take_rows(data: Data, rows: np.ndarray | slice) -> Data:
 
 
 def take_features(X: Features, rows: np.ndarray | slice) -> Features:
-    return X[rows] if isinstance(X, np.ndarray) else [column[rows] for column in X]
+    return X[rows] if _is_matrix(X) else [column[rows] for column in X]
 
 
-def columns_of(X: Features) -> Sequence[np.ndarray]:
-    return list(X.T) if isinstance(X, np.ndarray) else X
+def column_of(X: Features, feature: int) -> np.ndarray:
+    if isinstance(X, np.ndarray):
+        return X[:, feature]
+    sparse: Sparse = X
+    return sparse[:, feature : feature + 1].toarray()[:, 0] if is_sparse(X) else X[feature]
+
+
+def columns_of(X: Features) -> Iterator[np.ndarray]:
+    """Each column in turn, so that only one of a sparse matrix is ever dense."""
+    sparse: Sparse = X
+    X = sparse.tocsc() if is_sparse(X) else X
+    return (column_of(X, feature) for feature in range(count_features(X)))
+
+
+def as_dense(X: Features) -> Features:
+    sparse: Sparse = X
+    return sparse.toarray() if is_sparse(X) else X
 
 
 def join_rows(parts: Sequence[Data]) -> Data:

@@ -4,12 +4,13 @@ import mmap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
 from cartcore._core.threads import Team, count_threads
-from cartcore._data.rows import MAX_ROWS, Data, Features
+from cartcore._data.rows import MAX_ROWS, Data, Features, as_dense, is_sparse
 from cartcore._engine import Engine, Leaf
 from cartcore._workers import Crew
 from cartcore.tree import Tree
@@ -19,6 +20,8 @@ MIN_THREADED_VALUES = 1 << 18  # less work than this is done before a second thr
 SUBTREES_PER_THREAD = 4
 MIN_SORTED_ROWS = 1 << 16  # that a thread may sort, however few a mapped file has
 ALWAYS_SCREEN = False  # tests set this, to screen nodes of any size
+
+Result = TypeVar("Result")
 
 
 def grow(
@@ -32,6 +35,7 @@ def grow(
 
     `watch(progress)` is called every few milliseconds of a long fit, and may raise to stop it.
     """
+    data = data._replace(X=as_dense(data.X))
     cost_per_value = 1 if growth.terms is None else 16
     is_small = len(data.y) * _count_features(data) * cost_per_value < MIN_THREADED_VALUES
     if is_small and not verbose:
@@ -52,6 +56,38 @@ def grow(
             watchers.append(show)
             _grow(engine, data, growth, team)
     return assemble(engine, data, growth)
+
+
+def grow_many(
+    data: Data,
+    growth: GrowthParameters,
+    n_trees: int,
+    plan: Callable[[int], tuple[int, np.ndarray | None, np.ndarray | None]],
+    finish: Callable[[int, Tree, np.ndarray | None], Result],
+    n_jobs: int | None = 1,
+    verbose: bool = False,
+) -> list[Result]:
+    """Grow one tree per thread. Both callbacks run on the tree's thread.
+
+    `plan(i)` gives the seed of tree i, a count per row or None, and weights to replace those of
+    `data` or None. A count multiplies its row's weight. The results are `finish(i, tree, counts)`.
+    """
+    data = data._replace(X=as_dense(data.X))
+    results: dict[int, Result] = {}
+    with Team(min(count_threads(n_jobs), n_trees)) as team, progress_bar(n_trees, verbose) as show:
+
+        def grow_one(_: int, at: int) -> None:
+            seed, counts, weights = plan(at)
+            weights = data.weights if weights is None else weights
+            if counts is not None:
+                weights = counts * (1.0 if weights is None else weights)
+            rows, rules = data._replace(weights=weights), growth._replace(seed=seed)
+            tree = grow(rows, rules, watch=lambda _: team.give_up_if_failed())
+            results[at] = finish(at, tree, counts)
+            show(len(results))
+
+        team.run(grow_one, range(n_trees))
+    return [results[at] for at in range(n_trees)]
 
 
 @contextmanager
@@ -118,6 +154,8 @@ def _max_sorted_rows(data: Data, n_threads: int) -> int:
 
 def mapped_bytes(X: Features) -> int:
     """How much of X is a view of a memory map."""
+    if is_sparse(X):
+        return 0
     total = 0
     for array in [X] if isinstance(X, np.ndarray) else X:
         owner = array.base
@@ -129,4 +167,4 @@ def mapped_bytes(X: Features) -> int:
 
 def cut_profile(data: Data, growth: GrowthParameters) -> tuple[np.ndarray, np.ndarray]:
     """The threshold of every cut of a single column, ascending, and the loss that it leaves."""
-    return Engine(data, growth, Crew()).profile()
+    return Engine(data._replace(X=as_dense(data.X)), growth, Crew()).profile()

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cartcore._data.rows import Data
+from cartcore._data.rows import Data, as_dense
 from cartcore.cluster.loading import Partition, Table, count_rows
 from cartcore.cluster.rows import with_remote_rows
 from cartcore.inputs.features import encode_features
@@ -55,7 +55,7 @@ def _encode(
     weights = None if rows.sample_weight is None else weight_numbers(rows.sample_weight, n_rows)[0]
     if factors is not None:
         weights = weight_numbers(apply_class_factors(factors, y, weights), n_rows, WEIGHED)[0]
-    X = encode_features(rows.X, schema, owner)
+    X = as_dense(encode_features(rows.X, schema, owner))
     return Data(X, y, weights, tuple(map(len, classes)), schema.n_levels)
 
 

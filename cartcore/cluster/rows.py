@@ -48,7 +48,7 @@ class RemoteRows:
         self._known: defaultdict[int, dict[Any, Any]] = defaultdict(dict)  # replies, by place
         self._unbucketed = [j for j, n in enumerate(sample.n_levels) if n > 255]
 
-        columns = columns_of(sample.X)
+        columns = list(columns_of(sample.X))
         target_bytes = (1 if sample.n_classes else 8) + 8 * (sample.weights is not None)
         self.row_bytes = sum(column.itemsize for column in columns) + target_bytes
         self._value_bytes = max(column.itemsize for column in columns) + target_bytes

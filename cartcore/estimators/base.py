@@ -1,35 +1,29 @@
 """What every tree estimator shares: check the inputs, grow the tree, send rows down it."""
 
 import copy
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
-from cartcore._data.rows import Data, Features, columns_of, count_rows
+from cartcore._data.rows import Data, Features, count_features, count_rows
 from cartcore._grow import builder
 from cartcore.estimators import large
 from cartcore.estimators.fitted_tree import FittedTree
+from cartcore.estimators.model import Model
 from cartcore.estimators.paths import path_matrix
-from cartcore.estimators.protocol import Estimator
 from cartcore.estimators.pruning import PruningMixin
 from cartcore.inputs import parameters
 from cartcore.inputs.costs import cost_matrix
-from cartcore.inputs.features import encode_features, learn_features, no_rows
+from cartcore.inputs.features import encode_features, learn_features
 from cartcore.inputs.frames import is_dask
-from cartcore.inputs.sparse import dense_blocks, is_sparse
 from cartcore.inputs.weights import read_weights
 from cartcore.tree import Tree
 from cartcore.tree.pruning import WeakestLinks
 from cartcore.tree.schema import Schema
-from cartcore.tree.state import Classes, VersionedPickle
-
-# A method of FittedTree that gives a result for each of some nodes.
-Reader: TypeAlias = Callable[[FittedTree, np.ndarray, Features | None], np.ndarray]
+from cartcore.tree.state import Classes, State, unpack
 
 
 class FitInputs(NamedTuple):
@@ -42,36 +36,14 @@ class FitInputs(NamedTuple):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BaseTree(PruningMixin, VersionedPickle, Estimator):
-    """Fitted state is one FittedTree, from which every attribute that ends in "_" derives.
-
-    `check_input` is accepted wherever scikit-learn accepts it. Input is checked all the same.
-    """
-
-    max_depth: int | None = None
-    min_samples_split: int | float = 2
-    min_samples_leaf: int | float = 1
-    min_weight_fraction_leaf: float = 0.0
-    min_impurity_decrease: float = 0.0
-    max_leaf_nodes: int | None = None
-    max_features: int | float | str | None = None
-    random_state: Any = None
-    ccp_alpha: float = 0.0
-    categorical_features: Any = "from_dtype"
-    categorical_split: str = "subset"
-    search: str = "auto"
-    n_jobs: int | None = None
-    verbose: int = 0
+class BaseTree(Model, PruningMixin):
+    """Fitted state is one FittedTree, from which every attribute that ends in "_" derives."""
 
     # These are fixed, until a subclass makes one a parameter by annotating it.
-    criterion = "squared_error"
     splitter = "best"
     monotonic_cst = None  # type: Any
-    class_weight = None  # type: Any
     costs = None  # type: Any
 
-    _requirements: ClassVar[dict[str, parameters.Requirement]] = parameters.REQUIREMENTS
-    _estimator_type: ClassVar[str]  # "classifier" or "regressor"
     _has_equations: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
@@ -83,21 +55,10 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
             grown = FittedTree(self._grow(data, growth), schema, classes)
         return self._adopt(self._finish(grown.tree, grown.classes), grown.schema, grown.classes)
 
-    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """The prediction of the leaf that each row reaches."""
-        return self._at_leaves(self._fitted(), FittedTree.predictions, X)
-
-    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """The node number of the leaf that each row reaches."""
-        return self._at_leaves(self._fitted(), FittedTree.numbers, X)
-
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A SciPy CSR matrix (rows, nodes), with 1 at each node that a row passes."""
         fitted = self._fitted()
-        leaves = np.asarray(self._at_leaves(fitted, FittedTree.numbers, X))
-        if not len(leaves):  # only once computed does a Dask collection show this
-            raise no_rows()
-        return path_matrix(fitted.tree, leaves)
+        return path_matrix(fitted.tree, self._leaves_in_memory(fitted, X))
 
     def get_depth(self) -> int:
         """The greatest number of splits above a leaf."""
@@ -111,27 +72,8 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         return self._fitted().tree
 
     @property
-    def schema_(self) -> Schema:
-        return self._fitted().schema
-
-    @property
-    def n_features_in_(self) -> int:
-        return self.tree_.n_features
-
-    @property
-    def n_outputs_(self) -> int:
-        return self.tree_.n_outputs
-
-    @property
     def max_features_(self) -> int:
         return parameters.resolve_max_features(self.max_features, self.n_features_in_)
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        names = self.schema_.names
-        if names is None:
-            raise AttributeError("There is no feature_names_in_: X had no column names.")
-        return np.array(names, object)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -147,9 +89,6 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
     def _criterion(self) -> str:
         """Without scikit-learn's older name: Friedman's score ranks the splits alike."""
         return "squared_error" if self.criterion == "friedman_mse" else self.criterion
-
-    def _check_parameters(self) -> None:
-        parameters.check_parameters(vars(self), self._requirements, type(self).__name__)
 
     def _pose(self, X: Any, y: Any, sample_weight: Any) -> FitInputs:
         """Check the parameters and the training rows. The estimator is not changed."""
@@ -188,7 +127,7 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
 
     def _grow(self, data: Data, growth: GrowthParameters) -> Tree:
         """The tree before `ccp_alpha` prunes it."""
-        if large.is_worth_passes(data) and not self._needs_local_rows(len(columns_of(data.X))):
+        if large.is_worth_passes(data) and not self._needs_local_rows(count_features(data.X)):
             return large.grow_in_passes(data, growth, self.n_jobs, bool(self.verbose))
         return builder.grow(data, growth, self.n_jobs, bool(self.verbose))
 
@@ -229,39 +168,23 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         return next((f"{name}={getattr(self, name)!r}" for name in needs if needs[name]), None)
 
     def _fitted(self) -> FittedTree:
-        """The fitted state. A method asks once, since another thread may refit at any time."""
-        state = self._state
-        if state is None:
-            raise self._not_fitted()
-        return state
+        return super()._fitted()
+
+    def _restore(self, saved: State) -> None:
+        self._adopt(*unpack(saved))
 
     def _adopt(self, tree: Tree, schema: Schema, classes: Classes = ()) -> Self:
         """Become the fitted model of this tree, in one assignment."""
         self._state = FittedTree(tree, schema, classes)
         return self
 
-    def _snapshot(self) -> Self:
-        """A fitted copy, which no refit of this estimator changes."""
-        self._check_fitted()
-        return copy.copy(self)
-
     def _with_tree(self, tree: Tree) -> Self:
         """A fitted copy that predicts with another tree over the same columns and classes."""
         twin = copy.copy(self)
-        twin._state = replace(twin._fitted(), tree=tree)
-        return twin
-
-    @property
-    def _classes(self) -> Classes:
-        """The labels of each output; empty for regression."""
-        return self._fitted().classes
+        return twin._adopt(tree, twin.schema_, twin._classes)
 
     def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
         return self._fitted().predictions(nodes, X)
-
-    def _encode(self, X: Any) -> Features:
-        """New rows as `Tree.apply` reads them. Raises if the model is not fitted."""
-        return encode_features(X, self.schema_, type(self).__name__)
 
     def _held_out(self, X: Any, y: Any, sample_weight: Any) -> AbstractContextManager[Data]:
         """Labelled new rows. An unseen class has the code -1; weights include class_weight."""
@@ -275,69 +198,9 @@ class BaseTree(PruningMixin, VersionedPickle, Estimator):
         n_classes = tuple(map(len, fitted.classes))
         return nullcontext(Data(features, y, weights, n_classes, fitted.schema.n_levels))
 
-    def _at_leaves(self, fitted: FittedTree, read: Reader, X: Any) -> np.ndarray:
-        """What `read` gives for each row's leaf. For a Dask collection, the result is lazy."""
-        if type(X) is not np.ndarray and is_dask(X):
-            blank = read(fitted, np.empty(0, np.intp), None)
-            return large.map_rows(self._partition_reader(fitted, read), X, blank)
-        return _read_leaves(fitted, read, type(self).__name__, self.n_jobs, X)
-
-    def _at_labelled_leaves(
-        self, fitted: FittedTree, read: Reader, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[np.ndarray, Any, np.ndarray | None]:
-        """`_at_leaves` in memory, with the targets and the checked weights of the same rows."""
-        if is_dask(X):
-            reader = self._partition_reader(fitted, read)
-            results, y, sample_weight = large.map_labelled_rows(reader, X, y, sample_weight)
-        else:
-            results = self._at_leaves(fitted, read, X)
-            large.check_paired(X, y=y, sample_weight=sample_weight)
-        return results, y, read_weights(sample_weight, len(results))
-
-    def _partition_reader(self, fitted: FittedTree, read: Reader) -> Callable[[Any], np.ndarray]:
-        """On one thread, since Dask has given each of its threads a partition."""
-        return partial(_read_leaves, fitted, read, type(self).__name__, 1)
-
-    def _learn_targets(
-        self, y: Any, weights: np.ndarray | None, n_rows: int
-    ) -> tuple[np.ndarray, np.ndarray | None, Classes]:
-        """Training targets and weights as `Data` holds them, and the classes."""
-        raise NotImplementedError
-
-    def _encode_targets(
-        self, fitted: FittedTree, y: Any, weights: np.ndarray | None, n_rows: int
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Held-out targets and weights as `Data` holds them."""
-        raise NotImplementedError
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
-
-        classifies = self._classifies
-        return Tags(
-            estimator_type=self._estimator_type,
-            target_tags=TargetTags(required=True, multi_output=True),
-            classifier_tags=ClassifierTags(multi_label=True) if classifies else None,
-            regressor_tags=None if classifies else RegressorTags(),
-            input_tags=InputTags(sparse=True, allow_nan=True),
-        )
-
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         if not self.__sklearn_is_fitted__():
             return {"text/plain": repr(self)}
         from cartcore.tree.explorer import notebook_bundle
 
         return notebook_bundle(self._snapshot())
-
-
-def _read_leaves(
-    fitted: FittedTree, read: Reader, owner: str, n_jobs: int | None, X: Any
-) -> np.ndarray:
-    """What `read` gives for the leaves of rows in memory. If they are many, it reads each once."""
-    if type(X) is not np.ndarray and is_sparse(X):
-        blocks = dense_blocks(X)
-        return np.concatenate([_read_leaves(fitted, read, owner, n_jobs, rows) for rows in blocks])
-    tree, features = fitted.tree, encode_features(X, fitted.schema, owner)
-    if count_rows(features) > 4 * len(tree.feature) + 1000 and tree.equations is None:
-        return tree.look_up(read(fitted, np.arange(tree.node_count), None), features, n_jobs)
-    return read(fitted, tree.apply(features, n_jobs), features)

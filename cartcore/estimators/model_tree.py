@@ -10,8 +10,16 @@ import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data
-from cartcore.estimators.regressor import BaseRegressor
-from cartcore.inputs.parameters import REQUIREMENTS, Requirement, is_list, is_number, or_none
+from cartcore.estimators.base import BaseTree
+from cartcore.estimators.regressor import Regressor
+from cartcore.inputs.parameters import (
+    REQUIREMENTS,
+    TRUE_OR_FALSE,
+    Requirement,
+    is_list,
+    is_number,
+    or_none,
+)
 from cartcore.inputs.terms import choose_terms
 from cartcore.tree import Equations, Tree
 from cartcore.tree.equations import describe_terms
@@ -22,7 +30,7 @@ ROWS_PER_COEFFICIENT = 10
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ModelTreeRegressor(BaseRegressor):
+class ModelTreeRegressor(Regressor, BaseTree):
     """A regression tree whose leaves are linear equations, split exactly by least squares.
 
     min_samples_leaf: None asks for ten rows per coefficient, the intercept included.
@@ -45,7 +53,7 @@ class ModelTreeRegressor(BaseRegressor):
     _requirements = REQUIREMENTS | {
         "min_samples_leaf": or_none(REQUIREMENTS["min_samples_leaf"]),
         "ridge": Requirement(0.0, lambda v: is_number(v) and v < math.inf, "a finite number >= 0"),
-        "clip": Requirement(True, lambda v: isinstance(v, bool | np.bool_), "True or False"),
+        "clip": TRUE_OR_FALSE,
         "linear_features": Requirement(
             None, is_list, "None, or a list of column names, indices or booleans"
         ),

@@ -1,5 +1,6 @@
 """The nodes between the root and each row's leaf, as a sparse matrix."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,3 +19,12 @@ def path_matrix(tree: Tree, leaves: np.ndarray) -> Any:
         bounds = bounds.astype(np.int32)
     ones = np.ones(len(nodes), np.intp)
     return csr_matrix((ones, nodes, bounds), (len(leaves), tree.node_count))
+
+
+def forest_path_matrix(trees: Sequence[Tree], leaves: np.ndarray) -> tuple[Any, np.ndarray]:
+    """The trees' matrices side by side, and the column at which each one starts and ends."""
+    pairs = zip(trees, leaves.T, strict=True)
+    matrices = [path_matrix(tree, np.ascontiguousarray(own)) for tree, own in pairs]
+    from scipy.sparse import hstack
+
+    return hstack(matrices, "csr"), np.cumsum([0, *(tree.node_count for tree in trees)])

@@ -7,15 +7,16 @@ import numpy as np
 
 from cartcore._core.parameters import REGRESSION_CRITERIA
 from cartcore.estimators.base import BaseTree
-from cartcore.estimators.fitted_tree import FittedTree
+from cartcore.estimators.fitted_tree import Answers
+from cartcore.estimators.model import Fitted, Model
 from cartcore.inputs.parameters import REQUIREMENTS, one_of
 from cartcore.inputs.targets import check_counts, check_outputs, read_numbers
 from cartcore.inputs.weights import relative
 from cartcore.tree.state import Classes
 
 
-class BaseRegressor(BaseTree):
-    """What is common to trees that predict numbers, whatever their leaves hold."""
+class Regressor(Model):
+    """What is common to trees and forests that predict numbers, whatever their leaves hold."""
 
     _estimator_type = "regressor"
 
@@ -23,14 +24,10 @@ class BaseRegressor(BaseTree):
         """R², averaged over the outputs. A constant y scores 1 if it is met exactly, else 0."""
         fitted = self._fitted()
         predicted, y, weights = self._at_labelled_leaves(
-            fitted, FittedTree.predictions, X, y, sample_weight
+            fitted, Answers.predictions, X, y, sample_weight
         )
-        n_rows = len(predicted)
-        y, weights = self._encode_targets(fitted, y, weights, n_rows)
-        if n_rows < 2:
-            return float("nan")
-        pairs = zip(y.T, predicted.reshape(y.shape).T, strict=True)
-        return float(np.mean([_r_squared(*pair, relative(weights)) for pair in pairs]))
+        y, weights = self._encode_targets(fitted, y, weights, len(predicted))
+        return mean_r_squared(y, predicted.reshape(y.shape), weights)
 
     def _learn_targets(
         self, y: Any, weights: np.ndarray | None, n_rows: int
@@ -41,15 +38,15 @@ class BaseRegressor(BaseTree):
         return y, weights, ()
 
     def _encode_targets(
-        self, fitted: FittedTree, y: Any, weights: np.ndarray | None, n_rows: int
+        self, fitted: Fitted, y: Any, weights: np.ndarray | None, n_rows: int
     ) -> tuple[np.ndarray, np.ndarray | None]:
         y = read_numbers(y, n_rows)
-        check_outputs(y, fitted.tree.n_outputs)
+        check_outputs(y, fitted.n_outputs)
         return y, weights
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DecisionTreeRegressor(BaseRegressor):
+class DecisionTreeRegressor(Regressor, BaseTree):
     """An exact CART regression tree. A leaf predicts its mean, or its median.
 
     X is an array, a pandas, Polars or Arrow table, or a sparse matrix. Text, categories, dates
@@ -64,6 +61,22 @@ class DecisionTreeRegressor(BaseRegressor):
     monotonic_cst: Any = None
 
     _requirements = REQUIREMENTS | {"criterion": one_of(*REGRESSION_CRITERIA, "friedman_mse")}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExtraTreeRegressor(DecisionTreeRegressor):
+    """The tree of `ExtraTreesRegressor`: it tries one random cut of each drawn feature."""
+
+    splitter: str = "random"
+    max_features: int | float | str | None = 1.0
+
+
+def mean_r_squared(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
+    """Of (rows, outputs) arrays. One row has none."""
+    if len(y) < 2:
+        return float("nan")
+    pairs = zip(y.T, predicted.T, strict=True)
+    return float(np.mean([_r_squared(*pair, relative(weights)) for pair in pairs]))
 
 
 def _r_squared(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:

@@ -5,24 +5,41 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from itertools import chain
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
 from cartcore.estimators.base import BaseTree
-from cartcore.estimators.classifier import DecisionTreeClassifier
+from cartcore.estimators.classifier import DecisionTreeClassifier, ExtraTreeClassifier
 from cartcore.estimators.cross_validation import Choice, PrunedTreeCV
+from cartcore.estimators.forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from cartcore.estimators.model import Model
 from cartcore.estimators.model_tree import ModelTreeRegressor
-from cartcore.estimators.regressor import DecisionTreeRegressor
+from cartcore.estimators.regressor import DecisionTreeRegressor, ExtraTreeRegressor
 from cartcore.export.archive import encodable, read_archive, write_archive
 from cartcore.export.atomic import replacing
 from cartcore.tree import state
 from cartcore.tree.state import State, require, take_array
 
 _FORMAT = "cartcore model"
-_TREE_KINDS = {
+_KINDS: dict[str, type[Model]] = {
     kind.__name__: kind
-    for kind in (DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor)
+    for kind in (
+        DecisionTreeClassifier,
+        DecisionTreeRegressor,
+        ExtraTreeClassifier,
+        ExtraTreeRegressor,
+        ModelTreeRegressor,
+        RandomForestClassifier,
+        RandomForestRegressor,
+        ExtraTreesClassifier,
+        ExtraTreesRegressor,
+    )
 }
 _CV_COLUMNS = {
     "alpha": np.float64,
@@ -56,7 +73,7 @@ def set_reading(model: Any, reading: Reading) -> None:
     vars(model)["_reading"] = reading
 
 
-def save(model: BaseTree | PrunedTreeCV, path: str | os.PathLike[str]) -> None:
+def save(model: Model | PrunedTreeCV, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file. An existing file is replaced whole, or not at all."""
     document = {"format": _FORMAT, "version": state.VERSION, **_describe(model)}
     if reading := reading_of(model):
@@ -115,19 +132,26 @@ def _describe(model: Any) -> State:
             "alpha": model.alpha_,
             "cv_table": model.cv_table_,
         }
-    return described | state.pack(model.tree_, model.schema_, model._classes)
+    packed = model._fitted().pack()
+    for batch in packed.get("batches", ()):  # of a forest
+        batch["params"] = _plain_params(batch["params"])
+    return described | packed
 
 
 def _describe_params(model: Any) -> State:
     kind = type(model).__name__
-    if type(model) not in (*_TREE_KINDS.values(), PrunedTreeCV):
+    if type(model) not in (*_KINDS.values(), PrunedTreeCV):
         raise TypeError(
             f"save takes one of cartcore's own estimators, but got a {type(model).__module__}."
             f"{kind}. Use pickle for pipelines and subclasses."
         )
     params = model.get_params(deep=False)
     params.pop("estimator", None)
-    return {"kind": kind, "params": {name: _plain(value) for name, value in params.items()}}
+    return {"kind": kind, "params": _plain_params(params)}
+
+
+def _plain_params(params: State) -> State:
+    return {name: _plain(value) for name, value in params.items()}
 
 
 def _plain(param: Any) -> Any:
@@ -137,21 +161,26 @@ def _plain(param: Any) -> Any:
     return param if encodable(param) else repr(param)
 
 
-def _construct(saved: State) -> BaseTree:
-    require(saved["kind"] in _TREE_KINDS, "kind of estimator")
-    return _TREE_KINDS[saved["kind"]](**saved["params"])
+def _construct(saved: State) -> Model:
+    require(saved["kind"] in _KINDS, "kind of estimator")
+    return _KINDS[saved["kind"]](**saved["params"])
 
 
-def _restore(saved: State) -> BaseTree:
+def _restore(saved: State) -> Model:
     model = _construct(saved)
-    tree, schema, classes = state.unpack(saved)
-    require(bool(classes) == (saved["kind"] == "DecisionTreeClassifier"), "classes")
-    require(bool(tree.equations) == (saved["kind"] == "ModelTreeRegressor"), "equations")
-    return model._adopt(tree, schema, classes)
+    model._restore(saved)
+    require(bool(model._classes) == (model._estimator_type == "classifier"), "classes")
+    require(bool(saved.get("equations")) == isinstance(model, ModelTreeRegressor), "equations")
+    return model
+
+
+def _one_tree(model: Model) -> BaseTree:
+    require(isinstance(model, BaseTree), "kind of estimator")
+    return cast(BaseTree, model)
 
 
 def _restore_cv(saved: State) -> PrunedTreeCV:
-    model = PrunedTreeCV(_construct(saved["estimator"]), **saved["params"])
+    model = PrunedTreeCV(_one_tree(_construct(saved["estimator"])), **saved["params"])
     table = saved["cv_table"]
     columns = {
         name: take_array(table, name, dtype, len(table["alpha"])).copy()
@@ -159,6 +188,8 @@ def _restore_cv(saved: State) -> PrunedTreeCV:
         if name in table or name != "paired_se"  # which 0.1.0 did not have
     }
     require(isinstance(saved["alpha"], float) and saved["alpha"] in table["alpha"], "alpha")
-    full = _restore(saved["full_estimator"]) if saved.get("full_estimator") else None
-    model._state = Choice(_restore(saved["best_estimator"]), saved["alpha"], columns, full)
+    full = _one_tree(_restore(saved["full_estimator"])) if saved.get("full_estimator") else None
+    model._state = Choice(
+        _one_tree(_restore(saved["best_estimator"])), saved["alpha"], columns, full
+    )
     return model

@@ -6,15 +6,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cartcore._data.rows import Features
+from cartcore._data.rows import Features, as_dense, is_sparse
 from cartcore.estimators.base import BaseTree
+from cartcore.estimators.base_forest import BaseForest
+from cartcore.estimators.fitted_tree import FittedTree
 from cartcore.estimators.protocol import Estimator
 from cartcore.inputs.arrays import as_array
 from cartcore.inputs.features import encode_row
 from cartcore.inputs.frames import is_dask, is_frame
-from cartcore.inputs.sparse import densify, is_sparse
 from cartcore.tree.conditions import feature_name
 from cartcore.tree.schema import Schema
+
+
+def fitted_model(model: Any) -> BaseTree | BaseForest:
+    """The tree or forest, or the one that a search chose; safe from a refit."""
+    while hasattr(model, "best_estimator_"):
+        model = model.best_estimator_
+    return model._snapshot() if isinstance(model, BaseForest) else fitted_tree(model)
+
+
+def members(model: BaseTree | BaseForest) -> list[FittedTree]:
+    """The trees that a model averages, which may be just one."""
+    if isinstance(model, BaseTree):
+        return [model._fitted()]
+    fitted = model._fitted()
+    return [FittedTree(tree, fitted.schema, fitted.classes) for tree in fitted.forest.trees]
 
 
 def fitted_tree(model: Any) -> BaseTree:
@@ -23,6 +39,11 @@ def fitted_tree(model: Any) -> BaseTree:
         model = model.best_estimator_
     if isinstance(model, Estimator):
         model._check_fitted()
+    if isinstance(model, BaseForest):
+        raise TypeError(
+            f"This needs one tree, but a {type(model).__name__} is a forest of {len(model):,}. "
+            "Pass one of them, such as model.estimators_[0]."
+        )
     if not isinstance(model, BaseTree):
         kind = type(model)
         raise TypeError(
@@ -63,6 +84,7 @@ def as_list(predictions: np.ndarray) -> list[Any]:
 
 
 def as_matrix(features: Features) -> np.ndarray:
+    features = as_dense(features)
     return features if isinstance(features, np.ndarray) else np.column_stack(features)
 
 
@@ -77,8 +99,11 @@ def _cells(row: Any, schema: Schema) -> list[Any]:
         _check_one_row(table.shape)
         items = list(zip(table.columns, table.row(0), strict=True))
         return _labelled_cells(items, schema, is_ordered=True)
-    if is_sparse(row) or not hasattr(row, "items"):
-        cells = np.atleast_2d(densify(row) if is_sparse(row) else as_array(row, "The row"))
+    if is_sparse(row):
+        _check_one_row(row.shape if row.ndim > 1 else (1, *row.shape))
+        row = row.toarray()
+    if not hasattr(row, "items"):
+        cells = np.atleast_2d(as_array(row, "The row"))
         _check_one_row(cells.shape)
         return list(cells[0])
     return _labelled_cells(list(row.items()), schema, is_ordered=not isinstance(row, Mapping))

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from cartcore.estimators.fitted_tree import FittedTree
-from cartcore.estimators.protocol import Estimator
-from cartcore.export.fitted import fitted_tree
+from cartcore.export.fitted import fitted_model, members
 from cartcore.export.onnx_graph import Graph
 from cartcore.export.onnx_inputs import input_names, read_inputs
 from cartcore.tree.conditions import walk
@@ -31,7 +30,7 @@ def export_onnx(model: Any) -> Any:
     A model fitted on a numeric array has one float64 input, `X`. One fitted on a table has an
     input per column, with text as text. See docs/deploying.md.
     """
-    trees = _trees_of(model)
+    trees = members(fitted_model(model))
     schema, n_class_outputs = trees[0].schema, len(trees[0].classes)
     tags = [""] if n_class_outputs == 1 else [f"_{at}" for at in range(n_class_outputs)]
     outputs = [name + tag for tag in tags for name in ("label", "probabilities")] or ["prediction"]
@@ -57,14 +56,6 @@ def export_onnx(model: Any) -> Any:
     return graph.model()
 
 
-def _trees_of(model: Any) -> list[FittedTree]:
-    """Only cartcore's own forests are sure to average trees that share their columns."""
-    while hasattr(model, "best_estimator_"):
-        model = model.best_estimator_
-    is_forest = isinstance(model, Estimator) and hasattr(model, "estimators_")
-    return [fitted_tree(tree)._fitted() for tree in (model.estimators_ if is_forest else [model])]
-
-
 def _leaves_of(fitted: FittedTree) -> np.ndarray:
     return np.flatnonzero(fitted.tree.feature < 0)
 
@@ -82,11 +73,11 @@ def _ensemble(trees: Sequence[FittedTree]) -> dict[str, Any]:
         lists["tree_roots"].append(first_split)
         lists["leaf_weights"] += range(fitted.tree.n_leaves)
         lists["leaf_targetids"] += [target] * fitted.tree.n_leaves
-        for feature, bound, members, missing, *children in _questions(fitted):
+        for feature, bound, codes, missing, *children in _questions(fitted):
             lists["nodes_featureids"].append(feature)
-            lists["nodes_modes"].append(_BRANCH_MEMBER if members else _BRANCH_LEQ)
+            lists["nodes_modes"].append(_BRANCH_MEMBER if codes else _BRANCH_LEQ)
             lists["nodes_splits"].append(bound)
-            lists["membership_values"] += [*members, math.nan] if members else []
+            lists["membership_values"] += [*codes, math.nan] if codes else []
             lists["nodes_missing_value_tracks_true"].append(int(missing))
             for side, child in zip(("true", "false"), children, strict=True):
                 lists[f"nodes_{side}nodeids"].append(int(ids[child]))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cartcore._data.rows import is_sparse
 from cartcore.estimators.base import BaseTree
 from cartcore.export.fitted import as_matrix, fitted_tree
 from cartcore.inputs.parameters import signs_by_position
@@ -41,13 +42,21 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     twin.tree_ = _sklearn_tree(model)
     if X is not None:
         rows = model._encode(X)
-        leaves = twin.tree_.apply(as_matrix(rows).astype(np.float32))
+        leaves = twin.tree_.apply(_as_float32(rows))
         if strays := np.count_nonzero(leaves != model.tree_.apply(rows)):
             raise ValueError(
                 f"In scikit-learn's float32, {strays:,} of the rows of X would reach another leaf. "
                 f"{_CURE}."
             )
     return twin
+
+
+def _as_float32(rows: Any) -> Any:
+    if not is_sparse(rows):
+        return as_matrix(rows).astype(np.float32)
+    rows = rows.astype(np.float32)
+    rows.indices, rows.indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
+    return rows
 
 
 def _check_representable(model: BaseTree, has_rows: bool) -> None:

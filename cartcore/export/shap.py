@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from cartcore._data.rows import count_rows
-from cartcore.estimators.protocol import Estimator
-from cartcore.export.fitted import fitted_tree
+from cartcore.export.fitted import fitted_model, members
 from cartcore.tree.shap import average_shap
 
 
@@ -17,23 +16,19 @@ def shap_values(model: Any, X: Any) -> tuple[Any, Any]:
     `base + values.sum(axis=1)` is `predict`, or `predict_proba`. Where that gives a list, one item
     per output, `values` and `base` are lists too.
     """
-    while hasattr(model, "best_estimator_"):
-        model = model.best_estimator_
-    # Another library's ensemble of cartcore trees may do something other than average them.
-    is_forest = isinstance(model, Estimator) and hasattr(model, "estimators_")
-    estimators = list(map(fitted_tree, model.estimators_ if is_forest else [model]))
-    first, trees = estimators[0], [estimator.tree_ for estimator in estimators]
-    if first.tree_.equations is not None:
+    model = fitted_model(model)
+    trees = [fitted.tree for fitted in members(model)]
+    if trees[0].equations is not None:
         raise ValueError(
-            f"shap_values does not support {type(first).__name__}: TreeSHAP needs a constant in "
+            f"shap_values does not support {type(model).__name__}: TreeSHAP needs a constant in "
             "each leaf. Use explain to see a row's equation."
         )
     if any(tree.weighted_n_node_samples[0] == np.inf for tree in trees):
         raise ValueError("The total weight overflows float64. Rescale sample_weight and fit again.")
 
-    features, counts = first._encode(X), list(map(len, first._classes))
+    features, counts = model._encode(X), list(map(len, model._classes))
     flat = [tree.value.reshape(tree.node_count, -1) for tree in trees]
-    values = np.empty((count_rows(features), first.n_features_in_, flat[0].shape[1]))
+    values = np.empty((count_rows(features), model.n_features_in_, flat[0].shape[1]))
     if counts == [2]:  # the two probabilities add up to 1, so one's gain is the other's loss
         second = [shares[:, 1:] for shares in flat]
         base = average_shap(trees, second, features, values[:, :, 1:], model.n_jobs)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from cartcore._data.rows import MAX_ROWS, Features
+from cartcore._data.rows import MAX_ROWS, Features, Sparse, is_sparse
 from cartcore.inputs.arrays import KERNEL_TYPES, as_array, as_kernel_type, as_native, fits_float64
 from cartcore.inputs.columns import encode_column, learn_column
 from cartcore.inputs.frames import Frame, is_dask, is_frame
 from cartcore.inputs.notices import warn
-from cartcore.inputs.sparse import densify, is_sparse
+from cartcore.inputs.sparse import canonical_rows, columns_beyond_float64, recode_columns
 from cartcore.inputs.vectors import Vector, read_array
 from cartcore.tree.schema import Column, Kind, Schema
 
@@ -20,7 +20,7 @@ def as_one_column(x: Any) -> Any:
     """A vector as a table of one column. A table stays as it is."""
     if hasattr(x, "to_frame"):
         return x.to_frame()
-    if is_frame(x):
+    if is_frame(x) or is_sparse(x):
         return x
     x = as_array(x, "x")
     return x[:, None] if x.ndim == 1 else x
@@ -48,6 +48,8 @@ def learn_features(
     if not by_dtype and categorical_features is not None:
         declared = listed_columns("categorical_features", categorical_features, names, n_features)
 
+    if is_sparse(table):
+        return _learn_sparse(canonical_rows(table), declared, allow_rounding)
     if not declared and (matrix := _numeric_matrix(table)) is not None and fits_float64(matrix):
         if names is None and matrix.dtype.kind != "b":
             return matrix, Schema.of_numbers(n_features)
@@ -58,12 +60,42 @@ def learn_features(
     for at, vector in enumerate(_vectors(table, range(n_features))):
         if not by_dtype and at not in declared and vector.kind == "category":
             vector = _undeclared(vector, text_allowed=categorical_features is not None)
-        column, numbers = learn_column(vector, names[at] if names else None, at in declared)
-        if not allow_rounding and column.kind not in ("category", "ordered"):
-            vector.refuse_rounding(numbers)
+        name = names[at] if names else None
+        column, numbers = _learn_column(vector, name, at in declared, allow_rounding)
         columns.append(column)
         features.append(numbers)
     return features, Schema(tuple(columns))
+
+
+def _learn_column(
+    vector: Vector, name: str | None, declared: bool, allow_rounding: bool
+) -> tuple[Column, np.ndarray]:
+    column, numbers = learn_column(vector, name, declared)
+    if not allow_rounding and column.kind not in ("category", "ordered"):
+        vector.refuse_rounding(numbers)
+    return column, numbers
+
+
+def _learn_sparse(X: Sparse, declared: set[int], allow_rounding: bool) -> tuple[Sparse, Schema]:
+    positions = sorted(declared | columns_beyond_float64(X))
+    columns = [Column(None, "boolean" if X.dtype.kind == "b" else "number")] * X.shape[1]
+
+    def learn(at: int, values: np.ndarray) -> np.ndarray:
+        columns[at], numbers = _learn_column(
+            _column_vector(values, at), None, at in declared, allow_rounding
+        )
+        return numbers
+
+    X = recode_columns(X, positions, learn)
+    return X, Schema(tuple(columns))
+
+
+def _encode_sparse(X: Sparse, schema: Schema) -> Sparse:
+    def encode(at: int, values: np.ndarray) -> np.ndarray:
+        vector = _column_vector(values, at)
+        return encode_column(vector, schema.columns[at], schema.level_indices[at])
+
+    return recode_columns(X, schema.encoded_columns, encode)
 
 
 def encode_features(X: Any, schema: Schema, owner: str) -> Features:
@@ -85,6 +117,8 @@ def encode_features(X: Any, schema: Schema, owner: str) -> Features:
     if positions is None:
         _check_width(table.shape[1], schema, owner)
         _warn_of_names_on_one_side(table, schema, owner)
+        if is_sparse(table):
+            return _encode_sparse(canonical_rows(table), schema)
         if schema.is_numeric and (matrix := _numeric_matrix(table)) is not None:
             return matrix
     vectors = _vectors(table, positions or range(n_features))
@@ -116,18 +150,19 @@ def _warn_of_names_on_one_side(table: np.ndarray | Frame, schema: Schema, owner:
 
 
 def _open(X: Any) -> np.ndarray | Frame:
+    """X with a checked shape. A sparse matrix stays as it is."""
     table: np.ndarray | Frame
     if type(X) is np.ndarray:
         table = X
     elif is_dask(X):
         raise ValueError(
             "PrunedTreeCV.fit, best_split and the other functions are not supported with Dask "
-            "collections: only a tree's own methods are. Call .compute() on X."
+            "collections: only a model's own methods are. Call .compute() on X."
         )
     elif is_frame(X):
         table = Frame(X, "X")
     else:
-        table = densify(X) if is_sparse(X) else as_array(X, "X")
+        table = X if is_sparse(X) else as_array(X, "X")
     shape = table.shape
     if len(shape) != 2:
         found = f"shape {shape}" if shape else f"type {type(X).__name__}"
@@ -154,7 +189,11 @@ def _numeric_matrix(table: np.ndarray | Frame) -> np.ndarray | None:
 def _vectors(table: np.ndarray | Frame, positions: Sequence[int]) -> list[Vector]:
     if isinstance(table, Frame):
         return table.vectors(positions)
-    return [read_array(table[:, at], f"Column {at} of X") for at in positions]
+    return [_column_vector(table[:, at], at) for at in positions]
+
+
+def _column_vector(values: np.ndarray, at: int) -> Vector:
+    return read_array(values, f"Column {at} of X")
 
 
 def _match_by_name(frame: Frame, schema: Schema) -> list[int] | None:

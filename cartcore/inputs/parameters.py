@@ -66,6 +66,7 @@ def or_none(needed: Requirement) -> Requirement:
 
 
 NOT_NEGATIVE = Requirement(0.0, is_number, "a number >= 0")
+TRUE_OR_FALSE = Requirement(True, lambda v: isinstance(v, bool | np.bool_), "True or False")
 
 REQUIREMENTS = {
     "splitter": one_of("best", "random"),
@@ -125,6 +126,27 @@ REQUIREMENTS = {
     "search": one_of("auto", "sorted"),
     "n_jobs": Requirement(None, lambda v: is_integer(v) and v != 0, "None or an int other than 0"),
     "verbose": Requirement(0, lambda v: isinstance(v, bool) or is_integer(v, 0), "an int >= 0"),
+}
+
+FOREST_REQUIREMENTS = {
+    "n_estimators": Requirement(100, lambda v: is_integer(v, 1), "an int >= 1"),
+    "bootstrap": TRUE_OR_FALSE,
+    "warm_start": TRUE_OR_FALSE,
+    "max_samples": Requirement(
+        None,
+        lambda v: (
+            is_integer(v, 1) or (isinstance(v, float | np.floating) and bool(0 < v < math.inf))
+        ),
+        "None, an int >= 1 or a finite float > 0",
+    ),
+    "oob_score": Requirement(
+        False, lambda v: TRUE_OR_FALSE.holds(v) or callable(v), "True, False or a metric function"
+    ),
+    "class_weight": Requirement(
+        None,
+        lambda v: _is_word(v, "balanced_subsample") or REQUIREMENTS["class_weight"].holds(v),
+        "None, 'balanced', 'balanced_subsample', a dict from label to weight, or a list of dicts",
+    ),
 }
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from cartcore._data.rows import is_sparse
 from cartcore.inputs.arrays import as_array, extremes
 from cartcore.inputs.columns import check_zone, refuse_other_sort
 from cartcore.inputs.frames import Frame, is_dask, is_frame, is_series, read_series
-from cartcore.inputs.sparse import is_sparse
 from cartcore.inputs.vectors import Vector, read_array
 from cartcore.tree.schema import UNSEEN
 

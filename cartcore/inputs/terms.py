@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from cartcore._data.rows import Data
+from cartcore._data.rows import Data, column_of
 from cartcore.inputs.features import listed_columns
-from cartcore.tree.equations import MAX_TERMS, column_of
+from cartcore.tree.equations import MAX_TERMS
 from cartcore.tree.schema import Schema
 
 

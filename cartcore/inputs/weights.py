@@ -58,6 +58,13 @@ def weigh_classes(
     return read_weights(apply_class_factors(factors, codes, weights), len(codes), WEIGHED)
 
 
+def balancing_weights(
+    codes: np.ndarray, classes: tuple[np.ndarray, ...], counts: np.ndarray | None
+) -> np.ndarray:
+    """A weight per row that, multiplied by its count, gives each class drawn the same total."""
+    return apply_class_factors(class_factors("balanced", codes, classes, counts), codes, None)
+
+
 def class_factors(
     class_weight: Any,
     codes: np.ndarray,

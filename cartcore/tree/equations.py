@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cartcore._core.parameters import Terms
-from cartcore._data.rows import Data, Features
+from cartcore._data.rows import Data, Features, column_of
 from cartcore.tree._predictor import evaluate_rows
 from cartcore.tree.nodes import Equations
 
@@ -63,10 +63,6 @@ def map_nodes(equations: Equations, change: Callable[[np.ndarray], np.ndarray]) 
     """The equations, with each array that has an item per node changed alike."""
     per_node = "coef", "intercept", "low", "high"
     return replace(equations, **{name: change(getattr(equations, name)) for name in per_node})
-
-
-def column_of(X: Features, feature: int) -> np.ndarray:
-    return X[:, feature] if isinstance(X, np.ndarray) else X[feature]
 
 
 def evaluate(equations: Equations, X: Features, nodes: np.ndarray) -> np.ndarray:

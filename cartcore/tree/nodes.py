@@ -12,7 +12,6 @@ from cartcore.tree._predictor import Predictor
 
 NO_CHILD = -1
 UNDEFINED = -2  # the feature and threshold of a leaf, as in scikit-learn
-SPARSE_BLOCK_CELLS = 1 << 22  # made dense at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,10 +128,8 @@ class Tree:
 
     def apply(self, X: Features, n_jobs: int | None = 1) -> np.ndarray:
         """The leaf that each row reaches. X must have `n_features` columns."""
-        if hasattr(X, "tocsr"):  # scikit-learn's tree takes a sparse matrix here
-            rows, step = X.tocsr(), max(1, SPARSE_BLOCK_CELLS // self.n_features)
-            blocks = (rows[at : at + step].toarray() for at in range(0, rows.shape[0], step))
-            return np.concatenate([self.apply(block, n_jobs) for block in blocks])
+        if hasattr(X, "tocsr"):  # scikit-learn's tree takes any sparse matrix here
+            X = X.tocsr()
         leaves = np.empty(count_rows(X), np.intp)
         over_row_blocks(self._predictor.route, len(leaves), n_jobs, X, None, leaves)
         return leaves
@@ -148,7 +145,7 @@ class Tree:
 
     def turns(self, X: Features, splits: np.ndarray, start: int, stop: int) -> np.ndarray:
         """(splits, rows): whether each row from start to stop goes left, were it to get there."""
-        return self._predictor.turns(X, splits, start, stop)
+        return self._predictor.turns(self, X, splits, start, stop)
 
     def paths(self, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(nodes, bounds): nodes[bounds[i]:bounds[i + 1]] leads from the root to leaves[i]."""

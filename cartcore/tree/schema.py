@@ -77,9 +77,14 @@ class Schema:
         return tuple(LevelIndex(column.levels, column.level_type) for column in self.columns)
 
     @cached_property
+    def encoded_columns(self) -> tuple[int, ...]:
+        """The positions of the columns that the tree does not read as they stand."""
+        plain = "number", "boolean"
+        return tuple(at for at, column in enumerate(self.columns) if column.kind not in plain)
+
+    @cached_property
     def is_numeric(self) -> bool:
-        """Whether the tree reads every column as it stands."""
-        return all(column.kind in ("number", "boolean") for column in self.columns)
+        return not self.encoded_columns
 
 
 def to_microseconds(times: np.ndarray) -> np.ndarray:

@@ -36,12 +36,12 @@ _TIME_LEVEL = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
 
 class VersionedPickle:
-    """Pickles an estimator's fitted tree as versioned state, and the rest as it is."""
+    """Pickles an estimator's fitted record as versioned state, and the rest as it is."""
 
     def __getstate__(self: Any) -> State:
         attributes = dict(vars(self))
         model = attributes.pop("_state", None)
-        fitted = model and pack(model.tree, model.schema, model.classes)
+        fitted = model and model.pack()
         return {"version": VERSION, "attributes": attributes, "fitted": fitted}
 
     def __setstate__(self: Any, state: State) -> None:
@@ -49,7 +49,7 @@ class VersionedPickle:
         vars(self).update(state["attributes"])
         vars(self).pop("classes_", None)  # version 1 has them here as well as in "fitted"
         if state["fitted"] is not None:
-            self._adopt(*unpack(state["fitted"]))
+            self._restore(state["fitted"])
 
     def __copy__(self) -> Self:
         """A tree is immutable, so a copy shares it, unchecked."""
@@ -68,14 +68,19 @@ def check_version(version: object) -> None:
 
 def pack(tree: Tree, schema: Schema, classes: Classes) -> State:
     """The state of a fitted model. It shares the tree's arrays."""
+    return pack_labels(schema, classes) | pack_tree(tree)
+
+
+def pack_labels(schema: Schema, classes: Classes) -> State:
+    """What the trees of a forest have in common."""
+    columns = [{**c._asdict(), "levels": list(c.levels)} for c in schema.columns]
+    return {"columns": columns, "classes": list(classes)}
+
+
+def pack_tree(tree: Tree) -> State:
     arrays = _fields_of(tree)
     del arrays["n_features"], arrays["equations"]
-    return {
-        "columns": [{**c._asdict(), "levels": list(c.levels)} for c in schema.columns],
-        "classes": list(classes),
-        "tree": arrays,
-        "equations": tree.equations and _fields_of(tree.equations),
-    }
+    return {"tree": arrays, "equations": tree.equations and _fields_of(tree.equations)}
 
 
 def _fields_of(record: Tree | Equations) -> State:
@@ -84,10 +89,21 @@ def _fields_of(record: Tree | Equations) -> State:
 
 def unpack(state: State) -> tuple[Tree, Schema, Classes]:
     """The model that `pack` was given, or a ValueError that names the damaged part."""
-    schema = _unpack_schema(state["columns"])
-    classes = tuple(state["classes"])
-    require(all(map(_are_labels, classes)), "classes")
+    schema, classes = unpack_labels(state)
+    is_first_release = "level_type" not in state["columns"][0]
+    tree = unpack_tree(state, schema, classes, is_first_release)
+    return tree, _with_level_types(schema) if is_first_release else schema, classes
 
+
+def unpack_labels(state: State) -> tuple[Schema, Classes]:
+    schema, classes = _unpack_schema(state["columns"]), tuple(state["classes"])
+    require(all(map(_are_labels, classes)), "classes")
+    return schema, classes
+
+
+def unpack_tree(
+    state: State, schema: Schema, classes: Classes, is_first_release: bool = False
+) -> Tree:
     saved = state["tree"]
     n_nodes = len(saved["feature"])
     value_shape = (len(classes), max(map(len, classes))) if classes else (None, 1)
@@ -108,11 +124,11 @@ def unpack(state: State) -> tuple[Tree, Schema, Classes]:
     require(equations is None or (not classes and tree.n_outputs == 1), "equations")
     splits = _check_preorder(tree)
     _check_questions(tree, splits, schema)
-    if "level_type" not in state["columns"][0]:
-        tree, schema = _migrate_first_release(tree, schema)
+    if is_first_release:
+        tree = _with_boolean_cuts(tree, schema)
     _check_thresholds(tree, splits, schema)
     _check_statistics(tree, classes)
-    return tree, schema, classes
+    return tree
 
 
 def require(holds: object, part: str) -> None:
@@ -164,17 +180,21 @@ def _unpack_schema(saved: list[State]) -> Schema:
     return Schema(columns)
 
 
-def _migrate_first_release(tree: Tree, schema: Schema) -> tuple[Tree, Schema]:
-    """0.1.0 kept no type of levels, and cut booleans between their bytes, such as 0 and 255."""
+def _with_level_types(schema: Schema) -> Schema:
+    """0.1.0 kept no type of levels."""
 
     def typed(column: Column) -> Column:
         are_times = column.levels and all(_TIME_LEVEL.fullmatch(str(x)) for x in column.levels)
         return column._replace(level_type="datetime") if are_times else column
 
+    return Schema(tuple(map(typed, schema.columns)))
+
+
+def _with_boolean_cuts(tree: Tree, schema: Schema) -> Tree:
+    """0.1.0 cut booleans between their bytes, such as 0 and 255."""
     booleans = [at for at, column in enumerate(schema.columns) if column.kind == "boolean"]
     between_bytes = np.isin(tree.feature, booleans) & (tree.threshold >= 1) & (tree.threshold < 255)
-    tree = replace(tree, threshold=np.where(between_bytes, 0.5, tree.threshold))
-    return tree, Schema(tuple(map(typed, schema.columns)))
+    return replace(tree, threshold=np.where(between_bytes, 0.5, tree.threshold))
 
 
 def _unpack_equations(saved: State, n_nodes: int, schema: Schema) -> Equations:
@@ -223,7 +243,7 @@ def _check_questions(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
     for name in "missing_go_to_left", "levels_go_left":
         require(_within(getattr(tree, name), 0, 1), name)
 
-    n_levels = np.array(schema.n_levels or (0,) * tree.n_features)
+    n_levels = np.array(schema.n_levels) if schema.n_levels else np.zeros(tree.n_features, int)
     by_level = np.isnan(tree.threshold)
     require(np.array_equal(np.flatnonzero(by_level), splits[(n_levels > 0)[features]]), "threshold")
 
@@ -240,7 +260,9 @@ def _check_questions(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
 def _check_thresholds(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
     """A cut lies between values that its column can hold, or at inf, to set the missing apart."""
     cuts = splits[tree.threshold[splits] < np.inf]
-    low, high = np.array([*map(_range_of, schema.columns)])[tree.feature[cuts]].T
+    features, places = np.unique(tree.feature[cuts], return_inverse=True)
+    ranges = np.array([_range_of(schema.columns[at]) for at in features]).reshape(-1, 2)
+    low, high = ranges[places].T
     require(((low <= tree.threshold[cuts]) & (tree.threshold[cuts] < high)).all(), "threshold")
 
 

@@ -14,8 +14,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor
+from cartcore import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    ModelTreeRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 
+FORESTS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
 X, Y = make_classification(300, 5, random_state=0)
 X = X.astype(np.float32)
 WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, 300)
@@ -31,9 +42,29 @@ def test_check_estimator(kind):
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 
 
-@pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
+@pytest.mark.filterwarnings("ignore:Estimator .* does not inherit")
+@pytest.mark.parametrize("kind", FORESTS)
+def test_check_estimator_on_forests(kind):
+    """A bootstrap draws among rows, so a repeated row is not one row of more weight."""
+    results = check_estimator(kind(5), on_skip=None, on_fail=None)
+    assert len(results) > 50
+    failed = {r["check_name"] for r in results if r["status"] == "failed"}
+    repeats = {f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")}
+    assert failed == (repeats if kind().bootstrap else set())
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        DecisionTreeClassifier,
+        DecisionTreeRegressor,
+        ExtraTreeClassifier,
+        ExtraTreeRegressor,
+        *FORESTS,
+    ],
+)
 def test_parameters_and_defaults_are_scikit_learns(kind):
-    theirs = getattr(tree, kind.__name__)().get_params()
+    theirs = getattr(ensemble if kind in FORESTS else tree, kind.__name__)().get_params()
     theirs.pop("categorical_features", None)  # None in 1.10, which refuses text
     assert theirs.items() <= kind().get_params().items()
 

@@ -15,11 +15,12 @@ from cartcore import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     PrunedTreeCV,
+    RandomForestClassifier,
+    RandomForestRegressor,
     export_onnx,
     export_sql,
     to_sklearn,
 )
-from cartcore.estimators.protocol import Estimator
 from cartcore.tree.schema import to_microseconds
 
 
@@ -138,24 +139,18 @@ def test_a_lone_leaf_and_a_deep_chain():
     assert_same_answers(chain(1200), X)
 
 
-class Average(Estimator):
-    def __init__(self, estimators):
-        self.estimators_ = estimators
-
-
-@pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
-def test_several_trees_are_averaged(kind):
+@pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
+def test_a_forest_answers_to_the_bit(kind):
     training, X = mixed_table(0), mixed_table(1, unseen=True)
     y = np.random.default_rng(0).integers(0, 3, len(training))
-    trees = [kind(max_features=2, max_depth=depth, random_state=depth) for depth in (3, 5, 8)]
-    trees = [tree.fit(training, y) for tree in (*trees, kind(min_samples_split=999))]
-    got = run(Average(trees), X)
-    if kind is DecisionTreeRegressor:
-        assert_array_equal(got["prediction"], sum(tree.predict(X) for tree in trees) / 4)
+    forest = kind(3, max_depth=8, random_state=0, warm_start=True).fit(training, y)
+    forest.set_params(n_estimators=4, min_samples_split=999).fit(training, y)
+    got = run(forest, X)
+    if kind is RandomForestRegressor:
+        assert_array_equal(got["prediction"], forest.predict(X))
     else:
-        shares = sum(tree.predict_proba(X) for tree in trees) / 4
-        assert_array_equal(got["probabilities"], shares)
-        assert_array_equal(got["label"], shares.argmax(axis=1))
+        assert_array_equal(got["probabilities"], forest.predict_proba(X))
+        assert_array_equal(got["label"], forest.predict(X))
 
 
 @pytest.mark.parametrize("export", [export_onnx, export_sql, to_sklearn])

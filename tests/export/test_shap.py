@@ -8,8 +8,13 @@ from numpy.testing import assert_allclose
 from sklearn.ensemble import BaggingRegressor
 from specimens import chain, fit_on_noise, mixed_table, passes
 
-from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, shap_values, to_sklearn
-from cartcore.estimators.protocol import Estimator
+from cartcore import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestRegressor,
+    shap_values,
+    to_sklearn,
+)
 from cartcore.tree import shap as threads
 from cartcore.tree.conditions import walk
 
@@ -97,12 +102,10 @@ def test_threads_change_no_bit(monkeypatch):
     assert np.array_equal(shap_values(model.set_params(n_jobs=3), X)[0], expected)
 
 
-def test_several_trees_get_the_average_of_their_values():
+def test_a_forest_gets_the_average_of_its_trees_values():
     X = pd.DataFrame(np.random.default_rng(0).random((80, 4)))
-    models = [fit_on_noise("regression", X, seed, max_depth=seed + 1) for seed in range(4)]
-    forest = Estimator()
-    forest.estimators_, forest.n_jobs = models, 2
-    each = zip(*(shap_values(model, X) for model in models), strict=True)
+    forest = RandomForestRegressor(4, random_state=0, n_jobs=2).fit(X, X[0] * X[1])
+    each = zip(*(shap_values(model, X) for model in forest.estimators_), strict=True)
     for found, parts in zip(shap_values(forest, X), each, strict=True):
         assert_allclose(found, np.mean(parts, axis=0), atol=1e-14)
 

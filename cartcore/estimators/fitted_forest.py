@@ -1,0 +1,130 @@
+"""All that a forest learns, in one immutable record, and that record as versioned state."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cartcore._data.rows import MAX_ROWS, Features
+from cartcore.estimators.base import BaseTree
+from cartcore.estimators.fitted_tree import Answers, Reader
+from cartcore.tree import state
+from cartcore.tree.forest import Forest
+from cartcore.tree.sampling import Sampling
+from cartcore.tree.schema import Schema
+from cartcore.tree.state import Classes, State, require, take_array
+
+MAX_DRAWS = 2**31 - 1  # a row's count has 32 bits
+
+
+class Batch(NamedTuple):
+    """The trees that one call of `fit` added. Only warm_start makes several."""
+
+    params: dict[str, Any]  # of each tree's estimator, apart from its random_state
+    sampling: Sampling
+    seeds: np.ndarray  # uint32, one per tree
+
+
+class OutOfBag(NamedTuple):
+    score: float
+    values: np.ndarray  # (rows, outputs, classes); NaN for a row that every tree drew
+
+
+@dataclass(frozen=True, eq=False)
+class FittedForest:
+    forest: Forest
+    schema: Schema
+    classes: Classes
+    kind: type[BaseTree]  # of the trees' estimators
+    batches: tuple[Batch, ...]
+    out_of_bag: OutOfBag | None = None
+
+    @property
+    def n_outputs(self) -> int:
+        return self.forest.trees[0].n_outputs
+
+    def read(self, read: Reader, X: Features, n_jobs: int | None) -> np.ndarray:
+        """What `read` gives for the mean value of each row. Leaves' numbers have no mean."""
+        if read is Answers.numbers:
+            return self.forest.apply(X, n_jobs)
+        return self.answer(read, self.forest.average(X, n_jobs))
+
+    def blank(self, read: Reader) -> np.ndarray:
+        """What `self.read` would give for no rows."""
+        if read is Answers.numbers:
+            return np.empty((0, len(self.forest.trees)), np.intp)
+        return self.answer(read, self.forest.trees[0].value[:0])
+
+    def answer(self, read: Reader, means: np.ndarray) -> np.ndarray:
+        return read(Answers(means, self.classes), np.arange(len(means)), None)
+
+    def origins(self) -> Iterator[tuple[Batch, int]]:
+        """Each tree's batch and seed."""
+        return ((batch, seed) for batch in self.batches for seed in batch.seeds.tolist())
+
+    @cached_property
+    def estimators(self) -> tuple[BaseTree, ...]:
+        return tuple(
+            self.kind(**batch.params, random_state=seed)._adopt(tree, self.schema, self.classes)
+            for (batch, seed), tree in zip(self.origins(), self.forest.trees, strict=True)
+        )
+
+    def pack(self) -> State:
+        samplings = list(dict.fromkeys(batch.sampling for batch in self.batches))
+        return state.pack_labels(self.schema, self.classes) | {
+            "trees": [state.pack_tree(tree) for tree in self.forest.trees],
+            "samplings": [
+                {"n_rows": each.n_rows, "n_draws": each.n_draws, "weights": each.weights}
+                for each in samplings
+            ],
+            "batches": [
+                batch._asdict() | {"sampling": samplings.index(batch.sampling)}
+                for batch in self.batches
+            ],
+            "out_of_bag": self.out_of_bag and self.out_of_bag._asdict(),
+        }
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        fields = self.forest, self.schema, self.classes, self.kind, self.batches, self.out_of_bag
+        return FittedForest, fields
+
+
+def unpack_forest(saved: State, kind: type[BaseTree]) -> FittedForest:
+    """The record that was packed, or a ValueError that names the damaged part."""
+    schema, classes = state.unpack_labels(saved)
+    trees = [state.unpack_tree(tree, schema, classes) for tree in saved["trees"]]
+    require(len({tree.value.shape[1:] for tree in trees}) == 1, "trees")
+    require(all(tree.equations is None and tree.costs is None for tree in trees), "trees")
+
+    samplings = list(map(_unpack_sampling, saved["samplings"]))
+    batches = tuple(
+        Batch(
+            batch["params"],
+            samplings[batch["sampling"]],
+            take_array(batch, "seeds", np.uint32, None),
+        )
+        for batch in saved["batches"]
+    )
+    known = kind().get_params().keys() - {"random_state"}
+    require(all(batch.params.keys() <= known for batch in batches), "parameters of the trees")
+    require(sum(len(batch.seeds) for batch in batches) == len(trees), "seeds")
+
+    out_of_bag = saved["out_of_bag"]
+    if out_of_bag is not None:
+        require(isinstance(out_of_bag["score"], float), "out-of-bag score")
+        shape = batches[-1].sampling.n_rows, *trees[0].value.shape[1:]
+        values = take_array(out_of_bag, "values", np.float64, *shape)
+        out_of_bag = OutOfBag(out_of_bag["score"], values.copy())
+    return FittedForest(Forest.of(trees), schema, classes, kind, batches, out_of_bag)
+
+
+def _unpack_sampling(saved: State) -> Sampling:
+    n_rows, n_draws, weights = saved["n_rows"], saved["n_draws"], saved["weights"]
+    require(type(n_rows) is int and 1 <= n_rows <= MAX_ROWS, "number of rows")
+    require(n_draws is None or (type(n_draws) is int and 1 <= n_draws <= MAX_DRAWS), "draws")
+    if weights is not None:
+        weights = take_array(saved, "weights", np.float64, n_rows)
+        require(weights.min() >= 0 and 0 < weights.max() < np.inf, "weights")
+    return Sampling(n_rows, n_draws, weights)

@@ -1,0 +1,90 @@
+"""Rows drawn with replacement, in constant time each.
+
+A draw picks a slot at random. With weights it then tosses that slot's coin, which chooses between
+the slot's own row and one other: Walker's alias method. The random numbers are SplitMix64's, so a
+seed gives the same rows under any version of NumPy.
+"""
+
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+
+import numpy as np
+
+cdef extern from *:
+    ctypedef unsigned long long uint128 "unsigned __int128"
+
+cdef struct Slot:
+    int32_t[2] rows  # its own, and the other
+    uint32_t own_share  # out of 2**32
+
+
+cdef class Bootstrap:
+    """Draws each of `n_rows` rows in proportion to its weight. None weighs them all alike."""
+
+    cdef Py_ssize_t n_rows, n_slots
+    cdef Slot* slots  # NULL without weights
+    cdef bytearray memory
+
+    def __init__(self, Py_ssize_t n_rows, weights):
+        self.n_rows = self.n_slots = n_rows
+        if weights is None:
+            return
+        present = np.flatnonzero(weights).astype(np.int32)
+        shares = weights[present] / weights.max()
+        self.n_slots = len(present)
+        self.memory = bytearray(self.n_slots * sizeof(Slot))
+        self.slots = <Slot*><char*>self.memory
+        fill_slots(self.slots, present, shares / shares.mean())
+
+    def rows(self, uint64_t seed, Py_ssize_t n_draws):
+        """The rows in the order that they are drawn."""
+        rows = np.empty(n_draws, np.int32)
+        cdef int32_t[::1] row = rows
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(n_draws):
+                row[i] = draw(self.slots, self.n_slots, seed, i)
+        return rows
+
+    def counts(self, uint64_t seed, Py_ssize_t n_draws):
+        """How often each row is among `rows(seed, n_draws)`."""
+        counts = np.zeros(self.n_rows, np.int32)
+        cdef int32_t[::1] count = counts
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(n_draws):
+                count[draw(self.slots, self.n_slots, seed, i)] += 1
+        return counts
+
+
+cdef int fill_slots(Slot* slots, const int32_t[::1] rows, double[::1] shares) except -1:
+    """The shares average 1. Each row that is short of 1 is topped up from one that has more."""
+    is_short = np.asarray(shares) < 1
+    cdef Py_ssize_t[::1] order = np.argsort(~is_short, kind="stable")
+    cdef Py_ssize_t i, taker, n = len(rows), giver = np.count_nonzero(is_short)
+    for i in range(n):
+        slots[i].rows[0] = slots[i].rows[1] = rows[i]
+        slots[i].own_share = 0
+    for i in range(n):  # a giver that has fallen short takes its turn in this order too
+        if i == giver or giver == n:
+            break
+        taker = order[i]
+        slots[taker].rows[1] = rows[order[giver]]
+        slots[taker].own_share = <uint32_t>(max(shares[taker], 0) * 2.0**32)
+        shares[order[giver]] -= 1 - shares[taker]
+        giver += shares[order[giver]] < 1
+    return 0
+
+
+cdef inline int32_t draw(
+    const Slot* slots, Py_ssize_t n_slots, uint64_t seed, uint64_t number
+) noexcept nogil:
+    # Each seed has its own run of 2**32 numbers. The product's high half picks the slot, and its
+    # low half is the coin.
+    cdef uint64_t bits = ((seed << 32) + number + 1) * 0x9E3779B97F4A7C15ULL
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
+    cdef uint128 product = <uint128>(bits ^ (bits >> 31)) * <uint64_t>n_slots
+    cdef Py_ssize_t slot = <Py_ssize_t>(product >> 64)
+    if slots == NULL:
+        return slot
+    return slots[slot].rows[(<uint64_t>product >> 32) >= slots[slot].own_share]

@@ -1,0 +1,52 @@
+# A node as prediction reads it: 16 bytes, with no branch on the way to its child.
+#
+# A row goes to the first child if sign * x <= threshold, and else to the second, which lies next to
+# it. NaN fails that test, so the sign and the order of the children put the missing side second.
+# A leaf's threshold is NaN, and its second child is itself.
+
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+
+cdef enum:
+    # The flags of `Fork.source`. Below them is 2 * (place among the features in use) + (sign < 0).
+    CATEGORICAL = 1 << 30
+    HAS_LISTING = 1 << 29  # then a sign below 0 means that the listed levels go first
+    SIGNED_PLACE = HAS_LISTING - 1
+    # In a mask, bit 0 is for an unseen level, bit k + 1 for level k, and this for the rest.
+    LAST_BIT = 63
+
+cdef union Test:
+    double threshold
+    uint64_t mask  # of the levels that go second
+    const int32_t* listing  # where a mask is too short: a count, then that many ascending levels
+    uint64_t leaf  # inside a NaN: see leaf_number() and only_class()
+
+cdef struct Fork:
+    Test test
+    int32_t jump  # from this fork to its first child; -1 at a leaf
+    uint32_t source
+
+
+cdef class Forks:
+    cdef const Fork* each
+    cdef const Py_ssize_t[::1] roots
+    cdef readonly object used  # int32: the features that any split asks about, ascending
+    cdef readonly Py_ssize_t n_features
+    cdef readonly Py_ssize_t depth  # the greatest
+    cdef readonly double mean_depth  # of a training row in a tree
+    cdef Py_ssize_t mean_size
+    cdef bint has_levels
+    cdef list owners
+
+    cdef int pack(self, tree, const int32_t[::1] place_of_feature, Fork* forks) except -1
+
+
+cdef object place_nodes(tree)
+
+
+cdef inline int32_t leaf_number(uint64_t leaf) noexcept nogil:
+    return <int32_t>leaf
+
+
+cdef inline int32_t only_class(uint64_t leaf) noexcept nogil:
+    """Where the leaf's values are a single 1 among zeros, its position; otherwise -1."""
+    return <int32_t>((leaf >> 32) & 0xFFFF) - 1

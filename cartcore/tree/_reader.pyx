@@ -1,0 +1,149 @@
+"""Rows of any X, some at a time, as floats or doubles at a fixed stride.
+
+Floats are read where they lie, and other types are copied. A sparse matrix has its stored values
+scattered among zeros and wiped again, so that a row costs only what it stores.
+"""
+
+from cartcore._arena cimport address_of
+from cartcore._columns cimport Column, is_missing, read_values
+
+import numpy as np
+
+from cartcore._data.rows import count_features, is_sparse
+
+cdef enum:
+    MOST_COPIED = 1 << 19  # values at a time, unless that makes too few rows
+    LEAST_ROWS = 16
+    RUN = 128  # rows of one column that are copied in one go
+
+ctypedef fused Real:
+    float
+    double
+
+
+cdef class RowReader:
+    """Reads the features `used` of the rows from start to stop, at most `most_rows` at a time.
+
+    Rows that `are_reread` many times repay a copy that is compact.
+    """
+
+    def __init__(
+        self, X, Py_ssize_t n_features, used, Py_ssize_t start, Py_ssize_t stop,
+        Py_ssize_t most_rows, bint are_reread=False,
+    ):
+        if count_features(X) != n_features:
+            raise ValueError(f"X has {count_features(X)} columns; the tree has {n_features}")
+        self.used = used if len(used) else np.zeros(1, np.int32)  # a leaf reads a value too
+        self.n_used = len(self.used)
+        if is_sparse(X):
+            self.method = SCATTER
+            self.open_sparse(X, start, stop)
+        else:
+            self.columns = Columns(X)
+            self.method = IN_PLACE if self.can_read_in_place() else COPY_COLUMNS
+            if are_reread:
+                self.method = COPY_ROWS
+
+        self.capacity = max(1, min(most_rows, stop - start))
+        copies = None
+        if self.method != IN_PLACE:
+            self.capacity = min(self.capacity, max(MOST_COPIED // self.n_used, LEAST_ROWS))
+            copies = (np.zeros if self.method == SCATTER else np.empty)(self.n_used * self.capacity)
+            self.copies = <double*>address_of(copies)
+        cdef bytearray table = bytearray(2 * self.n_used * sizeof(Source))
+        cdef Source* sources = <Source*><char*>table
+        cdef const char* data
+        cdef Py_ssize_t j
+        self.owners = copies, table
+        self.rows = Rows(sources, 0, sizeof(double), False, self.method == COPY_ROWS)
+        for j in range(self.n_used):
+            if self.method == IN_PLACE:
+                data = self.columns.each[self.used[j]].data
+            else:
+                data = <const char*>&self.copies[j * self.capacity]
+            sources[2 * j], sources[2 * j + 1] = Source(data, 1), Source(data, -1)
+        if self.method == IN_PLACE:
+            describe_in_place(self)
+
+    cdef int open_sparse(self, X, Py_ssize_t start, Py_ssize_t stop) except -1:
+        bounds = X.indptr[start : stop + 1].astype(np.int64)
+        stored = slice(bounds[0], bounds[stop - start])
+        self.start, self.bounds = start, bounds - bounds[0]
+        self.indices = np.ascontiguousarray(X.indices[stored], np.int32)
+        self.values = np.ascontiguousarray(X.data[stored], np.float64)
+        slots = np.zeros(X.shape[1], np.int32)
+        slots[self.used] = np.arange(1, self.n_used + 1)
+        self.slots = slots
+        return 0
+
+    cdef bint can_read_in_place(self) noexcept:
+        cdef const Column* first = &self.columns.each[self.used[0]]
+        cdef const Column* other
+        cdef Py_ssize_t j
+        for j in range(self.n_used):
+            other = &self.columns.each[self.used[j]]
+            if other.kind != first.kind or other.stride != first.stride:
+                return False
+        return first.kind in b"fd"
+
+    cdef void load(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+        """Make `rows` stand for the n rows of X from `first` on."""
+        cdef Py_ssize_t j
+        if self.method == IN_PLACE:
+            self.rows.origin = self.row_zero + first * self.rows.stride
+        elif self.method == SCATTER:
+            self.scatter(True)
+            self.first_loaded, self.n_loaded = first - self.start, n
+            self.scatter(False)
+        elif self.method == COPY_COLUMNS:
+            for j in range(self.n_used):
+                read_column(self, j, first, n, &self.copies[j * self.capacity])
+        elif not copy_rows(self, first, n, <float*>self.copies):
+            copy_rows(self, first, n, self.copies)
+
+    cdef void scatter(self, bint wipes) noexcept nogil:
+        cdef Py_ssize_t row, at, slot
+        cdef double* copy
+        for row in range(self.n_loaded):
+            at = self.first_loaded + row
+            for at in range(self.bounds[at], self.bounds[at + 1]):
+                slot = self.slots[self.indices[at]]
+                if slot:
+                    copy = &self.copies[(slot - 1) * self.capacity + row]
+                    copy[0] = 0 if wipes else copy[0] + self.values[at]
+
+
+cdef void describe_in_place(RowReader reader) noexcept:
+    cdef const Column* first = &reader.columns.each[reader.used[0]]
+    cdef Rows* rows = &reader.rows
+    cdef Py_ssize_t j, size = sizeof(float) if first.kind == b"f" else sizeof(double)
+    rows.stride, rows.is_float, rows.is_side_by_side = first.stride, first.kind == b"f", True
+    for j in range(reader.n_used):
+        rows.is_side_by_side &= rows.sources[2 * j].data == first.data + j * size
+    reader.row_zero = <size_t>first.data if rows.is_side_by_side else 0
+
+
+cdef inline void read_column(
+    RowReader reader, Py_ssize_t place, Py_ssize_t first, Py_ssize_t n, double* values
+) noexcept nogil:
+    read_values(&reader.columns.each[reader.used[place]], NULL, first, n, values)
+
+
+cdef bint copy_rows(RowReader reader, Py_ssize_t first, Py_ssize_t n, Real* copies) noexcept nogil:
+    """Copy the rows side by side, unless that rounds a value. Floats take half the cache."""
+    cdef double[RUN] values
+    cdef Py_ssize_t i, j, length, run = 0, width = reader.n_used
+    cdef bint is_exact = True
+    while run < n:
+        length = min(RUN, n - run)
+        for j in range(width):
+            read_column(reader, j, first + run, length, values)
+            for i in range(length):
+                copies[(run + i) * width + j] = <Real>values[i]
+                is_exact &= (<Real>values[i] == values[i]) | is_missing(values[i])
+        if not is_exact:
+            return False
+        run += length
+    reader.rows.origin, reader.rows.stride = <size_t>copies, width * sizeof(Real)
+    reader.rows.is_float = Real is float
+    return True
