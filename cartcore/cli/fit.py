@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import cartcore
-from cartcore.cli import report, scores, settings
+from cartcore.cli import scores, settings
 from cartcore.cli.datasets import Training, read_training
 from cartcore.cli.folds import RecordingCV
+from cartcore.cli.forests import describe_forest, is_forest
 from cartcore.cli.matching import read_held_out
 from cartcore.cli.memory import remember, stated_dialect
 from cartcore.cli.messages import note
 from cartcore.cli.outputs import Picture, check_outputs
+from cartcore.cli.report import describe_tree
 from cartcore.cli.rows import Sample
 from cartcore.cli.tables import Table
 from cartcore.cli.weighing import Weighing
@@ -21,7 +23,7 @@ from cartcore.tree.schema import Column
 def run(flags: Namespace) -> None:
     settings.check_flags(flags)
     task, dialect = settings.stated_task(flags), stated_dialect(flags)
-    pruning_path = None if flags.prune in ("cv", "none") else Path(flags.prune)
+    pruning_path = None if flags.prune in (None, "cv", "none") else Path(flags.prune)
     check_outputs([flags.output, flags.plot], filter(None, [flags.data, pruning_path, flags.test]))
     picture = Picture(flags.plot) if flags.plot else None
 
@@ -31,29 +33,13 @@ def run(flags: Namespace) -> None:
         Table(path, dialect, table.dialect) if path else None for path in (pruning_path, flags.test)
     )
     guess = settings.make_guess(flags, training)
-    model = settings.make_estimator(flags, training, table)
-    sample = training.sample
-    if isinstance(model, RecordingCV):
-        grown = model.fit(*sample, groups=training.groups).full_estimator_
-        error = scores.score_folds(model, guess, sample, training.groups)
-        errors = [f"Held-out error, {model.cv}-fold cross-validation: {error}"]
-    elif pruning is not None:
-        grown = model.fit(*sample)
-        held_out = _read_held_out(pruning, flags, grown, training)
-        model = grown.prune_reduced_error(*held_out)
-        error = scores.score(model, guess, held_out)
-        errors = [f"Error on {pruning.path}, which chose the size: {error}"]
-    else:
-        grown = model.fit(*sample)
-        errors = [f"Training error, not held out: {scores.score(model, guess, sample)}"]
+    estimator = settings.make_estimator(flags, training, table)
+    model, lines = _fit(estimator, guess, training, pruning)
     if testing is not None:
-        held_out = _read_held_out(testing, flags, model, training)
-        errors.append(f"Test error on {testing.path}: {scores.score(model, guess, held_out)}")
+        held_out = _read_held_out(testing, model, guess, training)
+        lines.append(f"Test error on {testing.path}: {scores.score(model, guess, held_out)}")
 
     # Everything that can fail is done before any file is replaced.
-    description = report.describe_tree(model, grown, training)
-    if isinstance(model, RecordingCV):
-        model = model.to_save()
     if picture:
         picture.draw(model)
     if flags.output:
@@ -61,7 +47,33 @@ def run(flags: Namespace) -> None:
         cartcore.save(model, flags.output)
     if picture:
         picture.write()
-    print(description, *errors, sep="\n")
+    print(*lines, sep="\n")
+
+
+def _fit(
+    model: Any, guess: Any, training: Training, pruning: Table | None
+) -> tuple[Any, list[str]]:
+    """The model to keep, and the lines that describe it and give its error."""
+    sample = training.sample
+    if isinstance(model, RecordingCV):
+        grown = model.fit(*sample, groups=training.groups).full_estimator_
+        error = scores.score_folds(model, guess, sample, training.groups)
+        return model.to_save(), [
+            describe_tree(model, grown, training),
+            f"Held-out error, {model.cv}-fold cross-validation: {error}",
+        ]
+    grown = model.fit(*sample)
+    if is_forest(grown):
+        error = scores.score_out_of_bag(grown, guess, sample)
+        return grown, [describe_forest(grown), f"Out-of-bag error: {error}"]
+    if pruning is None:
+        heading = "Training error, not held out"
+    else:
+        heading = f"Error on {pruning.path}, which chose the size"
+        sample = _read_held_out(pruning, grown, guess, training)
+        model = grown.prune_reduced_error(*sample)
+    error = scores.score(model, guess, sample)
+    return model, [describe_tree(model, grown, training), f"{heading}: {error}"]
 
 
 def _read_training(table: Table, flags: Namespace, task: str | None) -> Training:
@@ -75,16 +87,17 @@ def _read_training(table: Table, flags: Namespace, task: str | None) -> Training
         weighing=Weighing(flags.weight, flags.exposure),
         group=flags.group,
     )
+    settings.check_task(flags, training)
     scores.check_domain(table, training.target, training.sample.y, settings.criterion(flags))
     if flags.exposure:
         note(f"predictions are rates: {training.target!r} per unit of {flags.exposure!r}")
     return training
 
 
-def _read_held_out(table: Table, flags: Namespace, model: Any, training: Training) -> Sample:
+def _read_held_out(table: Table, model: Any, guess: Any, training: Training) -> Sample:
     target = training.target
     labels = tuple(model.classes_.tolist()) if hasattr(model, "classes_") else ()
     trained = Column(target, "category" if labels else "number", labels)
     sample = read_held_out(table, model.schema_, trained, training.weighing)
-    scores.check_domain(table, table.find(target), sample.y, settings.criterion(flags))
+    scores.check_domain(table, table.find(target), sample.y, guess.criterion)
     return sample

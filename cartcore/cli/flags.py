@@ -105,6 +105,7 @@ def _add_growth_flags(parser: argparse.ArgumentParser) -> None:
     )
     for name, (kind, text) in GROWTH_LIMITS.items():
         add("--" + name.replace("_", "-"), type=kind, metavar="N", help=text)
+    add("--trees", type=_tree_count, metavar="N", help="grow a random forest, scored out of bag")
     add("--seed", type=int, default=0, metavar="N", help="of the folds and draws (default: 0)")
     add("--jobs", type=int, metavar="N", help="threads (default: every usable CPU)")
 
@@ -113,7 +114,6 @@ def _add_pruning_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("pruning").add_argument
     add(
         "--prune",
-        default="cv",
         metavar="cv|none|FILE",
         help="by cross-validation (the default), not at all, or against the rows of FILE",
     )
@@ -219,6 +219,12 @@ def _amount(text: str, alternative: str = "") -> float:
         if 0 <= float(text) < math.inf:
             return float(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not {alternative}a finite number >= 0")
+
+
+def _tree_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of trees, such as 100")
+    return int(text)
 
 
 def _line_count(text: str) -> int:

@@ -49,8 +49,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, ImportError) and error.name in ("pyarrow", "python_calamine"):
-        return f'tables need {error.name}; in the cartcore folder, run: pip install ".[cli]"'
+    package = (error.name or "").partition(".")[0] if isinstance(error, ImportError) else None
+    if package in ("pyarrow", "python_calamine"):
+        return f'tables need {package}; in the cartcore folder, run: pip install ".[cli]"'
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return "out of memory" if isinstance(error, MemoryError) else str(error)

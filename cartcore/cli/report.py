@@ -1,22 +1,32 @@
-"""What `fit` prints of its model, above the errors."""
+"""What `fit` prints of a single tree, above the errors."""
 
 from typing import Any
 
 import numpy as np
 
-import cartcore
 from cartcore.cli.datasets import Training
 from cartcore.cli.folds import RecordingCV
 from cartcore.cli.messages import note
-from cartcore.export.fitted import fitted_tree
+from cartcore.export.unwrapping import unwrap
 from cartcore.tree.notation import count_text, number_text
+from cartcore.tree.outline import Outline
+from cartcore.tree.subject import Subject
+from cartcore.tree.text import outline_text
 
 SCREENFUL = 40  # lines of a tree
+MOST_LEVELS = 12  # in one line
+
+
+class _BriefOutline(Outline):
+    """A split of hundreds of levels would fill the screen by itself."""
+
+    def questions(self, word: Any = None) -> list[str]:
+        return super().questions(lambda condition, spell: condition.text(spell, MOST_LEVELS))
 
 
 def describe_tree(model: Any, grown: Any, training: Training) -> str:
     """As many whole levels as fit on a screen, and the size. `grown` is before pruning."""
-    tree = model.tree_
+    subject, tree = unwrap(model).subject, model.tree_
     lines_to_depth = np.bincount(tree.depths()).cumsum()
     depth = int(np.count_nonzero(lines_to_depth <= SCREENFUL)) - 1
     if depth < tree.max_depth:
@@ -27,8 +37,8 @@ def describe_tree(model: Any, grown: Any, training: Training) -> str:
     if tree.n_leaves == 1:
         size += f"\nThere is one leaf because {_why_one_leaf(model, grown, training)}."
     elif training.task == "classification":
-        _note_one_prediction(model)
-    return f"{cartcore.export_text(model, depth)}\n\n{size}"
+        _note_one_prediction(subject)
+    return f"{outline_text(_BriefOutline(subject, depth))}\n\n{size}"
 
 
 def _why_one_leaf(model: Any, grown: Any, training: Training) -> str:
@@ -49,10 +59,10 @@ def _why_one_leaf(model: Any, grown: Any, training: Training) -> str:
     return "no split predicted held-out rows better; --prune none shows the grown tree"
 
 
-def _note_one_prediction(model: Any) -> None:
+def _note_one_prediction(subject: Subject) -> None:
     """On rare events, a tree that ranks rows well may still never predict the event."""
-    leaves = np.flatnonzero(model.tree_.feature < 0)
-    predicted = set(fitted_tree(model)._fitted().predictions(leaves).tolist())
+    leaves = np.flatnonzero(subject.tree.feature < 0)
+    predicted = set(subject.predictor.predictions(leaves).tolist())
     if len(predicted) == 1:
         note(
             f"every leaf predicts {predicted.pop()!r}, so read the rates; "

@@ -26,10 +26,19 @@ LOSS_NAMES = {
 
 def score(model: Any, guess: Any, sample: Sample) -> str:
     predict = model.predict_proba if guess._classifies else model.predict
-    return score_answers(predict(sample.X), guess, sample.y, sample.weights)
+    return _score_answers(predict(sample.X), guess, sample.y, sample.weights)
 
 
-def score_answers(answers: np.ndarray, guess: Any, y: Cells, weights: np.ndarray | None) -> str:
+def score_out_of_bag(forest: Any, guess: Any, sample: Sample) -> str:
+    answers = forest.oob_decision_function_ if guess._classifies else forest.oob_prediction_
+    scored = ~np.isnan(answers.reshape(len(answers), -1)[:, 0])  # some tree did not draw the row
+    if not scored.any():
+        return "unknown, since every tree drew every row"
+    weights = None if sample.weights is None else sample.weights[scored]
+    return _score_answers(answers[scored], guess, sample.y.filter(scored), weights)
+
+
+def _score_answers(answers: np.ndarray, guess: Any, y: Cells, weights: np.ndarray | None) -> str:
     """`answers` are probabilities for classes, and predictions for numbers."""
     rows = count_text(len(y), "row" if weights is None else "weighted row")
     targets, weights = _encoded(guess, y, weights)

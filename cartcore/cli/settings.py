@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 import cartcore
-from cartcore._core.parameters import CLASSIFICATION_CRITERIA
+from cartcore._core.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from cartcore.cli.datasets import Training
 from cartcore.cli.flags import GROWTH_LIMITS, StatedCost
 from cartcore.cli.folds import RecordingCV
@@ -22,10 +22,23 @@ TREES = {
     "regression": "DecisionTreeRegressor",
     "linear": "ModelTreeRegressor",
 }
+FORESTS = {"classification": "RandomForestClassifier", "regression": "RandomForestRegressor"}
+
+
+def pruning_method(flags: Namespace) -> str:
+    """cv, none, or the name of a file."""
+    return flags.prune or ("none" if flags.trees else "cv")
 
 
 def check_flags(flags: Namespace) -> None:
-    if flags.prune != "cv":
+    if flags.trees:
+        one_tree = "is for a single tree, and cannot go with --trees"
+        _refuse(flags, one_tree, "cost", "group", "rule", "risk", "shrinkage", "plot")
+        if flags.task == "linear":
+            raise CommandError(f"--task linear {one_tree}")
+        if pruning_method(flags) != "none":
+            raise CommandError(f"--prune {flags.prune} {one_tree}")
+    if pruning_method(flags) != "cv":
         _refuse(flags, "needs --prune cv", "group", "risk", "shrinkage")
     if flags.task != "linear":
         _refuse(flags, "needs --task linear", "linear_features")
@@ -41,22 +54,22 @@ def _refuse(flags: Namespace, reason: str, *names: str) -> None:
 
 def stated_task(flags: Namespace) -> str | None:
     """The task that the flags name or imply. None leaves it to the target."""
-    of_classes = flags.criterion in CLASSIFICATION_CRITERIA
-    implications = [
-        (flags.task, f"--task {flags.task}", flags.task == "classification"),
-        (flags.criterion, f"--criterion {flags.criterion}", of_classes),
-        (flags.class_weight, "--class-weight", True),
-        (flags.cost, "--cost", True),
-        (flags.risk == "error", "--risk error", True),
-        (flags.exposure, "--exposure", False),
-    ]
-    for_classes = [flag for given, flag, classifies in implications if given and classifies]
-    for_numbers = [flag for given, flag, classifies in implications if given and not classifies]
-    if for_classes and for_numbers:
-        raise CommandError(f"{for_classes[0]} is for classes, and {for_numbers[0]} for numbers")
-    return flags.task or (
-        "classification" if for_classes else "regression" if for_numbers else None
-    )
+    if flags.criterion in CLASSIFICATION_CRITERIA or flags.task == "classification":
+        if flags.criterion in REGRESSION_CRITERIA:
+            raise CommandError(f"--criterion {flags.criterion} is for numbers, not for classes")
+        if flags.task == "regression":
+            raise CommandError(f"--criterion {flags.criterion} is for classes, not for numbers")
+        _refuse(flags, "is for numbers, not for classes", "exposure")
+        return "classification"
+    return flags.task or ("regression" if flags.criterion or flags.exposure else None)
+
+
+def check_task(flags: Namespace, training: Training) -> None:
+    if training.task != "classification":
+        reason = f"is for classes, and {training.target!r} is taken for numbers; see --task"
+        _refuse(flags, reason, "class_weight", "cost")
+        if flags.risk == "error":
+            raise CommandError(f"--risk error {reason}")
 
 
 def criterion(flags: Namespace) -> str | None:
@@ -91,8 +104,11 @@ def make_estimator(flags: Namespace, training: Training, table: Table) -> Any:
     if flags.linear_features:
         parameters["linear_features"] = list(map(table.find, flags.linear_features))
     progress = int(sys.stderr.isatty())
+    if flags.trees:
+        forest = getattr(cartcore, FORESTS[training.task])
+        return forest(flags.trees, oob_score=True, verbose=progress, **parameters)
     tree = getattr(cartcore, TREES[training.task])(**parameters)
-    if flags.prune != "cv":
+    if pruning_method(flags) != "cv":
         return tree.set_params(verbose=progress)
     return RecordingCV(
         tree,

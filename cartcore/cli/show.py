@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 import cartcore
+from cartcore.cli.forests import describe_forest, is_forest
 from cartcore.cli.messages import CommandError
 from cartcore.cli.outputs import Picture, check_outputs
 from cartcore.export.atomic import replacing
@@ -16,6 +17,9 @@ def run(flags: Namespace) -> None:
     model = cartcore.load(flags.model)
     if flags.proba and not hasattr(model, "classes_"):
         raise CommandError(f"--proba needs a classifier, and {flags.model} predicts numbers")
+    if is_forest(model) and (flags.plot or flags.format not in ("text", "onnx")):
+        asked = "--plot" if flags.plot else f"--format {flags.format}"
+        raise CommandError(f"{asked} needs a single tree, and {flags.model} is a forest")
     depth = {} if flags.max_depth is None else {"max_depth": flags.max_depth}
     picture = Picture(flags.plot) if flags.plot else None
     if picture:
@@ -45,7 +49,7 @@ def _as_text(model: Any, flags: Namespace, depth: dict[str, Any]) -> str:
         return "\n".join(map(str, cartcore.rules(model)))
     if flags.format == "html":
         return cartcore.export_html(model, title=flags.model.name, **depth)
-    return cartcore.export_text(model, **depth)
+    return describe_forest(model) if is_forest(model) else cartcore.export_text(model, **depth)
 
 
 def _write(content: bytes, flags: Namespace) -> None:

@@ -124,9 +124,32 @@ def test_a_criterion_implies_its_task(fit, criterion):
     ],
 )
 def test_a_cost_finds_its_classes(run, labels, cost, pair):
-    Path("t.csv").write_text("x,y\n" + "1,{}\n2,{}\n".format(*labels))
+    Path("t.csv").write_text("x,y\n" + "1,{}\n2,{}\n".format(*labels) * 2)
     run("fit", "t.csv", f"--cost={cost}", "--prune", "none", "-o", "model")
     assert cartcore.load("model").costs == {pair: 4}
+
+
+def test_a_forest_is_scored_out_of_bag_and_predicts_from_its_file(run, fit, policies):
+    model, line = fit("x years kind", "--trees", 30)
+    X, y = policies[["x", "years"]], policies["kind"]
+    expected = cartcore.RandomForestClassifier(30, oob_score=True, random_state=0).fit(X, y)
+    auc = metrics.roc_auc_score(y, expected.oob_decision_function_[:, 1])
+    truth = [1 - expected.oob_score_, 300, np.mean(y == "bad"), auc]
+    assert figures(line) == pytest.approx(truth, abs=6e-4)
+    assert f"{expected.feature_importances_[0]:.1%}  x\n" in run("show", "model").out
+    run("predict", "model", "all.csv", "--proba", "--leaf", "-o", "out.parquet")
+    answers = pd.read_parquet("out.parquet")
+    assert answers["p_bad"].tolist() == expected.predict_proba(X)[:, 0].tolist()
+    assert answers["leaf_29"].tolist() == model.apply(X)[:, 29].tolist()
+    assert "is a forest" in run("show", "model", "--format", "sql", status=1).err
+
+
+@pytest.mark.filterwarnings("default::UserWarning")
+def test_a_small_forest_is_scored_on_the_rows_that_it_left_out(fit, policies):
+    model, line = fit("x years", "--trees", 2)
+    errors = (model.oob_prediction_ - policies["years"]).dropna()
+    assert len(errors) < 300
+    assert figures(line)[:2] == pytest.approx([np.sqrt(np.mean(errors**2)), len(errors)], rel=1e-3)
 
 
 def test_rows_of_weight_zero_are_absent(run):
@@ -141,6 +164,11 @@ def test_a_long_tree_is_cut_to_a_screenful(run, policies):
     depth = re.search(r"--max-depth (\d+)", result.err)[1]
     assert "not shown" in result.out
     assert "not shown" not in run("show", "model", "--max-depth", depth).out
+
+
+def test_a_long_list_of_levels_is_counted(run):
+    Path("t.csv").write_text("x,y\n" + "".join(f"town{n},{n % 2}\n" for n in range(60)) * 5)
+    assert "and 18 more}" in run("fit", "t.csv", "--categorical-split", "subset").out
 
 
 @pytest.mark.parametrize(
@@ -182,15 +210,24 @@ def test_a_rare_class_gets_its_split_and_a_note(run):
         ("--group label --prune none", 1, "--group needs --prune cv"),
         ("--criterion poisson --target low", 1, "line 2, column 'low' (and 1 more row)"),
         ("--criterion gini --task linear", 1, "--criterion is squared_error"),
-        ("--cost 0:1=2 --exposure x", 1, "--cost is for classes, and --exposure for numbers"),
+        ("--criterion gini --exposure x", 1, "--exposure is for numbers"),
+        ("--criterion gini --task regression", 1, "--criterion gini is for classes"),
+        ("--criterion poisson --task classification", 1, "--criterion poisson is for numbers"),
+        ("--class-weight balanced --target x", 1, "for classes, and 'x' is taken for numbers"),
+        ("--risk error --target x", 1, "--risk error is for classes"),
         ("--cost 0:7=2", 1, "'0:7' does not name one pair of classes; those of 'y' are 0, 1"),
         ("--cost 0:1=2 --cost 0:1=3", 1, "'0:1' two costs"),
         ("--cost 0:1=-2", 2, "'-2' is not a finite number"),
         ("--cost 5", 2, "'5' is not TRUE:PREDICTED=COST"),
         ("--shrinkage nan", 2, "'nan' is not cv or a finite number"),
+        ("--trees 0", 2, "'0' is not a number of trees"),
+        ("--trees 5 --group label", 1, "--group is for a single tree"),
+        ("--trees 5 --prune cv", 1, "--prune cv is for a single tree"),
         ("--categorical-split all", 2, "'all' is not"),
     ],
 )
 def test_a_bad_value_is_named(run, flags, status, message):
-    Path("t.csv").write_text("x,gap,low,zero,label,y\n1,1,-1,0,a,0\n2,,-2,0,b,1\n3,2,1,0,a,1\n")
+    Path("t.csv").write_text(
+        "x,gap,low,zero,label,y\n1,1,-1,0,a,0\n2,,-2,0,b,1\n3,2,1,0,a,1\n4,2,1,0,a,0\n"
+    )
     assert message in run("fit", "t.csv", *flags.split(), status=status).err.splitlines()[-1]
