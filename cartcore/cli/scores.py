@@ -35,7 +35,12 @@ def score_out_of_bag(forest: Any, guess: Any, sample: Sample) -> str:
     if not scored.any():
         return "unknown, since every tree drew every row"
     weights = None if sample.weights is None else sample.weights[scored]
-    return _score_answers(answers[scored], guess, sample.y.filter(scored), weights)
+    text = _score_answers(answers[scored], guess, sample.y.filter(scored), weights)
+    if sample.weights is None or scored.all():
+        return text
+    # Rows are drawn by weight, so it is the heaviest that go unscored.
+    unscored = percent_text(np.average(~scored, weights=relative(sample.weights)))
+    return f"{text}; it omits {unscored} of the weight, which every tree drew"
 
 
 def _score_answers(answers: np.ndarray, guess: Any, y: Cells, weights: np.ndarray | None) -> str:

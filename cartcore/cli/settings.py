@@ -105,6 +105,8 @@ def make_estimator(flags: Namespace, training: Training, table: Table) -> Any:
         parameters["linear_features"] = list(map(table.find, flags.linear_features))
     progress = int(sys.stderr.isatty())
     if flags.trees:
+        if flags.class_weight:  # "balanced" draws a rare class so often that none is out of bag
+            parameters["class_weight"] = "balanced_subsample"
         forest = getattr(cartcore, FORESTS[training.task])
         return forest(flags.trees, oob_score=True, verbose=progress, **parameters)
     tree = getattr(cartcore, TREES[training.task])(**parameters)

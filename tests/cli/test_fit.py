@@ -152,6 +152,15 @@ def test_a_small_forest_is_scored_on_the_rows_that_it_left_out(fit, policies):
     assert figures(line)[:2] == pytest.approx([np.sqrt(np.mean(errors**2)), len(errors)], rel=1e-3)
 
 
+@pytest.mark.filterwarnings("default::UserWarning")
+def test_heavy_rows_do_not_silently_escape_the_out_of_bag_error(run):
+    rows = "".join(f"{x},{int(x < 4)},{1 if x else 99}\n" for x in range(100))
+    Path("t.csv").write_text(f"x,y,w\n{rows}")
+    flags = "fit", "t.csv", "--target", "y", "--trees", 40
+    assert "of 100 rows, classes balanced" in run(*flags, "--class-weight", "balanced").out
+    assert "omits 50.0% of the weight" in run(*flags, "--weight", "w").out
+
+
 def test_rows_of_weight_zero_are_absent(run):
     Path("t.csv").write_text("x,y,w\n1,a,1\n2,c,0\n3,b,2\n")
     assert "1 row whose 'w' is 0" in run("fit", "t.csv", "--weight", "w", "-o", "model").err
