@@ -12,7 +12,15 @@ import cartcore
 from generated import Table
 from timing import Job
 
-PEERS = {"scikit-learn": "sklearn", "xgboost": "xgboost", "ydf": "ydf", "lightgbm": "lightgbm"}
+PEERS = {  # each with its module
+    "scikit-learn": "sklearn",
+    "xgboost": "xgboost",
+    "ydf": "ydf",
+    "lightgbm": "lightgbm",
+    "onedal": "sklearnex",
+    "snapml": "snapml",
+    "shap": "shap",
+}
 
 
 def training_loss(table: Table, model: Any) -> float:
@@ -51,10 +59,9 @@ def cartcore_fit(table: Table, search: str = "auto", n_jobs: int = 1, **params: 
 
 
 def cartcore_best_split(table: Table, search: str, n_jobs: int = 1) -> Job:
-    criterion = "gini" if table.classify else "squared_error"
-    options: dict[str, Any] = {"criterion": criterion, "search": search, "n_jobs": n_jobs}
+    options: dict[str, Any] = {"criterion": table.criterion, "search": search, "n_jobs": n_jobs}
     run = partial(cartcore.best_split, table.X, table.y, **options)
-    return Job(f"cartcore {search}", run, lambda split: split.loss / len(table.y))
+    return Job(f"cartcore {search}", run, lambda split: split.loss / len(table.y) if split else 0)
 
 
 def peer_fit(peer: str, table: Table, depth: int | None, threads: int = 1) -> Job | None:
@@ -62,6 +69,8 @@ def peer_fit(peer: str, table: Table, depth: int | None, threads: int = 1) -> Jo
     key = f"{peer} {depth} {table.name}"
     if peer == "scikit-learn":
         return fit_job(peer, sklearn_tree(table, max_depth=depth), table)._replace(key=key)
+    if peer not in TRAINERS:
+        return None
     if (table.classify and table.y.max() > 1) or (peer == "lightgbm" and depth is None):
         return None
     run = partial(TRAINERS[peer], import_module(PEERS[peer]), table, depth, threads)
@@ -96,14 +105,16 @@ def train_lightgbm(lightgbm: Any, table: Table, depth: int, threads: int, rows: 
     params = {"max_depth": depth, "num_leaves": 2 ** min(depth, 17), "num_threads": threads}
     plain_cart = {"learning_rate": 1, "min_data_in_leaf": 1, "verbose": -1}
     rows = rows or lightgbm.Dataset(table.X, table.y.astype(np.float32))
-    booster = lightgbm.train(params | plain_cart, rows, num_boost_round=1)
+    # Left to itself, it would time both of its layouts first, and copy the model through text.
+    params |= plain_cart | {"force_col_wise": True}
+    booster = lightgbm.train(params, rows, num_boost_round=1, keep_training_booster=True)
     return SimpleNamespace(predict=partial(booster.predict, num_threads=threads))
 
 
 def lightgbm_on_bins(table: Table, depth: int) -> Job:
     """The tree alone: the rows are binned before the clock starts."""
     lightgbm = import_module("lightgbm")
-    options = {"feature_pre_filter": False, "verbose": -1}
+    options = {"feature_pre_filter": False, "force_col_wise": True, "verbose": -1}
     rows = lightgbm.Dataset(table.X, table.y.astype(np.float32), params=options).construct()
     run = partial(train_lightgbm, lightgbm, table, depth, 1, rows)
     return Job("lightgbm, bins made", run, partial(training_loss, table))

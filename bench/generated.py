@@ -19,9 +19,22 @@ class Table:
     classify: bool
     categorical: np.ndarray | None = None  # a mask of the columns that hold level codes
     weights: np.ndarray | None = None
+    large: bool = False  # a real table that the targets hold for, or a sample of one
 
     def variant(self, name: str, **changes: Any) -> Self:
         return replace(self, name=f"{self.name} {name}", **changes)
+
+    def take(self, name: str, rows: np.ndarray) -> Self:
+        return self.variant(name, X=self.X[rows], y=self.y[rows])
+
+    @property
+    def criterion(self) -> str:
+        return "gini" if self.classify else "squared_error"
+
+    @property
+    def shape(self) -> dict[str, int]:
+        classes = int(self.y.max()) + 1 if self.classify else 0
+        return {"rows": len(self.y), "features": self.X.shape[1], "classes": classes}
 
 
 @lru_cache(maxsize=2)
@@ -35,6 +48,35 @@ def dense(rows: int, classes: int, features: int = 28, noise: float = 1, seed: i
     edges = [0.5] if classes == 2 else np.quantile(f, np.linspace(0, 1, classes + 1)[1:-1])
     y = np.searchsorted(edges, f) if classes else f
     return Table(f"dense{rows, classes, features, noise, seed}", X, y, classify=classes > 0)
+
+
+def word_counts(rows: int, words: int = 60_000, topics: int = 4) -> Table:
+    """Documents of about 90 different words by Zipf's law. A tenth lean to the document's topic."""
+    rng = np.random.default_rng(0)
+    topic = rng.integers(0, topics, rows)
+    frequency = 1 / (np.arange(words) + 3)
+    drawn = rng.choice(words, (rows, 100), p=frequency / frequency.sum())
+    drawn[:, :10] += topic[:, None] - drawn[:, :10] % topics  # word w leans to topic w % topics
+    return Table(f"word counts {rows}", _csr(drawn, np.ones(drawn.shape), words), topic, True)
+
+
+def five_a_row(rows: int, features: int = 20_000) -> Table:
+    """The labels are random, so the tree is nearly a chain: a split peels off a row or two."""
+    rng = np.random.default_rng(0)
+    X = _csr(rng.integers(0, features, (rows, 5)), rng.random((rows, 5)), features)
+    return Table(f"five a row {rows}", X, rng.integers(0, 2, rows), classify=True)
+
+
+def _csr(columns: np.ndarray, values: np.ndarray, width: int) -> Any:
+    """Row i holds values[i] at columns[i]. Values in the same place add up."""
+    from scipy.sparse import csr_matrix
+
+    places = np.indices(columns.shape)[0].ravel(), columns.ravel()
+    return csr_matrix((values.ravel(), places), (len(columns), width), np.float32)
+
+
+def weighted(table: Table) -> Table:
+    return table.variant("weighted", weights=np.random.default_rng(0).lognormal(size=len(table.y)))
 
 
 def shuffled(table: Table) -> Table:

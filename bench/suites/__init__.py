@@ -1,19 +1,23 @@
 """The suites, in the order that they run. A suite's docstring is its line in --help."""
 
 from session import Suites
-from suites import accuracy, drop_in, fitted, growth, large, sweep, tabular, width
+from suites import accuracy, drop_in, fitted, forests, growth, inputs, large, sweep, tabular, width
 
 SUITES: Suites = {
     "sweep": sweep.sweep,
     "dense": growth.against_peers,
     "best-split": growth.best_split,
     "threads": growth.threads,
+    "serial-share": growth.serial_share,
     "memory": growth.memory,
     "shuffled": growth.no_signal,
     "shapes": growth.shapes,
     "scaling": growth.scaling,
     "tiny": growth.tiny,
     "real": tabular.real,
+    "weights": inputs.weights,
+    "sparse": inputs.sparse,
+    "wide": inputs.wide,
     "categories": tabular.categories,
     "frames": tabular.frames,
     "model-trees": tabular.model_trees,
@@ -23,9 +27,15 @@ SUITES: Suites = {
     "files": fitted.files,
     "cli": fitted.command_line,
     "features": drop_in.features,
+    "random-choices": drop_in.random_choices,
     "ensembles": drop_in.ensembles,
     "kinds": width.kinds,
     "calls": width.calls,
+    "forest-dense": forests.random_forest_dense,
+    "forest-real": forests.random_forest_real,
+    "extra-trees": forests.extra_trees,
+    "forest-threads": forests.threads,
+    "shap": forests.shap_values,
     "mapped-file": large.mapped_file,
     "cluster": large.cluster,
 }

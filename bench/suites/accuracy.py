@@ -104,7 +104,7 @@ def _models(bench: Session, table: Table) -> dict[str, tuple[Any, np.ndarray]]:
         from sklearn.model_selection import GridSearchCV
         from sklearn.preprocessing import OneHotEncoder
 
-        levels = [] if table.categorical is None else table.categorical
+        levels: Any = [] if table.categorical is None else table.categorical
         one_hot = make_column_transformer(
             (OneHotEncoder(sparse_output=False), levels), remainder="passthrough"
         )

@@ -1,12 +1,13 @@
 """Whatever else scikit-learn's trees do, alone and inside its ensembles."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from contenders import call_job, fit_job
-from generated import Table, dense
+from generated import Table, dense, weighted
 from session import Session
 
 SIZES = {"small": (1000, None), "large": (100_000, 8)}  # rows and depth
@@ -26,10 +27,6 @@ def two_outputs(table: Table) -> Table:
 
 def counts(table: Table) -> Table:
     return table.variant("counts", y=np.random.default_rng(0).poisson(np.exp(table.y / 3)))
-
-
-def weighted(table: Table) -> Table:
-    return table.variant("weighted", weights=np.random.default_rng(0).lognormal(size=len(table.y)))
 
 
 def gaps(table: Table) -> Table:
@@ -66,28 +63,28 @@ def features(bench: Session) -> None:
     """each further scikit-learn feature: 1,000 rows fully grown, and 100,000 at depth 8"""
     for feature, (rows, depth) in bench.each(FEATURES, SIZES):
         table = feature.prepare(dense(bench.rows(rows), feature.classes))
-        estimators = bench.trees(table, max_depth=depth, **feature.params)
-        jobs = [fit_job(name, estimator, table) for name, estimator in estimators.items()]
+        jobs = bench.fits(table, max_depth=depth, **feature.params)
         if feature.method:
             jobs = [call_job(fit, feature.method, table.X) for fit in jobs]
         with np.errstate(divide="ignore"):  # the logarithm of a share of 0
-            ours, *sklearn = bench.measure(*jobs)
-        bench.speedup(ours, sklearn, 3)
+            bench.race(jobs)
+
+
+def random_choices(bench: Session) -> None:
+    """full trees with drawn features, random cuts or both, on real tables"""
+    drawn, cuts = {"max_features": "sqrt"}, {"splitter": "random"}
+    choices = {"sqrt": drawn, "random-cuts": cuts, "both": drawn | cuts}
+    for load, params in bench.each(bench.few_tables, choices):
+        bench.race(bench.fits(load(), **params))
 
 
 def ensembles(bench: Session) -> None:
-    """50 bagged full trees and 50 AdaBoost stumps, on 100,000 rows"""
+    """bagged full trees and AdaBoost stumps, on 100,000 rows"""
     kinds = {"bagging": ("BaggingClassifier", None), "adaboost": ("AdaBoostClassifier", 1)}
     for ((kind, depth),) in bench.each(kinds):
         from sklearn import ensemble
 
-        table, size = dense(bench.rows(100_000), 2), bench.options.ensemble_size
-        ours, *sklearn = bench.measure(
-            *(
-                fit_job(
-                    name, getattr(ensemble, kind)(tree, n_estimators=size, random_state=0), table
-                )
-                for name, tree in bench.trees(table, max_depth=depth).items()
-            )
-        )
-        bench.speedup(ours, sklearn, 5)
+        table, size = dense(bench.rows(100_000), 2), bench.ensemble_size()
+        ensemble_of = partial(getattr(ensemble, kind), n_estimators=size, random_state=0)
+        trees = bench.trees(table, max_depth=depth)
+        bench.race(fit_job(name, ensemble_of(tree), table) for name, tree in trees.items())

@@ -15,6 +15,7 @@ from session import DEPTHS, TASKS, Session
 from timing import Job
 
 ROWS = 1_000_000  # and as many leaves, in a full regression tree
+NO_COPY = 0.5  # of the size of X; a copy of nine folds out of ten would take 0.9
 
 
 def predict(bench: Session) -> None:
@@ -24,10 +25,7 @@ def predict(bench: Session) -> None:
         X = dense(bench.rows(ROWS), classes, seed=1).X
         fits = [cartcore_fit(table, max_depth=depth), bench.peer("scikit-learn", table, depth)]
         models = {fit.name: fit.run() for fit in fits if fit}
-        for rows, size, target in (X, "all rows", 5), (X[:1], "one row", 15):
-            jobs = (Job(f"{name}, {size}", partial(models[name].predict, rows)) for name in models)
-            ours, *sklearn = bench.measure(*jobs)
-            bench.speedup(ours, sklearn, target)
+        bench.predictions(models, X, bulk_target=6 if depth else 5, row_target=15)
 
 
 def pruning(bench: Session) -> None:
@@ -62,7 +60,10 @@ def pruning(bench: Session) -> None:
         ten_folds, one_fit = bench.measure(
             fit_job("PrunedTreeCV", search, table), cartcore_fit(table, max_depth=depth)
         )
-        bench.cost(ten_folds, [one_fit], 14)
+        bench.cost(ten_folds, [one_fit], 10)
+        if depth and one_fit.peak_bytes is not None:  # full trees would outweigh a copy of X
+            added = (ten_folds.peak_bytes - one_fit.peak_bytes) / table.X.nbytes
+            bench.add("PrunedTreeCV: memory added to a fit, over X", added, NO_COPY, at_most=True)
 
 
 def files(bench: Session) -> None:

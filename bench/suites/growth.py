@@ -3,16 +3,21 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from statistics import median
 
 import numpy as np
 
 from contenders import cartcore_best_split, cartcore_fit, lightgbm_on_bins
 from generated import Table, dense, rare_positives, shuffled, stored_as
+from serial import CAN_COUNT, serial_seconds
 from session import DEPTHS, TASKS, Session
 from timing import Job
 
 ROWS = 1_000_000
 SEARCHES = {"auto": "auto", "sorted": "sorted"}
+DENSE_TARGETS = {(2, 8): 200, (0, 8): 150, (2, None): 75, (0, None): 50}  # by classes and depth
+SERIAL_THREADS = 16
+LONG_TABLES = ["flights", "flights_arr_delay", "births"]  # of 300,000 rows or more
 
 SHAPES: dict[str, Callable[[int], Table]] = {
     "shuffled": lambda rows: shuffled(dense(rows, 2)),
@@ -30,13 +35,14 @@ def against_peers(bench: Session) -> None:
     """1,000,000 x 28: both searches beside every peer"""
     for classes, depth in bench.each(TASKS, DEPTHS):
         table = dense(bench.rows(ROWS), classes)
+        bench.note(**table.shape)
         auto, by_sorting, on_bins, sklearn, *others = bench.measure(
             *(cartcore_fit(table, search, max_depth=depth) for search in SEARCHES),
             lightgbm_on_bins(table, depth) if depth and "lightgbm" in bench.peers else None,
             bench.peer("scikit-learn", table, depth),
             *(bench.peer(peer, table, depth) for peer in ("lightgbm", "xgboost", "ydf") if depth),
         )
-        bench.speedup(auto, [sklearn], 100 if depth else 40)
+        bench.speedup(auto, [sklearn], DENSE_TARGETS[classes, depth])
         bench.speedup(by_sorting, [sklearn], 20 if depth else 22)
         binned, exact = others[:1], others[1:]
         bench.speedup(auto, exact, 25)
@@ -64,7 +70,7 @@ def threads(bench: Session) -> None:
         one, other, two = (cartcore_fit(table, search, n, max_depth=depth) for n in (1, 1, 2))
         pair = Job("two fits at once", partial(run_together, one, other))
         shared, alone, both = bench.measure(two, one, pair)
-        bench.speedup(shared, [alone], 1.7)
+        bench.speedup(shared, [alone], 1.75 if depth and search == "auto" else 1.7)
         bench.add(
             "what the machine gives two separate fits", 2 * alone.seconds / both.seconds, None
         )
@@ -73,6 +79,21 @@ def threads(bench: Session) -> None:
 def run_together(*jobs: Job) -> list[object]:
     with ThreadPoolExecutor(len(jobs)) as pool:
         return list(pool.map(lambda job: job.run(), jobs))
+
+
+def serial_share(bench: Session) -> None:
+    """the share of a fit that is serial with 16 threads: counted, so it needs only two cores"""
+    tables: dict[str, Callable[[], Table]] = {
+        f"dense-{task}": partial(dense, bench.rows(ROWS), TASKS[task]) for task in TASKS
+    }
+    tables |= {name: bench.tables[name] for name in LONG_TABLES if name in bench.tables}
+    for load, depth in bench.each(tables if CAN_COUNT else {}, DEPTHS):
+        table = load()
+        (alone,) = bench.measure(cartcore_fit(table, max_depth=depth))
+        shared = cartcore_fit(table, n_jobs=SERIAL_THREADS, max_depth=depth)
+        serial = median(serial_seconds(shared.run) for _ in alone.samples[:3])
+        label = f"serial share with {SERIAL_THREADS} threads, counted, %"
+        bench.add(label, 100 * serial / alone.seconds, 4, at_most=True)
 
 
 def memory(bench: Session) -> None:

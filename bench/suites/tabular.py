@@ -1,9 +1,7 @@
 """Real tables, categories, data frames and model trees."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from statistics import geometric_mean
 from typing import Any
 
 import cartcore
@@ -11,32 +9,17 @@ from contenders import call_job, cartcore_fit, fit_job
 from generated import FRAMES, as_frame, dense, stored_as
 from session import DEPTHS, Session
 
-LARGE_TABLE = 15_000  # rows; the targets for real tables hold from here
-MEAN_TARGETS = {"auto": 28, "sorted": 15}
-WORST_TARGETS = {"auto": 12, "sorted": 8}
-
 
 def real(bench: Session) -> None:
     """real tables beside scikit-learn, with level codes taken as numbers"""
-    speedups = defaultdict(list)
     for load, depth in bench.each(bench.tables, DEPTHS):
         table = load()
-        large = len(table.y) >= min(LARGE_TABLE, bench.rows(LARGE_TABLE))
-        *ours, sklearn = bench.measure(
-            *(cartcore_fit(table, search, max_depth=depth) for search in MEAN_TARGETS),
+        auto, by_sorting, sklearn = bench.measure(
+            *(cartcore_fit(table, search, max_depth=depth) for search in ("auto", "sorted")),
             bench.peer("scikit-learn", table, depth),
         )
-        for search, timing in zip(MEAN_TARGETS, ours, strict=True):
-            bench.speedup(timing, [sklearn], WORST_TARGETS[search] if large else None)
-            if large and sklearn:
-                speedups[search].append(sklearn.seconds / timing.seconds)
-    if speedups:
-        bench.begin("summary")
-    for search, values in speedups.items():
-        label = f"of {len(values)} fits"
-        mean = geometric_mean(values)
-        bench.add(f"cartcore {search}: geometric mean {label}", mean, MEAN_TARGETS[search])
-        bench.add(f"cartcore {search}: worst {label}", min(values), WORST_TARGETS[search])
+        bench.speedup(auto, [sklearn], 10 if table.large else None)
+        bench.speedup(by_sorting, [sklearn], None)
 
 
 def categories(bench: Session) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import cartcore
-from contenders import cartcore_tree, fit_job
+from contenders import cartcore_tree
 from generated import Table, dense
 from session import Session
 from timing import Job
@@ -53,6 +53,17 @@ def many_outputs(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarr
     return X, np.tanh(X @ rng.normal(size=(10, 10)))
 
 
+def hundreds_of_outputs(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row is 300 times the work, so use fewer."""
+    X = rng.normal(size=(n // 5, 10))
+    return X, np.tanh(X @ rng.normal(size=(10, 300)))
+
+
+def hundreds_of_labels(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+    X, Y = hundreds_of_outputs(rng, n)
+    return X, (Y > 0.5).astype(int)
+
+
 DRAWS: list[Draw] = [
     chain,
     heavy_tails,
@@ -61,6 +72,8 @@ DRAWS: list[Draw] = [
     time_series,
     many_classes,
     many_outputs,
+    hundreds_of_outputs,
+    hundreds_of_labels,
 ]
 
 
@@ -69,9 +82,7 @@ def kinds(bench: Session) -> None:
     for draw, rows in bench.each({draw.__name__.replace("_", "-"): draw for draw in DRAWS}, SIZES):
         X, y = draw(np.random.default_rng(0), bench.rows(rows))
         table = Table(f"{draw.__name__} {rows}", X, y, classify=y.dtype.kind == "i")
-        jobs = (fit_job(name, tree, table) for name, tree in bench.trees(table).items())
-        ours, *sklearn = bench.measure(*jobs)
-        bench.speedup(ours, sklearn, 3)
+        bench.race(bench.fits(table))
 
 
 def text_of(model: Any, table: Table) -> str:
@@ -106,9 +117,7 @@ def calls(bench: Session) -> None:
     for call, rows in bench.each(SHARED_CALLS, SIZES):
         table = dense(bench.rows(rows), 2)
         models = {name: tree.fit(table.X, table.y) for name, tree in bench.trees(table).items()}
-        jobs = (Job(name, partial(call, model, table)) for name, model in models.items())
-        ours, *sklearn = bench.measure(*jobs)
-        bench.speedup(ours, sklearn, 3)
+        bench.race(Job(name, partial(call, model, table)) for name, model in models.items())
 
     for (call,) in bench.each(OWN_CALLS):
         tables = [dense(bench.rows(rows), 2) for rows in (50_000, 5000)]

@@ -1,0 +1,100 @@
+"""Results as pictures."""
+
+from pathlib import Path
+from typing import Any
+
+from curves import Curve
+from results import Ratio
+
+DPI = 110
+
+
+def new_figure(width: float, height: float) -> Any:
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), dpi=DPI, layout="constrained")
+
+
+def draw_ratios(path: Path, ratios: list[Ratio]) -> None:
+    ratios = [ratio for ratio in ratios if ratio.value > 0]  # the axis is logarithmic
+    figure = new_figure(12, 1.2 + 0.25 * len(ratios))
+    axes = figure.subplots()
+    axes.use_sticky_edges = False
+    places = range(len(ratios))
+    colours = ["tab:orange" if ratio.met is False else "tab:blue" for ratio in ratios]
+    bars = axes.barh(places, [r.value - 1 for r in ratios], left=1, color=colours)
+    axes.bar_label(bars, [f"{ratio.value:.3g}" for ratio in ratios], padding=3, fontsize=8)
+    for at_most, marker, label in (False, ">", "target: at least"), (True, "<", "target: at most"):
+        marks = [(r.target, i) for i, r in enumerate(ratios) if r.target and r.at_most == at_most]
+        if marks:
+            axes.plot(*zip(*marks, strict=True), f"k{marker}", markersize=5, label=label)
+            axes.legend()
+    names = [f"{ratio.case}   {ratio.label}" for ratio in ratios]
+    axes.set_yticks(places, names, fontsize=8, parse_math=False)
+    axes.set(xlabel="ratio", xscale="log", ylim=(len(ratios), -1))
+    figure.savefig(path)
+
+
+def draw_curves(path: Path, curves: list[Curve]) -> None:
+    """A row of panels for each step that was timed, and a column for each axis."""
+    steps, names, contenders = (
+        list(dict.fromkeys(getattr(curve, part) for curve in curves))
+        for part in ("step", "axis", "contender")
+    )
+    figure = new_figure(4.2 * len(names), 4.6 * len(steps))
+    panels = figure.subplots(len(steps), len(names), sharey="row", squeeze=False)
+    for curve in curves:
+        axes = panels[steps.index(curve.step), names.index(curve.axis)]
+        colour = f"C{contenders.index(curve.contender)}"
+        label = f"{curve.contender}: {curve.exponent:.2f}"
+        axes.loglog(curve.sizes, curve.seconds, "o-", color=colour, label=label)
+        axes.set_title(f"{curve.step}\n{curve.held}", fontsize=10)
+        axes.set_xlabel(curve.axis)
+        axes.set_xticks(curve.sizes, [f"{size:,}" for size in curve.sizes])
+        axes.set_xticks([], minor=True)
+        axes.grid(color="0.9")
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.18)}
+        axes.legend(title="fitted exponent", ncols=2, fontsize=8, frameon=False, **below)
+    for axes in panels[:, 0]:
+        axes.set_ylabel("seconds")
+    figure.savefig(path)
+
+
+def draw_speed(path: Path, title: str, seconds: dict[str, dict[str, float]]) -> None:
+    """A panel for each task, and a bar for each library."""
+    libraries = list(dict.fromkeys(name for times in seconds.values() for name in times))
+    figure = new_figure(9, 1 + 0.32 * len(libraries))
+    panels = figure.subplots(1, len(seconds), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, (task, times) in zip(panels, seconds.items(), strict=True):
+        colours = ["tab:blue" if name == "cartcore" else "0.7" for name in times]
+        bars = axes.barh(list(times), list(times.values()), color=colours)
+        axes.bar_label(bars, [f"{digits(time)} s" for time in times.values()], padding=3)
+        axes.set(title=task, xticks=[], ylim=(len(libraries) - 0.4, -0.6))
+        axes.margins(x=0.2)
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.suptitle(title)
+    figure.savefig(path)
+
+
+def draw_accuracy(path: Path, skills: dict[str, dict[str, float]]) -> None:
+    """A line for each table, with a mark for each model's skill."""
+    tables = list(dict.fromkeys(table for by_table in skills.values() for table in by_table))
+    figure = new_figure(9, 1.3 + 0.24 * len(tables))
+    axes = figure.subplots()
+    styles: list[dict[str, Any]] = [
+        {"marker": "o", "color": "tab:blue", "markerfacecolor": "none"},
+        {"marker": "o", "color": "tab:blue"},
+        {"marker": "|", "color": "0.2", "markersize": 12, "markeredgewidth": 2},
+    ]
+    for (model, by_table), style in zip(skills.items(), styles, strict=False):
+        axes.plot(list(by_table.values()), list(by_table), linestyle="", label=model, **style)
+    axes.set(xlabel="held-out skill in percent: more is better", ylim=(len(tables) - 0.4, -0.6))
+    axes.grid(axis="y", color="0.9")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=len(skills), frameon=False)
+    figure.savefig(path)
+
+
+def digits(value: float) -> str:
+    """Three significant digits, with no exponent at the sizes that are met here."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
