@@ -6,9 +6,16 @@
 
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
+from cartcore._columns cimport is_listed, is_missing
+
+
+cdef extern from *:
+    """static const double CARTCORE_SIGNS[2] = {1, -1};"""
+    const double* SIGNS "CARTCORE_SIGNS"
+
 cdef enum:
     # The flags of `Fork.source`. Below them is 2 * (place among the features in use) + (sign < 0).
-    CATEGORICAL = 1 << 30
+    CATEGORICAL_BIT = 30
     HAS_LISTING = 1 << 29  # then a sign below 0 means that the listed levels go first
     SIGNED_PLACE = HAS_LISTING - 1
     # In a mask, bit 0 is for an unseen level, bit k + 1 for level k, and this for the rest.
@@ -50,3 +57,27 @@ cdef inline int32_t leaf_number(uint64_t leaf) noexcept nogil:
 cdef inline int32_t only_class(uint64_t leaf) noexcept nogil:
     """Where the leaf's values are a single 1 among zeros, its position; otherwise -1."""
     return <int32_t>((leaf >> 32) & 0xFFFF) - 1
+
+
+cdef inline Py_ssize_t is_above(const Fork* fork, double x) noexcept nogil:
+    """Whether a row goes second at a numeric fork. `x` has the fork's sign already."""
+    return not x <= fork.test.threshold
+
+
+cdef inline Py_ssize_t goes_second(const Fork* fork, double x) noexcept nogil:
+    """At any fork. Both answers are worked out, since no branch between them could be foreseen."""
+    if fork.source & HAS_LISTING:
+        return goes_second_by_listing(fork, x)
+    cdef Test shifted  # adding 2**52 leaves a whole number in the low bits
+    shifted.threshold = x + (2.0**52 + 1)
+    cdef uint64_t bit = min(<uint32_t>shifted.mask, <uint32_t>LAST_BIT)
+    cdef Py_ssize_t by_level = (fork.test.mask >> bit) | is_missing(x)
+    cdef Py_ssize_t by_number = is_above(fork, x), is_categorical = fork.source >> CATEGORICAL_BIT
+    return by_number ^ ((by_number ^ by_level) & is_categorical)
+
+
+cdef inline bint goes_second_by_listing(const Fork* fork, double x) noexcept nogil:
+    cdef bint listed_go_first = fork.source & 1
+    cdef const int32_t* listing = fork.test.listing
+    cdef bint listed = is_listed(listing + 1, listing[0], SIGNS[listed_go_first] * x)
+    return (listed ^ listed_go_first) | is_missing(x)

@@ -112,7 +112,7 @@ cdef int32_t* list_levels(
 ) noexcept:
     """Make the fork ask for levels[start:stop]. Returns the end of what it wrote at `listing`."""
     cdef int64_t i
-    fork.source |= CATEGORICAL
+    fork.source |= 1 << CATEGORICAL_BIT
     if start < stop and levels[stop - 1] + 1 >= LAST_BIT:
         fork.source |= HAS_LISTING | listed_go_first
         fork.test.listing, listing[0] = listing, stop - start

@@ -5,8 +5,10 @@ from libc.string cimport memcpy, memset
 
 from cartcore._arena cimport address_of, prefetch
 from cartcore._columns cimport is_missing
-from cartcore.tree._descent cimport BATCH, LANES, SIGNS, Pace, Walks, descend, goes_second
-from cartcore.tree._forks cimport SIGNED_PLACE, Fork, Forks, leaf_number, only_class, place_nodes
+from cartcore.tree._descent cimport BATCH, LANES, Pace, Walks, descend
+from cartcore.tree._forks cimport (
+    SIGNED_PLACE, SIGNS, Fork, Forks, goes_second, leaf_number, only_class, place_nodes,
+)
 from cartcore.tree._reader cimport IN_PLACE, RowReader, Rows, cell
 
 import numpy as np
@@ -65,7 +67,7 @@ cdef class Predictor:
                     pace.ahead = fetch_next(rows, reader.n_used, n)
                 for i in range(n):
                     walks.forks[i], walks.offsets[i] = 0, rows.origin + i * rows.stride
-                descend(forks.has_levels, forks.each, rows, pace, &walks, n)
+                descend(forks.each, forks.has_levels, rows, pace, &walks, n)
                 look_up(items, size, walks.leaves, n, out + start * size)
                 start += n
 
@@ -90,7 +92,7 @@ cdef class Predictor:
                     for row in range(n):
                         x = SIGNS[source & 1] * cell(&reader.rows, row, source >> 1)
                         goes_left[i, first - start + row] = (
-                            goes_second(fork, x, forks.has_levels) == left_is_second[splits[i]]
+                            goes_second(fork, x) == left_is_second[splits[i]]
                         )
                 first += n
         return turns
@@ -228,7 +230,7 @@ cdef class ForestPredictor:
         cdef double* totals
         cdef double scale = self.scale
         cdef Py_ssize_t i, k, n = queue.count, width = self.width
-        descend(self.forks.has_levels, self.forks.each, rows, pace, &queue.walks, n)
+        descend(self.forks.each, self.forks.has_levels, rows, pace, &queue.walks, n)
         queue.count = 0
         if outcome.leaves != NULL:
             for i in range(n):
