@@ -6,6 +6,7 @@ from cartcore.tree._reader cimport Rows
 cdef enum:
     BATCH = 512
     LANES = 16
+    FETCHES_PER_STEP = 4
 
 # Up to BATCH walks, each of one row down one tree.
 cdef struct Walks:
@@ -18,8 +19,8 @@ cdef struct Pace:
     Py_ssize_t later_steps  # between later looks
     bint arrive_together  # after the first steps
     bint is_large  # then a row takes one step a turn, while its next fork is on its way
-    size_t ahead  # the next batch's rows are prefetched in passing, from this address on
-    Py_ssize_t fetch_step
+    size_t ahead  # rows still to come are prefetched in passing, from this address on
+    Py_ssize_t fetch_step  # in bytes; 0 prefetches none
 
 
 cdef void descend(

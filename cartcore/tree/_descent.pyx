@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t
 
 from cartcore._arena cimport prefetch
-from cartcore.tree._forks cimport SIGNED_PLACE, SIGNS, goes_second, is_above
+from cartcore.tree._forks cimport SIGNED_PLACE, goes_second, is_above
 from cartcore.tree._reader cimport Source
 
 # These types hold nothing. They make the compiler write a loop for each case.
@@ -104,9 +104,9 @@ cdef inline void step_lanes(
         for lane in range(12, LANES):
             held[lane] = step(real, layout, splits, sources, held[lane], offsets[lane])
         if pace.fetch_step:
-            for lane in range(4):
+            for lane in range(FETCHES_PER_STEP):
                 prefetch(<void*>(pace.ahead + lane * pace.fetch_step))
-            pace.ahead += 4 * pace.fetch_step
+            pace.ahead += FETCHES_PER_STEP * pace.fetch_step
     for lane in range(LANES):
         at[lane] = held[lane] - forks
         prefetch(held[lane])
@@ -121,7 +121,7 @@ cdef inline const Fork* step(
     if Splits is WithLevels:
         source &= SIGNED_PLACE
     if Layout is SideBySide:
-        x = SIGNS[source & 1] * (<const Real*>offset)[source >> 1]
+        x = (<const Real*>offset)[source]
     else:
         x = sources[source].sign * (<const Real*>(sources[source].data + offset))[0]
     if Splits is WithLevels:

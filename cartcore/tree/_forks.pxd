@@ -8,11 +8,6 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from cartcore._columns cimport is_listed, is_missing
 
-
-cdef extern from *:
-    """static const double CARTCORE_SIGNS[2] = {1, -1};"""
-    const double* SIGNS "CARTCORE_SIGNS"
-
 cdef enum:
     # The flags of `Fork.source`. Below them is 2 * (place among the features in use) + (sign < 0).
     CATEGORICAL_BIT = 30
@@ -79,5 +74,5 @@ cdef inline Py_ssize_t goes_second(const Fork* fork, double x) noexcept nogil:
 cdef inline bint goes_second_by_listing(const Fork* fork, double x) noexcept nogil:
     cdef bint listed_go_first = fork.source & 1
     cdef const int32_t* listing = fork.test.listing
-    cdef bint listed = is_listed(listing + 1, listing[0], SIGNS[listed_go_first] * x)
+    cdef bint listed = is_listed(listing + 1, listing[0], -x if listed_go_first else x)
     return (listed ^ listed_go_first) | is_missing(x)

@@ -5,9 +5,9 @@ from libc.string cimport memcpy, memset
 
 from cartcore._arena cimport address_of, prefetch
 from cartcore._columns cimport is_missing
-from cartcore.tree._descent cimport BATCH, LANES, Pace, Walks, descend
+from cartcore.tree._descent cimport BATCH, FETCHES_PER_STEP, LANES, Pace, Walks, descend
 from cartcore.tree._forks cimport (
-    SIGNED_PLACE, SIGNS, Fork, Forks, goes_second, leaf_number, only_class, place_nodes,
+    SIGNED_PLACE, Fork, Forks, goes_second, leaf_number, only_class, place_nodes,
 )
 from cartcore.tree._reader cimport IN_PLACE, RowReader, Rows, cell
 
@@ -24,12 +24,12 @@ cdef enum:
 
 cdef Pace pace_of(Forks forks) noexcept:
     cdef Pace pace = Pace(
-        first_steps=forks.depth, later_steps=3 + <int>min(forks.mean_depth / 16, 13),
+        first_steps=forks.depth, later_steps=3 + <int>min(forks.mean_depth / 12, 13),
         arrive_together=forks.depth <= SHALLOW, is_large=forks.mean_size > CACHED_FORKS,
         ahead=0, fetch_step=0,
     )
     if not pace.arrive_together:
-        pace.first_steps = 1 + <int>min(0.75 * forks.mean_depth, SHALLOW if pace.is_large else 16)
+        pace.first_steps = 1 + <int>min(0.85 * forks.mean_depth, SHALLOW if pace.is_large else 20)
     return pace
 
 
@@ -56,8 +56,8 @@ cdef class Predictor:
             items = <const char*>address_of(table)
         cdef Py_ssize_t i, n, size = results.nbytes // max(1, len(results))
         cdef Walks walks
-        if reader.method == IN_PLACE and 16 < rows.stride <= 512:
-            pace.fetch_step = rows.stride * LANES // 4 // max(1, pace.first_steps) + 1
+        if reader.method == IN_PLACE:
+            pace.fetch_step = fetch_step(rows, pace.first_steps)
 
         with nogil:
             while start < stop:
@@ -90,7 +90,7 @@ cdef class Predictor:
                     fork = &forks.each[places[splits[i]]]
                     source = fork.source & SIGNED_PLACE
                     for row in range(n):
-                        x = SIGNS[source & 1] * cell(&reader.rows, row, source >> 1)
+                        x = cell(&reader.rows, row, source)
                         goes_left[i, first - start + row] = (
                             goes_second(fork, x) == left_is_second[splits[i]]
                         )
@@ -98,16 +98,26 @@ cdef class Predictor:
         return turns
 
 
+cdef inline void fetch(const void* start, Py_ssize_t n_bytes) noexcept nogil:
+    cdef Py_ssize_t offset
+    for offset in range(0, n_bytes, 64):
+        prefetch(<const char*>start + offset)
+
+
+cdef inline Py_ssize_t fetch_step(const Rows* rows, Py_ssize_t n_steps) noexcept nogil:
+    """The Pace.fetch_step that keeps up with the rows; 0 if they are too narrow or wide to gain."""
+    if not 16 < rows.stride <= 512:
+        return 0
+    return rows.stride * LANES // (FETCHES_PER_STEP * max(1, n_steps)) + 1
+
+
 cdef inline size_t fetch_next(const Rows* rows, Py_ssize_t n_used, Py_ssize_t n) noexcept nogil:
     """Prefetch the next n rows if they lie column by column. Returns their address."""
     cdef size_t following = rows.origin + n * rows.stride
-    cdef Py_ssize_t j, offset
-    if rows.is_side_by_side:
-        return following
+    cdef Py_ssize_t j
     if 0 < rows.stride <= 8:
         for j in range(n_used):
-            for offset in range(0, n * rows.stride, 64):
-                prefetch(rows.sources[2 * j].data + following + offset)
+            fetch(rows.sources[2 * j].data + following, n * rows.stride)
     return <size_t>rows.sources.data + following
 
 
@@ -207,6 +217,7 @@ cdef class ForestPredictor:
                 n = min(reader.capacity, stop - start)
                 reader.load(start, n)
                 for tree in range(self.n_trees):
+                    self.fetch_tree(tree, n)
                     row = 0
                     while row < n:
                         n_queued = min(n - row, BATCH - queue.count)
@@ -221,6 +232,14 @@ cdef class ForestPredictor:
                 start += n
         return 0
 
+    cdef void fetch_tree(self, Py_ssize_t tree, Py_ssize_t n_rows) noexcept nogil:
+        """If the rows will touch most of a tree, it comes from memory sooner in one sweep."""
+        cdef Py_ssize_t root = self.forks.roots[tree], size = self.forks.roots[tree + 1] - root
+        if size < 8 * n_rows:
+            fetch(&self.forks.each[root], size * sizeof(Fork))
+            if self.width == 1:
+                fetch(<const void*>self.values[tree], size * sizeof(double))
+
     cdef void empty_queue(
         self, Queue* queue, const Outcome* outcome, const Rows* rows, Pace pace
     ) noexcept nogil:
@@ -230,6 +249,9 @@ cdef class ForestPredictor:
         cdef double* totals
         cdef double scale = self.scale
         cdef Py_ssize_t i, k, n = queue.count, width = self.width
+        if n and rows.is_side_by_side:
+            pace.ahead = queue.walks.offsets[0] + 2 * LANES * rows.stride
+            pace.fetch_step = fetch_step(rows, pace.first_steps)
         descend(self.forks.each, self.forks.has_levels, rows, pace, &queue.walks, n)
         queue.count = 0
         if outcome.leaves != NULL:
@@ -297,7 +319,7 @@ def evaluate_rows(equations, X, const Py_ssize_t[::1] nodes, double[::1] predict
                 total = intercept[node]
                 for term in range(len(fill)):
                     if coef[node, term] != 0:  # 0 * inf would be NaN
-                        x = cell(&reader.rows, row, term)
+                        x = cell(&reader.rows, row, 2 * term)
                         total += coef[node, term] * (fill[term] if is_missing(x) else x)
                 predictions[first + row] = min(max(total, low[node]), high[node])
             first += n

@@ -7,13 +7,14 @@ cdef struct Source:
     const char* data
     double sign
 
-# Some rows of the features in use. Row i of them lies at the byte `origin + i * stride`.
+# Some rows of the features in use. Each feature is there twice, as x and as -x, which a fork's
+# source numbers. Row i has the offset `origin + i * stride`, in bytes.
 cdef struct Rows:
-    const Source* sources  # two per feature, of sign 1 and -1; `origin` counts from their data
-    size_t origin  # an address of its own if the rows are side by side
+    const Source* sources  # the offsets count from their data
+    size_t origin
     Py_ssize_t stride
     bint is_float  # or else double
-    bint is_side_by_side  # a row's values follow one another, so `sources` is not needed
+    bint is_side_by_side  # then an offset is the address of all the row's values, signs applied
 
 cdef enum Method:
     IN_PLACE
@@ -29,7 +30,6 @@ cdef class RowReader:
     cdef Py_ssize_t n_used
     cdef const int32_t[::1] used
     cdef Columns columns
-    cdef size_t row_zero  # the origin of X's first row, if it is read in place
     cdef double* copies
     cdef tuple owners
 
@@ -46,10 +46,8 @@ cdef class RowReader:
     cdef void scatter(self, bint wipes) noexcept nogil
 
 
-cdef inline double cell(const Rows* rows, Py_ssize_t row, Py_ssize_t place) noexcept nogil:
-    cdef size_t size = sizeof(float) if rows.is_float else sizeof(double)
-    cdef size_t address = rows.origin + row * rows.stride
-    address += place * size if rows.is_side_by_side else <size_t>rows.sources[2 * place].data
-    if rows.is_float:
-        return (<const float*>address)[0]
-    return (<const double*>address)[0]
+cdef inline double cell(const Rows* rows, Py_ssize_t row, Py_ssize_t source) noexcept nogil:
+    """One value with its sign, of rows that are not side by side."""
+    cdef const char* address = rows.sources[source].data + rows.origin + row * rows.stride
+    cdef double x = (<const float*>address)[0] if rows.is_float else (<const double*>address)[0]
+    return rows.sources[source].sign * x

@@ -24,7 +24,7 @@ ctypedef fused Real:
 cdef class RowReader:
     """Reads the features `used` of the rows from start to stop, at most `most_rows` at a time.
 
-    Rows that `are_reread` many times repay a copy that is compact.
+    Rows that `are_reread` many times repay a copy that is quicker to read.
     """
 
     def __init__(
@@ -48,7 +48,8 @@ cdef class RowReader:
         copies = None
         if self.method != IN_PLACE:
             self.capacity = min(self.capacity, max(MOST_COPIED // self.n_used, LEAST_ROWS))
-            copies = (np.zeros if self.method == SCATTER else np.empty)(self.n_used * self.capacity)
+            size = self.n_used * self.capacity * (2 if self.method == COPY_ROWS else 1)
+            copies = np.zeros(size) if self.method == SCATTER else np.empty(size)
             self.copies = <double*>address_of(copies)
         cdef bytearray table = bytearray(2 * self.n_used * sizeof(Source))
         cdef Source* sources = <Source*><char*>table
@@ -63,7 +64,8 @@ cdef class RowReader:
                 data = <const char*>&self.copies[j * self.capacity]
             sources[2 * j], sources[2 * j + 1] = Source(data, 1), Source(data, -1)
         if self.method == IN_PLACE:
-            describe_in_place(self)
+            self.rows.stride = self.columns.each[self.used[0]].stride
+            self.rows.is_float = self.columns.each[self.used[0]].kind == b"f"
 
     cdef int open_sparse(self, X, Py_ssize_t start, Py_ssize_t stop) except -1:
         bounds = X.indptr[start : stop + 1].astype(np.int64)
@@ -90,7 +92,7 @@ cdef class RowReader:
         """Make `rows` stand for the n rows of X from `first` on."""
         cdef Py_ssize_t j
         if self.method == IN_PLACE:
-            self.rows.origin = self.row_zero + first * self.rows.stride
+            self.rows.origin = first * self.rows.stride
         elif self.method == SCATTER:
             self.scatter(True)
             self.first_loaded, self.n_loaded = first - self.start, n
@@ -113,16 +115,6 @@ cdef class RowReader:
                     copy[0] = 0 if wipes else copy[0] + self.values[at]
 
 
-cdef void describe_in_place(RowReader reader) noexcept:
-    cdef const Column* first = &reader.columns.each[reader.used[0]]
-    cdef Rows* rows = &reader.rows
-    cdef Py_ssize_t j, size = sizeof(float) if first.kind == b"f" else sizeof(double)
-    rows.stride, rows.is_float, rows.is_side_by_side = first.stride, first.kind == b"f", True
-    for j in range(reader.n_used):
-        rows.is_side_by_side &= rows.sources[2 * j].data == first.data + j * size
-    reader.row_zero = <size_t>first.data if rows.is_side_by_side else 0
-
-
 cdef inline void read_column(
     RowReader reader, Py_ssize_t place, Py_ssize_t first, Py_ssize_t n, double* values
 ) noexcept nogil:
@@ -132,14 +124,15 @@ cdef inline void read_column(
 cdef bint copy_rows(RowReader reader, Py_ssize_t first, Py_ssize_t n, Real* copies) noexcept nogil:
     """Copy the rows side by side, unless that rounds a value. Floats take half the cache."""
     cdef double[RUN] values
-    cdef Py_ssize_t i, j, length, run = 0, width = reader.n_used
+    cdef Py_ssize_t i, j, length, run = 0, width = 2 * reader.n_used
     cdef bint is_exact = True
     while run < n:
         length = min(RUN, n - run)
-        for j in range(width):
+        for j in range(reader.n_used):
             read_column(reader, j, first + run, length, values)
             for i in range(length):
-                copies[(run + i) * width + j] = <Real>values[i]
+                copies[(run + i) * width + 2 * j] = <Real>values[i]
+                copies[(run + i) * width + 2 * j + 1] = -<Real>values[i]
                 is_exact &= (<Real>values[i] == values[i]) | is_missing(values[i])
         if not is_exact:
             return False
