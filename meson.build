@@ -25,7 +25,7 @@ kernels = [
   '_setting', '_sorting', '_splitter', '_stretches', '_summary', '_sweeps', '_tables',
   '_workers', 'tree/_paths', 'tree/_predictor', 'tree/_pruning', 'tree/_shap',
   'tree/_links', 'tree/_path_scores', 'tree/_shrinkage',
-  'tree/_bootstrap', 'tree/_descent', 'tree/_forks', 'tree/_reader',
+  'tree/_averaging', 'tree/_bootstrap', 'tree/_descent', 'tree/_forks', 'tree/_reader',
 ]
 foreach kernel : kernels
   source = 'cartcore' / kernel + '.pyx'

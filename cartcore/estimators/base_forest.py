@@ -90,6 +90,8 @@ class BaseForest(Model):
         """An unfitted tree with the parameters that the forest passes on."""
         return self._tree_kind(**self._tree_params())
 
+    estimator = estimator_  # scikit-learn has both names
+
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of a tree's total drop in loss, averaged over the trees."""
@@ -127,6 +129,7 @@ class BaseForest(Model):
         return None if self._balances_each_draw else "balanced"
 
     def _check_call(self, X: Any, n_grown: int) -> None:
+        """Where scikit-learn refuses too, in its words, which its users' programs may match."""
         self._check_parameters()
         if is_dask(X):
             raise ValueError(
@@ -134,7 +137,10 @@ class BaseForest(Model):
                 "needs all the rows. Call .compute() on X, or write it to a memory map."
             )
         if not self.bootstrap and self.max_samples is not None:
-            raise ValueError("`max_sample` cannot be set if `bootstrap=False`. Leave it out.")
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
+                "`bootstrap=True` or set `max_sample=None`."
+            )
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
         if self.n_estimators < n_grown:

@@ -1,6 +1,7 @@
 from libc.stdint cimport uint64_t
 
-from cartcore.tree._forks cimport Fork
+from cartcore._arena cimport prefetch
+from cartcore.tree._forks cimport Fork, Forks
 from cartcore.tree._reader cimport Rows
 
 cdef enum:
@@ -23,6 +24,20 @@ cdef struct Pace:
     Py_ssize_t fetch_step  # in bytes; 0 prefetches none
 
 
+cdef Pace pace_of(Forks forks) noexcept
 cdef void descend(
     const Fork* forks, bint has_levels, const Rows* rows, Pace pace, Walks* walks, Py_ssize_t n
 ) noexcept nogil
+
+
+cdef inline void fetch(const void* start, Py_ssize_t n_bytes) noexcept nogil:
+    cdef Py_ssize_t offset
+    for offset in range(0, n_bytes, 64):
+        prefetch(<const char*>start + offset)
+
+
+cdef inline Py_ssize_t fetch_step(const Rows* rows, Py_ssize_t n_steps) noexcept nogil:
+    """The Pace.fetch_step that keeps up with the rows; 0 if they are too narrow or wide to gain."""
+    if not 16 < rows.stride <= 512:
+        return 0
+    return rows.stride * LANES // (FETCHES_PER_STEP * max(1, n_steps)) + 1

@@ -2,9 +2,12 @@
 
 from libc.stdint cimport int32_t
 
-from cartcore._arena cimport prefetch
 from cartcore.tree._forks cimport SIGNED_PLACE, goes_second, is_above
 from cartcore.tree._reader cimport Source
+
+cdef enum:
+    SHALLOW = 12  # in a tree no deeper than this, all rows take the same number of steps
+    CACHED_FORKS = 1 << 15
 
 # These types hold nothing. They make the compiler write a loop for each case.
 cdef struct SideBySide:
@@ -25,6 +28,18 @@ ctypedef fused Layout:
 ctypedef fused Splits:
     NumbersOnly
     WithLevels
+
+
+cdef Pace pace_of(Forks forks) noexcept:
+    """A look costs about a step, so the first comes a little before most rows have arrived."""
+    cdef Pace pace = Pace(
+        first_steps=forks.depth, later_steps=3 + <int>min(forks.mean_depth / 12, 13),
+        arrive_together=forks.depth <= SHALLOW, is_large=forks.mean_size > CACHED_FORKS,
+        ahead=0, fetch_step=0,
+    )
+    if not pace.arrive_together:
+        pace.first_steps = 1 + <int>min(0.85 * forks.mean_depth, SHALLOW if pace.is_large else 20)
+    return pace
 
 
 cdef void descend(

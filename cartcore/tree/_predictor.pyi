@@ -1,10 +1,8 @@
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cartcore._data.rows import Features
-from cartcore.tree._forks import Forks
 
 class Predictor:
     def __init__(self, tree: Any) -> None: ...
@@ -14,14 +12,6 @@ class Predictor:
     def turns(
         self, tree: Any, X: Features, splits: np.ndarray, start: int, stop: int
     ) -> np.ndarray: ...
-
-class ForestPredictor:
-    forks: Forks
-    def __init__(self, trees: Sequence[Any]) -> None: ...
-    def route(self, X: Features, leaves: np.ndarray, start: int, stop: int) -> None: ...
-    def average(
-        self, X: Features, in_bag: np.ndarray | None, means: np.ndarray, start: int, stop: int
-    ) -> None: ...
 
 def evaluate_rows(
     equations: Any, X: Features, nodes: np.ndarray, predictions: np.ndarray

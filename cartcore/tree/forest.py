@@ -8,7 +8,7 @@ import numpy as np
 
 from cartcore._core.threads import count_threads, over_row_blocks
 from cartcore._data.rows import Features, count_rows
-from cartcore.tree._predictor import ForestPredictor
+from cartcore.tree._averaging import ForestPredictor
 from cartcore.tree.nodes import Tree
 
 LEAST_SHARED_STEPS = 1 << 19  # from node to node; fewer are done before a thread has started

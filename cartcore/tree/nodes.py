@@ -120,11 +120,16 @@ class Tree:
 
     def feature_importances(self) -> np.ndarray:
         """Each feature's share of the total gain; all 0 if nothing was gained."""
-        leaves = -UNDEFINED  # the bins that come before the first feature's
-        gains = np.bincount(self.feature + leaves, self.gain_share, self.n_features + leaves)[
-            leaves:
-        ]
+        gains = self._gains()
         return gains / (gains.sum() or 1.0)
+
+    def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
+        """As in scikit-learn: unless normalised, in units of the root's impurity."""
+        return self.feature_importances() if normalize else self._gains() * self.impurity[0]
+
+    def _gains(self) -> np.ndarray:
+        is_split = self.feature != UNDEFINED
+        return np.bincount(self.feature[is_split], self.gain_share[is_split], self.n_features)
 
     def apply(self, X: Features, n_jobs: int | None = 1) -> np.ndarray:
         """The leaf that each row reaches. X must have `n_features` columns."""

@@ -100,6 +100,14 @@ def test_one_hot_pipeline():
     assert model.fit(towns, towns[:, 0] == "c").predict([["c"], ["d"]]).tolist() == [True, False]
 
 
+def test_importances_in_the_units_of_the_loss():
+    ours, theirs = (
+        kind(max_depth=2).fit(X, Y, WEIGHTS).tree_.compute_feature_importances(normalize=False)
+        for kind in (DecisionTreeRegressor, tree.DecisionTreeRegressor)
+    )
+    assert_allclose(ours, theirs)
+
+
 def test_partial_dependence():
     ours, theirs = (
         partial_dependence(kind(max_depth=1).fit(X, Y), X, [0, 1], grid_resolution=4)["average"]
