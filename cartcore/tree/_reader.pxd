@@ -29,7 +29,7 @@ cdef class RowReader:
     cdef Method method
     cdef Py_ssize_t n_used
     cdef const int32_t[::1] used
-    cdef Columns columns
+    cdef Columns columns  # of a sparse matrix, one: its stored values
     cdef double* copies
     cdef tuple owners
 
@@ -37,7 +37,6 @@ cdef class RowReader:
     cdef Py_ssize_t start, first_loaded, n_loaded
     cdef const int64_t[::1] bounds
     cdef const int32_t[::1] indices
-    cdef const double[::1] values
     cdef const int32_t[::1] slots  # per feature: 1 + its place among those in use, or 0
 
     cdef int open_sparse(self, X, Py_ssize_t start, Py_ssize_t stop) except -1

@@ -4,8 +4,10 @@ Floats are read where they lie, and other types are copied. A sparse matrix has 
 scattered among zeros and wiped again, so that a row costs only what it stores.
 """
 
+from libc.string cimport memset
+
 from cartcore._arena cimport address_of
-from cartcore._columns cimport Column, is_missing, read_values
+from cartcore._columns cimport Column, is_missing, read_values, value_at
 
 import numpy as np
 
@@ -48,9 +50,10 @@ cdef class RowReader:
         copies = None
         if self.method != IN_PLACE:
             self.capacity = min(self.capacity, max(MOST_COPIED // self.n_used, LEAST_ROWS))
-            size = self.n_used * self.capacity * (2 if self.method == COPY_ROWS else 1)
-            copies = np.zeros(size) if self.method == SCATTER else np.empty(size)
-            self.copies = <double*>address_of(copies)
+            n_columns = self.n_used * (2 if self.method == COPY_ROWS else 1)
+            allocate = np.zeros if self.method == SCATTER else np.empty
+            copies = allocate((1 + n_columns) * self.capacity)  # the first is scatter()'s spare
+            self.copies = <double*>address_of(copies) + self.capacity
         cdef bytearray table = bytearray(2 * self.n_used * sizeof(Source))
         cdef Source* sources = <Source*><char*>table
         cdef const char* data
@@ -72,7 +75,7 @@ cdef class RowReader:
         stored = slice(bounds[0], bounds[stop - start])
         self.start, self.bounds = start, bounds - bounds[0]
         self.indices = np.ascontiguousarray(X.indices[stored], np.int32)
-        self.values = np.ascontiguousarray(X.data[stored], np.float64)
+        self.columns = Columns([X.data[stored]])
         slots = np.zeros(X.shape[1], np.int32)
         slots[self.used] = np.arange(1, self.n_used + 1)
         self.slots = slots
@@ -104,15 +107,19 @@ cdef class RowReader:
             copy_rows(self, first, n, self.copies)
 
     cdef void scatter(self, bint wipes) noexcept nogil:
-        cdef Py_ssize_t row, at, slot
-        cdef double* copy
+        """Values of the features not in use go to a spare column, which saves a branch."""
+        cdef const int64_t* bounds = &self.bounds[self.first_loaded]
+        cdef Py_ssize_t row, at, capacity = self.capacity
+        cdef double* spare = self.copies - capacity
+        cdef Column values = self.columns.each[0]
+        if wipes and self.n_used * capacity < 4 * (bounds[self.n_loaded] - bounds[0]):
+            memset(self.copies, 0, self.n_used * capacity * sizeof(double))
+            return
         for row in range(self.n_loaded):
-            at = self.first_loaded + row
-            for at in range(self.bounds[at], self.bounds[at + 1]):
-                slot = self.slots[self.indices[at]]
-                if slot:
-                    copy = &self.copies[(slot - 1) * self.capacity + row]
-                    copy[0] = 0 if wipes else copy[0] + self.values[at]
+            for at in range(bounds[row], bounds[row + 1]):
+                spare[self.slots[self.indices[at]] * capacity + row] = (
+                    0 if wipes else value_at(&values, at)
+                )
 
 
 cdef inline void read_column(

@@ -135,6 +135,8 @@ class Tree:
         """The leaf that each row reaches. X must have `n_features` columns."""
         if hasattr(X, "tocsr"):  # scikit-learn's tree takes any sparse matrix here
             X = X.tocsr()
+            if not X.has_canonical_format:
+                X = X.tocoo().tocsr()  # which adds up repeated entries
         leaves = np.empty(count_rows(X), np.intp)
         over_row_blocks(self._predictor.route, len(leaves), n_jobs, X, None, leaves)
         return leaves
