@@ -2,7 +2,6 @@ project('cartcore', 'c', 'cython',
         meson_version: '>=1.3',
         default_options: ['buildtype=release', 'c_std=gnu11'])
 
-fs = import('fs')
 py = import('python').find_installation(pure: false)
 checked = get_option('checked')
 
@@ -18,23 +17,37 @@ bounds = checked ? 'True' : 'False'
 cython_args = ['-X', 'boundscheck=@0@,initializedcheck=@0@'.format(bounds),
                '-X', 'wraparound=False,cdivision=True,auto_pickle=False']
 
-kernels = [
-  '_arena', '_bounds', '_buckets', '_categories', '_columns', '_criteria', '_draws', '_engine',
-  '_filling', '_flatten', '_groups', '_growth', '_levels', '_linear', '_lists', '_maps', '_median',
-  '_moments', '_parts', '_rating', '_remote', '_renumbering', '_screen',
-  '_setting', '_sorting', '_splitter', '_stretches', '_summary', '_sweeps', '_tables',
-  '_workers', 'tree/_paths', 'tree/_predictor', 'tree/_pruning', 'tree/_shap',
-  'tree/_links', 'tree/_path_scores', 'tree/_shrinkage',
-  'tree/_averaging', 'tree/_bootstrap', 'tree/_descent', 'tree/_forks', 'tree/_reader',
-]
-foreach kernel : kernels
-  source = 'cartcore' / kernel + '.pyx'
-  py.extension_module(fs.stem(source), source,
-                      c_args: c_args, link_args: link_args, cython_args: cython_args,
-                      subdir: fs.parent(source), install: true)
+kernels = {
+  '_core': ['arena', 'costs', 'pool', 'sort'],
+  '_data': ['bin_mapper', 'binning', 'columns', 'dataset', 'repeats', 'row_store'],
+  '_criteria': [
+    'absolute_error', 'classes', 'criterion', 'entropy', 'gamma', 'gini', 'least_squares', 'linear',
+    'medians', 'moments', 'poisson', 'squared_error', 'sweeps', 'terms',
+  ],
+  '': ['_splitter'],
+  '_search': [
+    'bounds', 'by_rows', 'candidates', 'categorical', 'counting', 'fit', 'histogram',
+    'histogram_building', 'level_order', 'levels', 'local_rows', 'presorted', 'runs', 'sampling',
+    'screen', 'sparse', 'tally',
+  ],
+  '_grow': ['engine', 'flatten', 'grower', 'splitting', 'statistics'],
+  'cluster': ['_parts', '_remote'],
+  'tree': [
+    '_averaging', '_bootstrap', '_descent', '_forks', '_links', '_path_scores', '_paths',
+    '_predictor', '_pruning', '_reader', '_shap', '_shrinkage',
+  ],
+}
+caches = []
+foreach folder, names : kernels
+  foreach name : names
+    py.extension_module(name, 'cartcore' / folder / name + '.pyx',
+                        c_args: c_args, link_args: link_args, cython_args: cython_args,
+                        subdir: 'cartcore' / folder, install: true)
+  endforeach
+endforeach
+foreach folder : kernels.keys() + ['cli', 'estimators', 'export', 'inputs']
+  caches += folder / '__pycache__'
 endforeach
 
 install_subdir('cartcore', install_dir: py.get_install_dir(), install_tag: 'python-runtime',
-               exclude_directories: ['__pycache__', 'cli/__pycache__', 'cluster/__pycache__',
-                                     'estimators/__pycache__', 'export/__pycache__',
-                                     'inputs/__pycache__'])
+               exclude_directories: caches)

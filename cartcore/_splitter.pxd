@@ -1,12 +1,28 @@
-from libc.stdint cimport int32_t
+from cartcore._core.best_split cimport BestSplit, tie_order
+from cartcore._core.node cimport Entry, Node, Rows
+from cartcore._core.pool cimport Worker
+from cartcore._criteria.criterion cimport Objective, Run, Search
 
-from cartcore._criteria cimport Run, Search
 
-
-cdef int search_features(
-    const Search* search, const double* shares, const int32_t* features, Py_ssize_t n_features
-) except -1 nogil
-cdef int search_feature(
-    const Search* search, const double* shares, Py_ssize_t feature
-) except -1 nogil
+cdef void open_search(
+    Search* search, Worker* worker, BestSplit* best, const Objective* objective, Node* node
+) noexcept nogil
 cdef int scan_run(const Search* search, Run* run) except -1 nogil
+cdef void offer_cut(
+    const Search* search, const Run* run, Py_ssize_t index, double gain
+) noexcept nogil
+
+
+cdef inline int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
+    """Make ready to scan runs of these rows: all the node's, or some."""
+    search.store = rows.store
+    return search.objective.criterion.prepare_scan(search, rows)
+
+
+cdef inline Run run_of(const Entry* entries, Py_ssize_t n, Py_ssize_t feature) noexcept nogil:
+    """Every cut of a whole node's entries."""
+    return Run(
+        entries=entries, n=n, first=0, stop=n - 1, before=NULL, after=NULL, cells=NULL,
+        values=NULL, value_step=0, feature=feature, order=tie_order(feature, False, 1),
+        has_missing=False,
+    )

@@ -2,140 +2,179 @@
 
     loss(rows with x_j <= s) + loss(rows with x_j > s).
 
-Each feature's rows are in sorted order, so moving s past one row moves that row from right to left,
-and the criterion's running statistics give the new gain in constant time.
+A run holds rows in the order of one feature. Moving s past a row moves that row from right to left,
+and running statistics then give the new gain in constant time. Every search ends in this scan.
 """
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 
-from cartcore._arena cimport Arena, take, take_doubles
-from cartcore._categories cimport offer_subsets
-from cartcore._contest cimport has_reached, offer, order_of
-from cartcore._criteria cimport (
-    RUNNING_ENTROPY,
-    RUNNING_GINI,
-    RUNNING_MEAN,
-    Criterion,
-    Entropy,
-    Gini,
+from cartcore._core.arena cimport Arena, take, take_doubles
+from cartcore._core.best_split cimport Cut, gain_to_beat, midpoint, new_cut, offer, open_best_split
+from cartcore._core.costs cimport ROWS_PER_BOUND
+from cartcore._core.node cimport MISSING_RANK
+from cartcore._criteria.criterion cimport (
+    CLASS_BINS,
+    CLASS_LOGS,
+    CLASS_PAIRS,
+    MEAN,
+    ROWS,
+    SCORED,
+    WHOLE_MEAN,
+    Scan,
+    Side,
+    cost_of,
+    is_allowed,
+    is_monotonic_in,
+    least_useful_gain,
+)
+from cartcore._criteria.running cimport (
+    ClassBins,
+    ClassLogs,
+    ClassPairs,
     Mean,
-    Swept,
-    confirm,
+    Running,
+    Scored,
+    WholeMean,
+    describe_sides,
     gain_at,
     move_left,
     start,
 )
-from cartcore._nodes cimport Entry, count_present, list_of
-from cartcore._rating cimport rate_features
-from cartcore._stretches cimport is_worth_sifting, sweep_open_stretches
-from cartcore._sums cimport ROWS, Side
-from cartcore._sweeps cimport sweep_into
-from cartcore._workers cimport spend
 
 
-cdef inline void scan(Criterion* criterion, const Search* search, const Run* run) noexcept nogil:
-    """Offer the contest every legal cut of a run that could win it."""
+cdef inline double scan(
+    Running* sums, const Search* search, const Run* run, bint checks_sides, double* gains
+) noexcept nogil:
+    """Write the gain of each cut of the run, and return the greatest.
+
+    The loop has no branch that depends on the data, since the processor could not predict one.
+    """
     cdef const Entry* entries = run.entries
-    cdef double gain, bar = search.contest.bar
+    cdef double[2] between_equal_values = [0, -INFINITY]
+    cdef double gain, greatest = -INFINITY
     cdef Py_ssize_t cut
     for cut in range(run.first):
-        move_left(criterion, entries[cut].row)
+        move_left(sums, entries[cut].row)
     for cut in range(run.first, run.stop):
-        move_left(criterion, entries[cut].row)
-        gain = gain_at(criterion, cut)
-        if gain < bar or entries[cut].rank == entries[cut + 1].rank:
-            continue
-        gain = confirm(criterion, search, run, cut, gain)
-        if gain >= bar:
-            offer(search.contest, gain, run.order + cut)
-            bar = search.contest.bar
+        move_left(sums, entries[cut].row)
+        gain = gain_at(sums, cut) + between_equal_values[entries[cut].rank == entries[cut + 1].rank]
+        if checks_sides and not has_legal_sides(sums, search, run, gain, greatest):
+            gain = -INFINITY
+        gains[cut] = gain
+        greatest = gain if gain > greatest else greatest
+    return greatest
 
 
-cdef int search_features(
-    const Search* search, const double* shares, const int32_t* features, Py_ssize_t n_features
-) except -1 nogil:
-    """Try every split of a node that has sorted lists, in the order that breaks ties."""
-    cdef double* ceilings = take_doubles(&search.worker.scratch, n_features)
-    cdef Py_ssize_t j
-    for j in range(rate_features(search, shares, features, n_features, ceilings)):
-        if ceilings[j] >= search.contest.bar:
-            search_feature(search, shares, features[j])
-            if has_reached(search.contest, search.node.loss):
-                break  # later features can only tie
-    return 0
+cdef inline bint has_legal_sides(
+    const Running* sums, const Search* search, const Run* run, double gain, double greatest
+) noexcept nogil:
+    """A cut that cannot win is not worth the check."""
+    cdef Side left, right
+    if gain < least_useful_gain(search, run, greatest):
+        return False
+    describe_sides(sums, search, &left, &right)
+    return is_allowed(search, run.feature, &left, &right)
 
 
-cdef int search_feature(
-    const Search* search, const double* shares, Py_ssize_t feature
-) except -1 nogil:
-    if search.problem.columns[feature].n_levels:
-        offer_subsets(search.worker, search.contest, search.problem, search.node, feature)
-    else:
-        search_thresholds(search, shares, feature, list_of(search.node, feature))
-    return spend(search.worker, search.node.n)
+cdef void offer_leaders(
+    const Search* search, const Run* run, const double* gains, double greatest
+) noexcept nogil:
+    """Offer the cuts that are tied for the run's best, up to the first that has the most."""
+    cdef double useful = least_useful_gain(search, run, greatest)
+    cdef Py_ssize_t cut
+    for cut in range(run.first, run.stop):
+        if gains[cut] >= useful:
+            offer_cut(search, run, cut, gains[cut])
+            if gains[cut] == greatest and search.best.profile == NULL:
+                return
 
 
-cdef inline int search_thresholds(
-    const Search* search, const double* shares, Py_ssize_t feature, const Entry* entries
-) except -1 nogil:
-    """Missing values lie last in the list, so they go right. To send them left, put them first."""
-    cdef Py_ssize_t n = search.node.n, n_present = count_present(entries, n)
-    cdef Py_ssize_t n_missing = n - n_present, first = 0, stop = n_present
-    if search.problem.random_cuts:
-        first = search.node.draws[feature].cut
-        stop = first + 1
-    cdef Run run = Run(
-        entries, n, first, stop, NULL, NULL, shares, feature, order_of(feature, False, 1)
-    )
-    scan_run(search, &run)
-    if n_missing == 0:
-        return 0
+cdef void offer_cut(
+    const Search* search, const Run* run, Py_ssize_t index, double gain
+) noexcept nogil:
+    cdef Entry below = run.entries[index], above = run.entries[index + 1]
+    cdef Cut cut = new_cut(run.order + index, gain, NAN, run.has_missing)
+    cut.row_below, cut.row_above = below.row, above.row
+    if above.rank == MISSING_RANK:
+        cut.threshold = INFINITY  # present against missing
+    elif run.values != NULL:
+        cut.threshold = midpoint(
+            run.values[below.rank * run.value_step], run.values[above.rank * run.value_step]
+        )
+    offer(search.best, cut)
 
-    cdef Arena mark = search.worker.scratch
-    cdef Entry* rotated = <Entry*>take(&search.worker.scratch, n * sizeof(Entry))
-    memcpy(rotated, entries + n_present, n_missing * sizeof(Entry))
-    memcpy(rotated + n_missing, entries, n_present * sizeof(Entry))
-    run.entries, run.first, run.stop = rotated, first + n_missing, stop + n_missing
-    run.order = order_of(feature, True, 1 - n_missing)
-    scan_run(search, &run)
-    search.worker.scratch = mark
-    return 0
+
+cdef inline double start_and_scan(
+    Running* sums, const Search* search, const Run* run, bint checks_sides, double* gains
+) except? -1 nogil:
+    cdef int64_t* classes = NULL
+    if Running is ClassPairs or Running is ClassLogs or Running is ClassBins:
+        classes = <int64_t*>take(&search.worker.scratch, search.fixed.n_classes * sizeof(int64_t))
+    start(sums, search, run, classes)
+    if checks_sides:  # two calls, so that the compiler drops the check from the usual one
+        return scan(sums, search, run, True, gains)
+    return scan(sums, search, run, False, gains)
 
 
 cdef int scan_run(const Search* search, Run* run) except -1 nogil:
-    """Scan with the node's criterion, those cuts that leave min_samples_leaf rows on each side."""
-    cdef Py_ssize_t min_leaf = search.problem.min_leaf
-    cdef Py_ssize_t n_before = 0 if run.before == NULL else <Py_ssize_t>run.before[ROWS]
-    run.first = max(run.first, min_leaf - n_before - 1)
-    run.stop = min(run.stop, run.n - 1, search.node.n - min_leaf - n_before)
+    """Offer every legal cut of the run that could win."""
+    cdef bint checks_sides = narrow_to_legal_sizes(search, run)
     if run.first >= run.stop:
         return 0
-
-    cdef Mean mean
-    cdef Gini gini
-    cdef Entropy entropy
-    cdef Swept swept
-    if search.form == RUNNING_MEAN:
-        start(&mean, search, run, NULL)
-        scan(&mean, search, run)
-        return 0
+    checks_sides |= is_monotonic_in(search, run.feature)
     cdef Arena mark = search.worker.scratch
-    cdef int64_t* counts = <int64_t*>take(&search.worker.scratch, search.n_classes * 16)
-    if search.form == RUNNING_GINI:
-        start(&gini, search, run, counts)
-        scan(&gini, search, run)
-    elif search.form == RUNNING_ENTROPY:
-        start(&entropy, search, run, counts)
-        scan(&entropy, search, run)
+    cdef double* gains = take_doubles(&search.worker.scratch, run.n)
+    cdef Scan kind = search.row_scan if run.cells == NULL else search.bin_scan
+    cdef WholeMean whole_mean
+    cdef Mean mean
+    cdef ClassPairs class_pairs
+    cdef ClassLogs class_logs
+    cdef ClassBins class_bins
+    cdef Scored scored = Scored(gains)
+    cdef double greatest
+    if kind == WHOLE_MEAN and run.before == NULL:
+        greatest = start_and_scan(&whole_mean, search, run, checks_sides, gains)
+    elif kind == WHOLE_MEAN or kind == MEAN:
+        greatest = start_and_scan(&mean, search, run, checks_sides, gains)
+    elif kind == CLASS_PAIRS:
+        greatest = start_and_scan(&class_pairs, search, run, checks_sides, gains)
+    elif kind == CLASS_LOGS:
+        greatest = start_and_scan(&class_logs, search, run, checks_sides, gains)
+    elif kind == CLASS_BINS:
+        greatest = start_and_scan(&class_bins, search, run, checks_sides, gains)
     else:
-        swept.cost = search.cost
-        swept.left = <Side*>take(&search.worker.scratch, 2 * run.n * sizeof(Side))
-        swept.right = swept.left + run.n
-        if is_worth_sifting(search, run):
-            sweep_open_stretches(search, run, &swept)
-        else:
-            sweep_into(search, run, swept.left, swept.right)
-        scan(&swept, search, run)
+        search.objective.criterion.score_cuts(search, run, gains)
+        greatest = scan(&scored, search, run, False, gains)
+    if greatest >= gain_to_beat(search.best, run.order):
+        offer_leaders(search, run, gains, greatest)
     search.worker.scratch = mark
     return 0
+
+
+cdef inline bint narrow_to_legal_sizes(const Search* search, Run* run) noexcept nogil:
+    """Leave out the cuts with too few rows on a side. Return whether sides still need weighing."""
+    cdef Py_ssize_t min_rows = search.constraints.min_rows, n_before = 0, n_after = 0
+    run.stop = min(run.stop, run.n - 1)
+    if run.cells != NULL or search.store.counts != NULL:  # then min_weight stands for min_rows
+        return min_rows > 1 or search.constraints.min_weight > 0
+    if min_rows > 1:
+        if run.before != NULL:
+            n_before, n_after = <Py_ssize_t>run.before[ROWS], <Py_ssize_t>run.after[ROWS]
+        run.first = max(run.first, min_rows - n_before - 1)
+        run.stop = min(run.stop, run.n + n_after - min_rows)
+    return search.constraints.min_weight > 0 and not search.objective.has_whole_weights
+
+
+cdef void open_search(
+    Search* search, Worker* worker, BestSplit* best, const Objective* objective, Node* node
+) noexcept nogil:
+    open_best_split(best, node.stats.loss)
+    search.worker, search.best, search.objective = worker, best, objective
+    search.stats, search.constraints, search.store = &node.stats, &node.constraints, node.rows.store
+    search.row_scan = search.bin_scan = SCORED
+    search.min_bounded_rows, search.rows_per_bound = PY_SSIZE_T_MAX, ROWS_PER_BOUND
+    search.cost, search.slack, node.stats.workspace = node.stats.loss, 1e-9 * node.stats.loss, NULL
+    if objective.criterion.has_histograms and not objective.criterion.classifies:
+        search.cost = cost_of(search, node.stats.sums)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cartcore._core.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
+from cartcore._criteria import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from cartcore._grow import builder
 from cartcore.estimators.base import FitInputs
 from cartcore.estimators.classifier import DecisionTreeClassifier

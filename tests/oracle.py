@@ -25,6 +25,8 @@ def side_losses(criterion, y, W):
     mean = (W @ y / weight)[:, None]
     if criterion == "squared_error":
         return (W * (y - mean) ** 2).sum(axis=1)
+    if criterion == "gamma":
+        return (W * (y / mean - 1 - np.log(y / mean))).sum(axis=1)
     half_deviance = y * np.log(np.where(y, y, 1) / np.where(mean, mean, 1)) - y + mean
     return np.where(mean[:, 0], (W * half_deviance).sum(axis=1), np.inf)
 

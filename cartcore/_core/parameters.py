@@ -6,16 +6,14 @@ import numpy as np
 
 TIE_TOLERANCE = 1e-12  # gains closer than this share of the node's loss are tied
 
-CLASSIFICATION_CRITERIA = ("gini", "entropy", "log_loss")
-REGRESSION_CRITERIA = ("squared_error", "poisson", "absolute_error")
-
 
 class Terms(NamedTuple):
     """What makes a squared-error tree with one output a model tree."""
 
     features: np.ndarray  # int32: the numeric columns in the equations, none with an infinity
+    columns: list[np.ndarray]  # their values, dense
     fill: np.ndarray  # per term, the value that stands in for NaN
-    penalties: np.ndarray  # per term; see equations.describe_terms
+    ridge: float
     clip: bool  # keep each node's predictions within the range of its y
 
 
@@ -31,8 +29,9 @@ class GrowthParameters(NamedTuple):
     max_leaf_nodes: int | None = None
     max_features: int | None = None
     seed: int = 0  # below 2**64; read only with max_features or random_cuts
-    random_cuts: bool = False  # splitter="random"; not with categorical features
-    one_vs_rest: bool = False  # categorical_split="one_vs_rest"
+    random_cuts: bool = False  # splitter="random"
+    categorical_split: str = "auto"
     monotonic: tuple[int, ...] = ()  # per feature: the sign of the mean, or of class 1's share
     screen: bool = True  # False is search="sorted"
     terms: Terms | None = None  # not with random_cuts or monotonic
+    observes: bool = False  # also record each node's unweighted class shares

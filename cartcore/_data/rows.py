@@ -1,5 +1,6 @@
 """Checked and encoded rows, as arrays."""
 
+import mmap
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
@@ -35,6 +36,31 @@ def count_features(X: Features) -> int:
     return X.shape[1] if _is_matrix(X) else len(X)
 
 
+def mapped_bytes(X: Features) -> int:
+    """How much of X is a view of a memory map."""
+    total = 0
+    for array in [X] if _is_matrix(X) else X:
+        owner = getattr(array, "base", None)
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        total += array.nbytes if isinstance(owner, mmap.mmap) else 0
+    return total
+
+
+class Binning(NamedTuple):
+    """Every value's bin. A feature's last bin is for missing values."""
+
+    bins: np.ndarray | None  # (rows, features) uint8; None if the rows are elsewhere
+    offsets: np.ndarray  # where each feature's bins start among all, and the end
+    ranges: np.ndarray  # (bins, 2): no value in a bin lies outside its range
+
+    @staticmethod
+    def merged_ranges(ranges: Any) -> np.ndarray:
+        """The ranges that hold for several sets of rows."""
+        ranges = np.asarray(ranges)
+        return np.stack([ranges[..., 0].min(axis=0), ranges[..., 1].max(axis=0)], axis=-1)
+
+
 class Data(NamedTuple):
     """Training rows. The engine trusts these fields, and never writes to them."""
 
@@ -44,6 +70,8 @@ class Data(NamedTuple):
     n_classes: tuple[int, ...] = ()  # per output; empty for regression
     n_levels: tuple[int, ...] = ()  # per feature, 0 for a numeric one; empty if all are numeric
     remote: Any = None  # a cluster.rows.RemoteRows. Then X, y and weights are only a sample of them
+    dataset: Any = None  # X as a Dataset, once it is prepared
+    representatives: np.ndarray | None = None  # if many rows repeat: the first equal to each
 
 
 def take_rows(data: Data, rows: np.ndarray | slice) -> Data:
@@ -52,6 +80,8 @@ def take_rows(data: Data, rows: np.ndarray | slice) -> Data:
         X=take_features(data.X, rows),
         y=data.y[rows] if isinstance(rows, slice) else data.y.take(rows, axis=0),
         weights=None if data.weights is None else data.weights[rows],
+        dataset=None,
+        representatives=None,
     )
 
 

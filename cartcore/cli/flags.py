@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from cartcore._core.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
+from cartcore._criteria import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from cartcore.export.sql_dialects import DIALECTS
 from cartcore.inputs.parameters import REQUIREMENTS
 

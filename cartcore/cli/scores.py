@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from cartcore._core.parameters import REGRESSION_CRITERIA
+from cartcore._criteria import CRITERIA, REGRESSION_CRITERIA
 from cartcore.cli.cells import Cells
 from cartcore.cli.folds import RecordingCV
 from cartcore.cli.rows import Sample
 from cartcore.cli.tables import Table
 from cartcore.inputs.weights import relative
-from cartcore.tree._pruning import RowLoss, number_losses
+from cartcore.tree._pruning import number_losses
 from cartcore.tree.decisions import choose_classes
 from cartcore.tree.notation import count_text, number_text, percent_text
 
@@ -155,7 +155,7 @@ def _row_losses(criterion: str, y: np.ndarray, predicted: Any) -> np.ndarray:
     rows, losses = np.arange(len(y)), np.empty(len(y))
     spans = np.column_stack([rows, rows + 1]).astype(np.int32)
     values = np.full(len(y), predicted, float).reshape(-1, 1, 1)
-    number_losses(rows, spans, y.astype(float)[:, None], values, 1.0, RowLoss(criterion), losses)
+    number_losses(rows, spans, y.astype(float)[:, None], values, 1.0, CRITERIA[criterion], losses)
     return losses
 
 

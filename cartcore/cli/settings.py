@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 import cartcore
-from cartcore._core.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
+from cartcore._criteria import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from cartcore.cli.datasets import Training
 from cartcore.cli.flags import GROWTH_LIMITS, StatedCost
 from cartcore.cli.folds import RecordingCV

@@ -1,7 +1,6 @@
 """Growth policy for remote rows: a level at a time, until a node is cheaper to gather whole."""
 
 import math
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,11 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
-from cartcore._core.threads import Team, count_threads
-from cartcore._data.rows import MAX_ROWS, Data, take_rows
-from cartcore._engine import Engine, Leaf
+from cartcore._core.pool import ThreadPool
+from cartcore._core.threads import count_threads
+from cartcore._data.rows import MAX_ROWS, Data, mapped_bytes, take_rows
+from cartcore._data.weighting import Weighting
 from cartcore._grow import builder
-from cartcore._workers import Crew
+from cartcore._grow.engine import Engine, Leaf
+from cartcore._grow.preparation import criterion_of
+from cartcore.cluster._remote import RemoteSource
 from cartcore.cluster.grafting import graft
 from cartcore.cluster.rounds import run_together
 from cartcore.cluster.rows import RemoteRows, with_remote_rows
@@ -22,8 +24,8 @@ from cartcore.cluster.shards import Shards
 from cartcore.tree import Tree
 
 MAX_NODES_PER_ROUND = 256
-MAX_TABLE_BYTES_PER_ROUND = 1 << 28
-OPEN_SHARE = 1 / 32  # of a node's bytes, what a level of screening is expected to fetch
+MAX_HISTOGRAM_BYTES_PER_ROUND = 1 << 28
+CANDIDATE_SHARE = 1 / 32  # of a node's bytes, what a level of screening is expected to fetch
 GATHERED_BYTES = 1 << 20, 1 << 28  # the least and the most that one task may be allowed to gather
 GATHERS_PER_SHARD = 16  # so that all the tasks that run at once hold a small share of the rows
 FILE_BLOCK_BYTES = 1 << 28
@@ -44,7 +46,7 @@ def grow_in_passes(data: Data, growth: GrowthParameters, n_jobs: int | None, ver
 
     Growing depth first would visit every page of the file again for each node.
     """
-    n_rows, n_bytes = len(data.y), builder.mapped_bytes(data.X)
+    n_rows, n_bytes = len(data.y), mapped_bytes(data.X)
     blocks_per_shard = math.ceil(n_bytes / FILE_BLOCK_BYTES / FILE_SHARDS)
     size = math.ceil(n_rows / (blocks_per_shard * FILE_SHARDS))
     blocks = [take_rows(data, slice(at, at + size)) for at in range(0, n_rows, size)]
@@ -59,16 +61,19 @@ def grow(
 ) -> Tree:
     """The tree that `builder.grow` would give for the rows that `data` is a sample of."""
     rows: RemoteRows = data.remote
-    # The crew only lends scratch memory to the nodes of a round. It shares no work among threads.
-    engine = Engine(data, growth, Crew(Team(MAX_NODES_PER_ROUND), None, sys.maxsize))
+    data = data._replace(dataset=rows.bin(data))
+    # The pool starts no threads. It only lends memory to the nodes of a round.
+    pool, weighting = ThreadPool(MAX_NODES_PER_ROUND), Weighting(weights=data.weights)
+    engine = Engine(data, weighting, criterion_of(growth), growth, pool, 0, RemoteSource(rows))
     if engine.root is None:
         return builder.assemble(engine, data, growth)
-    engine.prepare_screen(True, MAX_ROWS)
     leaves = [engine.root]
     buds: list[Bud] = []
     subtrees: dict[int, Tree] = {}
-    table_bytes = engine.table_bytes * len(rows.shards.futures)
-    round_size = min(most_nodes, MAX_NODES_PER_ROUND, MAX_TABLE_BYTES_PER_ROUND // table_bytes + 1)
+    histogram_bytes = engine.histogram_bytes * len(rows.shards.futures)
+    round_size = min(
+        most_nodes, MAX_NODES_PER_ROUND, MAX_HISTOGRAM_BYTES_PER_ROUND // histogram_bytes + 1
+    )
     planned_depth = engine.planned_progress // rows.n_rows
 
     def work_in(leaves: list[Leaf]) -> int:
@@ -78,7 +83,7 @@ def grow(
         while leaves:
             screened = []
             for leaf in leaves:
-                if _is_worth_gathering(leaf, rows, growth, table_bytes):
+                if _is_worth_gathering(leaf, rows, growth, histogram_bytes):
                     buds.append(_set_aside(engine, leaf, growth))
                 else:
                     screened.append(leaf)
@@ -109,15 +114,15 @@ def _most_gathered_rows(rows: RemoteRows) -> float:
 
 
 def _is_worth_gathering(
-    leaf: Leaf, rows: RemoteRows, growth: GrowthParameters, table_bytes: int
+    leaf: Leaf, rows: RemoteRows, growth: GrowthParameters, histogram_bytes: int
 ) -> bool:
     """Whether the leaf's rows fit in one task, and are fewer bytes than screening would move."""
-    if builder.ALWAYS_SCREEN or leaf.n_rows > _most_gathered_rows(rows):
+    if leaf.n_rows > _most_gathered_rows(rows):
         return False
     levels = min((growth.max_depth or MAX_ROWS) - leaf.depth, leaf.n_rows.bit_length())
-    n_tables = min(2 ** (levels - 1), leaf.n_rows / max(growth.min_samples_leaf, 1))
+    n_histograms = min(2 ** (levels - 1), leaf.n_rows / max(growth.min_samples_leaf, 1))
     size = leaf.n_rows * rows.row_bytes
-    return size < n_tables * table_bytes + levels * OPEN_SHARE * size
+    return size < n_histograms * histogram_bytes + levels * CANDIDATE_SHARE * size
 
 
 def _set_aside(engine: Engine, leaf: Leaf, growth: GrowthParameters) -> Bud:
@@ -125,6 +130,7 @@ def _set_aside(engine: Engine, leaf: Leaf, growth: GrowthParameters) -> Bud:
     weight_share, loss_share = engine.set_aside(leaf)
     weight_share = max(weight_share, np.finfo(float).tiny.item())
     own = growth._replace(
+        observes=False,
         max_depth=growth.max_depth and growth.max_depth - leaf.depth,
         min_weight_fraction_leaf=growth.min_weight_fraction_leaf / weight_share,
         min_impurity_decrease=growth.min_impurity_decrease / weight_share,

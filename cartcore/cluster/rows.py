@@ -7,23 +7,26 @@ from typing import Any
 
 import numpy as np
 
+from cartcore._core.costs import BIN_SAMPLE_ROWS
 from cartcore._core.parameters import GrowthParameters
+from cartcore._core.pool import ThreadPool
+from cartcore._data.binning import draw_mappers
+from cartcore._data.dataset import Dataset
 from cartcore._data.rows import Data, columns_of, join_rows, take_rows
-from cartcore._engine import SAMPLE_ROWS
 from cartcore.cluster import tasks
 from cartcore.cluster.rounds import ask
 from cartcore.cluster.shards import Shards
 from cartcore.cluster.tasks import Question
 
-MIN_REFINED_ROWS = 1 << 17  # fewer open rows are sorted sooner than they are narrowed down
-MAX_CELLS = 1 << 18  # in one question
+MIN_REFINED_ROWS = 1 << 17  # fewer candidate rows are sorted sooner than they are narrowed down
+MAX_SLICES = 1 << 18  # in one question
 
 Outline = tuple[Any, ...]
 
 
 def with_remote_rows(shards: Shards, n_rows: int) -> Data:
     """A sample of the shards' rows, which stands for all `n_rows` of them."""
-    found = shards.on_each_partition(_draw_sample, SAMPLE_ROWS / n_rows)
+    found = shards.on_each_partition(_draw_sample, BIN_SAMPLE_ROWS / n_rows)
     samples, counts = zip(*found, strict=True)
     sample = join_rows(samples)
     return sample._replace(remote=RemoteRows(shards, sum(counts), sample))
@@ -44,54 +47,59 @@ class RemoteRows:
         self.shards, self.n_rows = shards, n_rows
         self._placements = shards.submit(tasks.place_in_root)
         self._nodes = {0: tasks.ROOT}  # by place
-        self._codings: list[Any] = [None] * len(shards.futures)
+        self._binnings: list[Any] = [None] * len(shards.futures)
         self._known: defaultdict[int, dict[Any, Any]] = defaultdict(dict)  # replies, by place
-        self._unbucketed = [j for j, n in enumerate(sample.n_levels) if n > 255]
+        self._unbinned = [j for j, n in enumerate(sample.n_levels) if n > 255]
 
         columns = list(columns_of(sample.X))
         target_bytes = (1 if sample.n_classes else 8) + 8 * (sample.weights is not None)
         self.row_bytes = sum(column.itemsize for column in columns) + target_bytes
         self._value_bytes = max(column.itemsize for column in columns) + target_bytes
-        self._cell_bytes = 8 * (4 + (sample.n_classes or (2,))[0]) * len(shards.futures)
+        self._slice_bytes = 8 * (4 + (sample.n_classes or (2,))[0]) * len(shards.futures)
 
-    def code(self, maps: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
-        """Bucket every value, and return the buckets' ranges."""
-        self._codings = self.shards.submit(tasks.code, maps=maps)
-        ranges = self.shards.runner.map(tasks.bucket_ranges, self._codings)
-        return tasks.merge_ranges(self.shards.runner.gather(ranges))
+    def bin(self, sample: Data) -> Dataset:
+        """Bin every value where it lies. The sample's dataset gets the ranges of them all."""
+        dataset = Dataset(sample.X, sample.n_levels)
+        mappers, _ = draw_mappers(dataset, ThreadPool(), len(sample.y), self.n_rows)
+        self._binnings = self.shards.submit(tasks.bin_shard, mappers=mappers)
+        merged = self.shards.runner.map(tasks.merge_binnings, self._binnings)
+        dataset.adopt(tasks.merge_binnings(self.shards.runner.gather(merged)))
+        return dataset
 
     def tally(self, place: int, outline: Outline) -> tuple[Outline, Any]:
         known = self._known[place].pop("tally", None)
         return known or (outline, self._ask("tally", place, outline))
 
-    def sum_buckets(self, place: int, outline: Outline) -> np.ndarray:
-        return self._ask("sum_buckets", place, outline)
+    def sum_bins(self, place: int, outline: Outline) -> np.ndarray:
+        return self._ask("sum_bins", place, outline)
 
     def sum_levels(self, place: int, outline: Outline, feature: int) -> Any:
         """Asked for all features at once, and kept until the node is split."""
         known, node = self._known[place], self._nodes[place]
         if feature not in known:
-            questions = [("sum_levels", node, (outline, j)) for j in self._unbucketed]
-            known.update(zip(self._unbucketed, self._ask_all(questions), strict=True))
+            questions = [("sum_levels", node, (outline, j)) for j in self._unbinned]
+            known.update(zip(self._unbinned, self._ask_all(questions), strict=True))
         return known[feature]
 
-    def cells_worth_summing(self, n_groups: int, n_rows: int) -> int:
-        """Into how many cells to part each open group; 0 if it is cheaper to fetch the rows.
+    def slices_worth_summing(self, n_candidates: int, n_rows: int) -> int:
+        """Into how many slices to cut each candidate; 0 if it is cheaper to fetch the rows.
 
-        c cells cost c times as much as one, and leave a few in c of the rows open.
+        s slices cost s times as much as one, and leave a few in s of the rows as candidates.
         """
         if n_rows <= MIN_REFINED_ROWS:
             return 0
-        cells_for_the_price = n_rows * self._value_bytes / (n_groups * self._cell_bytes)
-        n_cells = min(int(2 * math.sqrt(cells_for_the_price)), 256, MAX_CELLS // n_groups)
-        return n_cells if n_cells >= 8 else 0
+        slices_for_the_price = n_rows * self._value_bytes / (n_candidates * self._slice_bytes)
+        n_slices = min(int(2 * math.sqrt(slices_for_the_price)), 256, MAX_SLICES // n_candidates)
+        return n_slices if n_slices >= 8 else 0
 
-    def sum_cells(self, place: int, outline: Outline, pieces: list[bytes], n_cells: int) -> Any:
-        return self._ask("sum_cells", place, outline, pieces, n_cells)
+    def sum_slices(self, place: int, outline: Outline, pieces: list[bytes], n_slices: int) -> Any:
+        return self._ask("sum_slices", place, outline, pieces, n_slices)
 
     def fetch(self, place: int, pieces: list[bytes], blanks: list[list[np.ndarray]]) -> None:
         """Fill in each piece's values, targets and weights."""
-        for arrays, room in zip(self._ask("find_open_rows", place, pieces), blanks, strict=True):
+        for arrays, room in zip(
+            self._ask("find_candidate_rows", place, pieces), blanks, strict=True
+        ):
             for array, blank in zip(arrays, room, strict=True):
                 blank[:] = array.reshape(blank.shape)
 
@@ -126,9 +134,9 @@ class RemoteRows:
         shards = self.shards
         if splits := {node: split for _, some in letters for node, split in some.items()}:
             self._placements = shards.submit(
-                tasks.divide, self._codings, self._placements, splits=splits
+                tasks.divide, self._binnings, self._placements, splits=splits
             )
         asked = [question for questions, _ in letters for question in questions]
-        answers = shards.submit(tasks.answer, self._codings, self._placements, questions=asked)
+        answers = shards.submit(tasks.answer, self._binnings, self._placements, questions=asked)
         replies = zip(*shards.runner.gather(answers), strict=True)
         return [[next(replies) for _ in questions] for questions, _ in letters]

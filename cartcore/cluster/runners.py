@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 from weakref import WeakValueDictionary
+
+from cartcore._core.pool import ThreadPool
 
 _thread = threading.local()
 
@@ -54,31 +55,33 @@ def _current_client() -> Any:
 
 
 class Threads:
-    """Tasks start in the order given, so one may wait for an earlier one's result."""
+    """The thread pool here. Its tasks are done when `map` returns: a result is its own future."""
 
     def __init__(self, size: int) -> None:
-        self._closed = threading.Event()
-        self._pool = ThreadPoolExecutor(size)
+        self._pool = ThreadPool(size)
 
     def __enter__(self) -> Self:
+        self._pool.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closed.set()
-        self._pool.shutdown(cancel_futures=True)
+        _thread.pool = None
+        self._pool.__exit__()
 
     def map(self, task: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
-        def run(*items: Any) -> Any:
-            _thread.closed = self._closed
-            return task(*(item.result() if isinstance(item, Future) else item for item in items))
+        calls = list(zip(*arguments, strict=True))
 
-        return [self._pool.submit(run, *items) for items in zip(*arguments, strict=True)]
+        def run(_: int, index: int) -> Any:
+            _thread.pool = self._pool
+            return task(*calls[index])
+
+        return self._pool.map(run, len(calls))
 
     def gather(self, futures: list[Any]) -> list[Any]:
-        return [future.result() for future in futures]
+        return futures
 
 
 def stop_if_unwanted(*_: object) -> None:
-    """Long tasks call this, so that an error or Ctrl-C in the caller of `Threads` ends them."""
-    if hasattr(_thread, "closed") and _thread.closed.is_set():
-        raise InterruptedError("the fit was abandoned")
+    """Long tasks call this, so that an error or Ctrl-C in another task of `Threads` ends them."""
+    if pool := getattr(_thread, "pool", None):
+        pool.stop_if_failed()

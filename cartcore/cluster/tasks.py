@@ -10,17 +10,18 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
-from cartcore._data.rows import Data, join_rows, take_rows
+from cartcore._core.pool import ThreadPool
+from cartcore._data.binning import bin_values
+from cartcore._data.dataset import Dataset
+from cartcore._data.rows import Binning, Data, join_rows, take_rows
 from cartcore._grow import builder
-from cartcore._parts import Part
-from cartcore._workers import Crew
+from cartcore.cluster._parts import Part
 from cartcore.cluster.runners import stop_if_unwanted
 from cartcore.tree import Tree
 
 ROOT = 1
 
 Question: TypeAlias = tuple[str, int, tuple[Any, ...]]  # a method of Part, a node, the arguments
-Coding: TypeAlias = tuple[np.ndarray, ...]  # from Part.code
 Placement: TypeAlias = dict[int, np.ndarray]  # a partition's rows in each node that has some
 
 
@@ -34,25 +35,23 @@ def place_in_root(shard: list[Data]) -> list[Placement]:
     return placements
 
 
-def code(shard: list[Data], maps: list[bytes]) -> list[Coding]:
-    return [part.code(maps) for part in _parts(shard, None)]
+def bin_shard(shard: list[Data], mappers: np.ndarray) -> list[Binning]:
+    pool = ThreadPool(1, stop_if_unwanted)
+    return [bin_values(_with_dataset(data).dataset, _aligned(mappers), pool) for data in shard]
 
 
-def bucket_ranges(codings: list[Coding]) -> tuple[np.ndarray, np.ndarray]:
-    return merge_ranges([coding[-2:] for coding in codings])
-
-
-def merge_ranges(ranges: list[Any]) -> tuple[np.ndarray, np.ndarray]:
-    lows, highs = zip(*ranges, strict=True)
-    return np.min(lows, axis=0), np.max(highs, axis=0)
+def merge_binnings(binnings: list[Binning]) -> Binning:
+    """Their ranges together, without the rows."""
+    ranges = Binning.merged_ranges([binning.ranges for binning in binnings])
+    return Binning(None, _aligned(binnings[0].offsets), ranges)
 
 
 def divide(
-    shard: list[Data], codings: list[Coding], placements: list[Placement], splits: dict[int, Any]
+    shard: list[Data], binnings: list[Binning], placements: list[Placement], splits: dict[int, Any]
 ) -> list[Placement]:
     """The placements after these nodes' splits."""
     placements = [dict(placement) for placement in placements]
-    for part, placement in zip(_parts(shard, codings), placements, strict=True):
+    for part, placement in zip(_parts(shard, binnings), placements, strict=True):
         for node in splits.keys() & placement.keys():
             sides = part.partition(_aligned(placement.pop(node)), splits[node])
             placement.update({2 * node + at: rows for at, rows in enumerate(sides) if len(rows)})
@@ -61,7 +60,7 @@ def divide(
 
 def answer(
     shard: list[Data],
-    codings: list[Coding] | None,
+    binnings: list[Binning] | None,
     placements: list[Placement],
     questions: list[Question],
 ) -> list[Any]:
@@ -70,12 +69,12 @@ def answer(
     One partition is done with before the next is touched, so a file is read in one pass.
     """
     found: list[list[Any]] = [[] for _ in questions]
-    for data, part, placement in zip(shard, _parts(shard, codings), placements, strict=True):
+    for data, part, placement in zip(shard, _parts(shard, binnings), placements, strict=True):
         for (kind, node, arguments), replies in zip(questions, found, strict=True):
             if node not in placement:
                 continue
             reply = getattr(part, kind)(_aligned(placement[node]), *arguments)
-            if kind == "find_open_rows":
+            if kind == "find_candidate_rows":
                 replies.append([_narrowed(data, *piece) for piece in reply])
             else:  # sums are added up at once, to keep one set in memory
                 replies[:] = [MERGE[kind]([*replies, reply])]
@@ -88,13 +87,20 @@ def merge(kind: str, replies: list[Any]) -> Any:
     return MERGE[kind](replies) if replies else None
 
 
-def _parts(shard: list[Data], codings: list[Coding] | None) -> Iterator[Part]:
+def _parts(shard: list[Data], binnings: list[Binning] | None) -> Iterator[Part]:
     for at, data in enumerate(shard):
-        stop_if_unwanted()
-        X = _aligned(data.X) if isinstance(data.X, np.ndarray) else [*map(_aligned, data.X)]
-        data = data._replace(X=X, y=_aligned(data.y), weights=_aligned(data.weights))
-        coding = tuple(map(_aligned, codings[at])) if codings else None
-        yield Part(data, Crew(None, stop_if_unwanted), coding)
+        data = _with_dataset(data)
+        if binnings:
+            data.dataset.adopt(Binning(*map(_aligned, binnings[at])))
+        yield Part(data, ThreadPool(1, stop_if_unwanted))
+
+
+def _with_dataset(data: Data) -> Data:
+    stop_if_unwanted()
+    X = _aligned(data.X) if isinstance(data.X, np.ndarray) else [*map(_aligned, data.X)]
+    return data._replace(
+        X=X, y=_aligned(data.y), weights=_aligned(data.weights), dataset=Dataset(X, data.n_levels)
+    )
 
 
 def _aligned(array: Any) -> Any:
@@ -103,7 +109,7 @@ def _aligned(array: Any) -> Any:
 
 
 def _narrowed(data: Data, feature: int, rows: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
-    """Open rows in the fewest bytes: values in their own type, targets, and weights if any."""
+    """Candidate rows in the fewest bytes: values in their own type, targets, and weights if any."""
     dtype = (data.X if isinstance(data.X, np.ndarray) else data.X[feature]).dtype
     y = data.y[:, 0].take(rows)
     if data.n_classes:
@@ -111,9 +117,9 @@ def _narrowed(data: Data, feature: int, rows: np.ndarray, values: np.ndarray) ->
     return [values.astype(dtype), y, *([] if data.weights is None else [data.weights.take(rows)])]
 
 
-def _merge_tallies(tallies: list[Any]) -> tuple[np.ndarray, float, float, float]:
-    sums, lows, highs, heaviest = zip(*tallies, strict=True)
-    return _add(list(sums)), min(lows), max(highs), max(heaviest)
+def _merge_tallies(tallies: list[Any]) -> tuple[np.ndarray, float, float, float, float]:
+    sums, lows, highs, lightest, heaviest = zip(*tallies, strict=True)
+    return _add(list(sums)), min(lows), max(highs), min(lightest), max(heaviest)
 
 
 def _add(sums: list[np.ndarray]) -> np.ndarray:
@@ -128,22 +134,22 @@ def _merge_levels(levels: list[Any]) -> tuple[np.ndarray, np.ndarray]:
     return distinct.view(np.int32), totals
 
 
-def _merge_cells(cells: list[np.ndarray]) -> np.ndarray:
-    ranges = merge_ranges([(each[..., 0], each[..., 1]) for each in cells])
-    return np.dstack([*ranges, _add([each[..., 2:] for each in cells])])
+def _merge_slices(slices: list[np.ndarray]) -> np.ndarray:
+    ranges = Binning.merged_ranges([each[..., :2] for each in slices])
+    return np.dstack([ranges, _add([each[..., 2:] for each in slices])])
 
 
-def _merge_open_rows(replies: list[Any]) -> list[list[np.ndarray]]:
+def _merge_candidate_rows(replies: list[Any]) -> list[list[np.ndarray]]:
     pieces = zip(*replies, strict=True)
     return [[*map(np.concatenate, zip(*piece, strict=True))] for piece in pieces]
 
 
 MERGE: dict[str, Callable[[list[Any]], Any]] = {
     "tally": _merge_tallies,
-    "sum_buckets": _add,
+    "sum_bins": _add,
     "sum_levels": _merge_levels,
-    "sum_cells": _merge_cells,
-    "find_open_rows": _merge_open_rows,
+    "sum_slices": _merge_slices,
+    "find_candidate_rows": _merge_candidate_rows,
 }
 
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
+from cartcore._criteria import CRITERIA
 from cartcore._data.rows import Data, Features, count_features, count_rows
 from cartcore._grow import builder
 from cartcore.estimators import large
@@ -85,11 +86,6 @@ class BaseTree(Model, PruningMixin):
         """The strength that PrunedTreeCV shrank the values with; 0 if they are as observed."""
         return self.tree_.shrinkage
 
-    @property
-    def _criterion(self) -> str:
-        """Without scikit-learn's older name: Friedman's score ranks the splits alike."""
-        return "squared_error" if self.criterion == "friedman_mse" else self.criterion
-
     def _pose(self, X: Any, y: Any, sample_weight: Any) -> FitInputs:
         """Check the parameters and the training rows. The estimator is not changed."""
         self._check_parameters()
@@ -117,12 +113,13 @@ class BaseTree(Model, PruningMixin):
             n_tried if n_tried < n_features else None,
             parameters.draw_seed(self.random_state) if is_random else 0,
             random_cuts,
-            self.categorical_split == "one_vs_rest",
+            self.categorical_split,
             parameters.resolve_monotonic(self.monotonic_cst, schema, data),
             self.search == "auto",
+            observes=bool(data.n_classes) and data.weights is not None,
         )
         if schema.n_levels:
-            parameters.check_categories_allowed(growth, schema)
+            parameters.check_monotonic_order(growth, schema)
         return growth
 
     def _grow(self, data: Data, growth: GrowthParameters) -> Tree:
@@ -158,7 +155,7 @@ class BaseTree(Model, PruningMixin):
             return type(self).__name__
         n_tried = parameters.resolve_max_features(self.max_features, n_features)
         needs = {
-            "criterion": self._criterion not in large.CRITERIA,
+            "criterion": not CRITERIA[self._criterion].needs_only_sums,
             "splitter": self.splitter == "random",
             "search": self.search == "sorted",
             "max_leaf_nodes": self.max_leaf_nodes is not None,

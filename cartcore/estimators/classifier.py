@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cartcore._core.parameters import CLASSIFICATION_CRITERIA
+from cartcore._criteria import CLASSIFICATION_CRITERIA
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.fitted_tree import Answers, Reader
 from cartcore.estimators.model import Fitted, Model

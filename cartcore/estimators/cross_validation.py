@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from cartcore._core.parameters import TIE_TOLERANCE
-from cartcore._data.rows import take_rows
+from cartcore._grow import builder
 from cartcore.estimators import large
 from cartcore.estimators.base import BaseTree, FitInputs
 from cartcore.estimators.folds import Fold, make_folds, number_groups
@@ -80,8 +80,10 @@ class PrunedTreeCV(Estimator):
         self._check_params()
         model = self.estimator._scratch_copy()
         inputs = model._pose(X, y, sample_weight)
-        data = inputs.data
         model._check_risk(self.risk)
+        n_fits = 1 + (int(self.cv) if parameters.is_integer(self.cv) else 1)
+        data = builder.prepare(inputs.data, inputs.growth, model.n_jobs, n_fits)
+        inputs = inputs._replace(data=data)
         large.check_paired(X, groups=groups)
         group_numbers = number_groups(groups, len(data.y))
         given = (X, y) if groups is None else (X, y, groups)
@@ -216,9 +218,13 @@ class PrunedTreeCV(Estimator):
 
 
 def _grow_fold(model: BaseTree, inputs: FitInputs, train: np.ndarray) -> Tree:
-    """The tree that `fit` would keep for the numbered rows."""
-    rows = take_rows(inputs.data, train)
-    tree = model._grow(rows, model._growth_parameters(inputs.schema, rows))
+    """The tree that `fit` would keep for the numbered rows, grown on the dataset of them all."""
+    data = inputs.data
+    counts = np.bincount(train, minlength=len(data.y))
+    # Fractions of the rows, and a model tree's stand-ins for NaN, refer to the fold's rows alone.
+    in_fold = data._replace(weights=counts if data.weights is None else counts * data.weights)
+    growth = model._growth_parameters(inputs.schema, in_fold)._replace(observes=False)
+    tree = builder.grow(data, growth, model.n_jobs, counts=counts)
     return model._finish(tree, inputs.classes)
 
 

@@ -10,19 +10,18 @@ from typing import Any
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
-from cartcore._data.rows import Data
-from cartcore._grow.builder import mapped_bytes
+from cartcore._data.rows import Data, mapped_bytes
 from cartcore.estimators.fitted_tree import FittedTree
 from cartcore.inputs.frames import is_dask
 from cartcore.tree import Tree
 from cartcore.tree.schema import Schema
 
-CRITERIA = ("gini", "entropy", "log_loss", "squared_error")  # that passes and workers support
 MIN_BYTES_READ_IN_PASSES = 1 << 32  # a smaller mapped file is taken to stay in the page cache
 
 
 def is_worth_passes(data: Data) -> bool:
-    return mapped_bytes(data.X) >= MIN_BYTES_READ_IN_PASSES and data.y.shape[1] == 1
+    is_large = mapped_bytes(data.X) >= MIN_BYTES_READ_IN_PASSES
+    return is_large and data.y.shape[1] == 1 and data.dataset is None
 
 
 def grow_in_passes(data: Data, limits: GrowthParameters, n_jobs: int | None, verbose: bool) -> Tree:

@@ -47,7 +47,7 @@ class Model(VersionedPickle, Estimator):
     random_state: Any = None
     ccp_alpha: float = 0.0
     categorical_features: Any = "from_dtype"
-    categorical_split: str = "subset"
+    categorical_split: str = "auto"
     search: str = "auto"
     n_jobs: int | None = None
     verbose: int = 0
@@ -85,6 +85,11 @@ class Model(VersionedPickle, Estimator):
         if names is None:
             raise AttributeError("There is no feature_names_in_: X had no column names.")
         return np.array(names, object)
+
+    @property
+    def _criterion(self) -> str:
+        """Without scikit-learn's older name: Friedman's score ranks the splits alike."""
+        return "squared_error" if self.criterion == "friedman_mse" else self.criterion
 
     def _check_parameters(self) -> None:
         parameters.check_parameters(vars(self), self._requirements, type(self).__name__)

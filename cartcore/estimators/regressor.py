@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cartcore._core.parameters import REGRESSION_CRITERIA
+from cartcore._criteria import CRITERIA, REGRESSION_CRITERIA
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.fitted_tree import Answers
 from cartcore.estimators.model import Fitted, Model
 from cartcore.inputs.parameters import REQUIREMENTS, one_of
-from cartcore.inputs.targets import check_counts, check_outputs, read_numbers
+from cartcore.inputs.targets import check_outputs, read_numbers
 from cartcore.inputs.weights import relative
 from cartcore.tree.state import Classes
 
@@ -33,8 +33,8 @@ class Regressor(Model):
         self, y: Any, weights: np.ndarray | None, n_rows: int
     ) -> tuple[np.ndarray, np.ndarray | None, Classes]:
         y = read_numbers(y, n_rows)
-        if self.criterion == "poisson":
-            check_counts(y, weights)
+        if check := CRITERIA[self._criterion].check_targets:
+            check(y if weights is None or weights.all() else y[weights > 0])
         return y, weights, ()
 
     def _encode_targets(
@@ -52,8 +52,9 @@ class DecisionTreeRegressor(Regressor, BaseTree):
     X is an array, a pandas, Polars or Arrow table, or a sparse matrix. Text, categories, dates
     and missing values need no encoding. y holds finite numbers, a column per output.
 
-    `criterion` is "squared_error", "poisson" or "absolute_error". The other parameters are those
-    of `DecisionTreeClassifier`, without `class_weight`. docs/reference.md describes every one.
+    `criterion` is "squared_error", "poisson", "gamma" or "absolute_error". The other parameters
+    are those of `DecisionTreeClassifier`, without `class_weight`. docs/reference.md describes
+    every one.
     """
 
     criterion: str = "squared_error"

@@ -122,7 +122,7 @@ REQUIREMENTS = {
         lambda v: v is None or _is_word(v, "from_dtype") or is_list(v),
         "'from_dtype', None, or a list of column names, indices or booleans",
     ),
-    "categorical_split": one_of("subset", "one_vs_rest"),
+    "categorical_split": one_of("auto", "subset", "one_vs_rest"),
     "search": one_of("auto", "sorted"),
     "n_jobs": Requirement(None, lambda v: is_integer(v) and v != 0, "None or an int other than 0"),
     "verbose": Requirement(0, lambda v: isinstance(v, bool) or is_integer(v, 0), "an int >= 0"),
@@ -217,20 +217,13 @@ def resolve_monotonic(signs: Any, schema: Schema, data: Data) -> tuple[int, ...]
     return tuple(map(int, signs)) if any(signs) else ()
 
 
-def check_categories_allowed(growth: GrowthParameters, schema: Schema) -> None:
-    """Refuse, by name, the options that need an order where a column has none."""
-    for at, column in enumerate(schema.columns):
-        if schema.n_levels[at] and (option := _option_needing_order(growth, at)):
+def check_monotonic_order(growth: GrowthParameters, schema: Schema) -> None:
+    """Refuse, by name, a monotonic constraint on a column that has no order."""
+    for at, sign in enumerate(growth.monotonic):
+        if sign and schema.n_levels[at]:
+            name = schema.columns[at].name
             raise ValueError(
-                f"{option} is not supported with categorical features, and column "
-                f"{at if column.name is None else column.name!r} is one. "
+                "monotonic_cst is not supported with categorical features, and column "
+                f"{at if name is None else name!r} is one. "
                 "Encode it as numbers or as an ordered category, or drop the option."
             )
-
-
-def _option_needing_order(growth: GrowthParameters, feature: int) -> str | None:
-    if growth.criterion == "absolute_error":
-        return "criterion='absolute_error'"
-    if growth.random_cuts:
-        return "splitter='random'"
-    return "monotonic_cst" if growth.monotonic and growth.monotonic[feature] else None

@@ -87,21 +87,6 @@ def read_numbers(y: Any, n_rows: int) -> np.ndarray:
     return _as_matrix([finite_numbers(output, keep_distinct=True)[0] for output in outputs])
 
 
-def check_counts(y: np.ndarray, weights: np.ndarray | None) -> None:
-    """The Poisson deviance needs counts or rates, and a mean above zero."""
-    counted = y if weights is None or weights.all() else y[weights > 0]
-    if counted.min() < 0:
-        raise ValueError(
-            "Some value(s) of y are negative, which is not allowed for Poisson regression. "
-            "Use criterion='squared_error'."
-        )
-    if not counted.any(axis=0).all():
-        raise ValueError(
-            "Sum of y is not positive, which is necessary for Poisson regression. "
-            "Use criterion='squared_error'."
-        )
-
-
 def learn_labels(y: Any, n_rows: int) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     """Class codes, and for each output the sorted labels that they stand for."""
     codes, classes = [], []

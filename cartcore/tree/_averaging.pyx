@@ -3,7 +3,7 @@
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memset
 
-from cartcore._arena cimport address_of
+from cartcore._core.arena cimport address_of
 from cartcore.tree._descent cimport BATCH, LANES, Pace, Walks, descend, fetch, fetch_step, pace_of
 from cartcore.tree._forks cimport Fork, Forks, leaf_number, only_class
 from cartcore.tree._reader cimport RowReader, Rows

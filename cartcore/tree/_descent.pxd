@@ -1,6 +1,6 @@
 from libc.stdint cimport uint64_t
 
-from cartcore._arena cimport prefetch
+from cartcore._core.compiler cimport prefetch
 from cartcore.tree._forks cimport Fork, Forks
 from cartcore.tree._reader cimport Rows
 

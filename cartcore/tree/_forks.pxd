@@ -6,7 +6,7 @@
 
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
-from cartcore._columns cimport is_listed, is_missing
+from cartcore._core.node cimport is_listed, is_missing
 
 cdef enum:
     # The flags of `Fork.source`. Below them is 2 * (place among the features in use) + (sign < 0).

@@ -3,8 +3,8 @@
 from libc.math cimport INFINITY, NAN, nextafter
 from libc.stdint cimport int64_t, uint8_t
 
-from cartcore._arena cimport address_of
-from cartcore._columns cimport is_missing
+from cartcore._core.arena cimport address_of
+from cartcore._core.node cimport is_missing
 
 import numpy as np
 

@@ -3,8 +3,8 @@
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from cartcore._arena cimport address_of
-from cartcore._columns cimport is_missing
+from cartcore._core.arena cimport address_of
+from cartcore._core.node cimport is_missing
 from cartcore.tree._descent cimport BATCH, Pace, Walks, descend, fetch, fetch_step, pace_of
 from cartcore.tree._forks cimport (
     CATEGORICAL_BIT, SIGNED_PLACE, Fork, Forks, goes_second, is_above, leaf_number, place_nodes,

@@ -1,8 +1,6 @@
 from numpy import ndarray
 
-class RowLoss:
-    power: int
-    def __init__(self, criterion: str) -> None: ...
+from cartcore._criteria.criterion import Definition
 
 def number_losses(
     nodes: ndarray,
@@ -10,7 +8,7 @@ def number_losses(
     y: ndarray,
     value: ndarray,
     scale: float,
-    loss: RowLoss,
+    loss: Definition,
     losses: ndarray,
 ) -> None: ...
 def brier_losses(

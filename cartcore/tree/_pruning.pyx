@@ -5,56 +5,20 @@ a span: from spans[node, 0] up to spans[node, 1]. The functions that fill `losse
 the given nodes one after another, and sum each row's loss over the outputs.
 """
 
-from libc.math cimport INFINITY, NAN, fabs, fmax, log, log1p
+from libc.math cimport INFINITY, fmax
 from libc.stdint cimport int32_t
+
+from cartcore._criteria.criterion cimport Definition
+
 
 cdef enum:
     NONE = -1  # the child of a leaf, and the code of a label that training never saw
     BLOCK = 1024  # rows summed apart from the total, which keeps rounding below the tie tolerance
 
-# The weighted mean of these over a node's training rows is its impurity. NaN refuses a y.
-ctypedef double (*LossFunction)(double y, double prediction) noexcept nogil
-
-
-cdef double squared_error(double y, double prediction) noexcept nogil:
-    return (y - prediction) * (y - prediction)
-
-
-cdef double absolute_error(double y, double prediction) noexcept nogil:
-    return fabs(y - prediction)
-
-
-cdef double half_poisson_deviance(double y, double prediction) noexcept nogil:
-    if y <= 0:
-        return prediction if y == 0 else NAN
-    if prediction <= 0:
-        return INFINITY
-    cdef double residual = y - prediction
-    if fabs(residual) < prediction / 2:  # the two logarithms below would cancel
-        return fmax(y * log1p(residual / prediction) - residual, 0)
-    return y * (log(y) - log(prediction)) - residual
-
-
-cdef class RowLoss:
-    """A regression criterion's loss on one row. Multiplying y by c multiplies it by c ** power."""
-
-    cdef LossFunction function
-    cdef readonly int power
-
-    def __init__(self, str criterion):
-        if criterion == "squared_error":
-            self.function, self.power = squared_error, 2
-        elif criterion == "absolute_error":
-            self.function, self.power = absolute_error, 1
-        elif criterion == "poisson":
-            self.function, self.power = half_poisson_deviance, 1
-        else:
-            raise ValueError(f"criterion={criterion!r} has no loss for held-out rows.")
-
 
 def number_losses(
     const Py_ssize_t[::1] nodes, const int32_t[:, ::1] spans, const double[:, ::1] y,
-    const double[:, :, ::1] value, double scale, RowLoss loss, double[::1] losses,
+    const double[:, :, ::1] value, double scale, Definition loss, double[::1] losses,
 ):
     """The loss of each node's value. Targets and values are first multiplied by `scale`."""
     cdef Py_ssize_t i, node, row, output, at = 0
@@ -65,7 +29,9 @@ def number_losses(
             for row in range(spans[node, 0], spans[node, 1]):
                 total = 0
                 for output in range(y.shape[1]):
-                    total += loss.function(scale * y[row, output], scale * value[node, output, 0])
+                    total += loss.criterion.row_loss(
+                        scale * y[row, output], scale * value[node, output, 0]
+                    )
                 losses[at] = total
                 at += 1
 

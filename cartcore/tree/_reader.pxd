@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t
 
-from cartcore._columns cimport Columns
+from cartcore._data.columns cimport Columns
 
 
 cdef struct Source:

@@ -6,8 +6,9 @@ scattered among zeros and wiped again, so that a row costs only what it stores.
 
 from libc.string cimport memset
 
-from cartcore._arena cimport address_of
-from cartcore._columns cimport Column, is_missing, read_values, value_at
+from cartcore._core.arena cimport address_of
+from cartcore._core.node cimport is_missing
+from cartcore._data.columns cimport Column, read_values, value_at
 
 import numpy as np
 
@@ -125,7 +126,7 @@ cdef class RowReader:
 cdef inline void read_column(
     RowReader reader, Py_ssize_t place, Py_ssize_t first, Py_ssize_t n, double* values
 ) noexcept nogil:
-    read_values(&reader.columns.each[reader.used[place]], NULL, first, n, values)
+    read_values(&reader.columns.each[reader.used[place]], first, n, values)
 
 
 cdef bint copy_rows(RowReader reader, Py_ssize_t first, Py_ssize_t n, Real* copies) noexcept nogil:

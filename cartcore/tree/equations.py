@@ -14,32 +14,40 @@ MAX_TERMS = 50  # a cut costs the cube of this to score
 
 
 def describe_terms(data: Data, features: np.ndarray, ridge: float, clip: bool) -> Terms:
-    """The training means that stand in for NaN, and the ridge penalty of each coefficient.
+    columns = [column_of(data.X, j) for j in features]
+    fill, size = (
+        np.array([_fill_and_size(x, data.weights) for x in columns]).reshape(-1, 2).T.copy()
+    )
+    with np.errstate(over="ignore"):  # a slope goes as the reciprocal, and must not vanish
+        _check_in_range(size / (_fill_and_size(data.y[:, 0], data.weights)[1] or 1.0))
+    return Terms(np.ascontiguousarray(features, np.int32), columns, fill, ridge, clip)
 
-    A node with squared error L adds ridge * L * (coefficient * std(x) / std(y))^2 per term, with
-    deviations taken over all the training rows. So the penalty has no units, and spares exact fits.
+
+def _fill_and_size(column: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
+    """The number that stands in for NaN, and the size of the largest value.
+
+    That number is the mean; or the median, if wild values drag the mean past nearly all the rest.
     """
-    described = [_mean_and_spread(column_of(data.X, j), data.weights) for j in features]
-    fill, spread = np.array(described).reshape(-1, 2).T.copy()
-    target_spread = _mean_and_spread(data.y[:, 0], data.weights)[1] or 1.0
-    with np.errstate(over="ignore"):  # the engine caps each penalty
-        ratios = spread / target_spread
-        _check_in_range(ratios)  # or the slopes, which go as the reciprocals, would vanish
-        penalties = np.sqrt(ridge) * ratios
-    return Terms(np.ascontiguousarray(features, np.int32), fill, penalties, clip)
-
-
-def _mean_and_spread(column: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
     present = ~np.isnan(column) if weights is None else ~np.isnan(column) & (weights > 0)
     values = column[present].astype(np.float64, copy=False)
     if not len(values):
         return 0.0, 0.0
-    unit = np.ldexp(0.5, np.frexp(np.abs(values).max())[1])  # keeps the squares in range
+    size = np.abs(values).max()
+    unit = np.ldexp(0.5, np.frexp(size)[1])  # keeps the sum in range
     shares = None if weights is None else weights[present] / weights[present].max()
     origin = values[0] / unit
-    values = values / unit - origin
-    mean = np.average(values, weights=shares)
-    return (origin + mean) * unit, np.sqrt(np.average((values - mean) ** 2, weights=shares)) * unit
+    mean = (origin + np.average(values / unit - origin, weights=shares)) * unit
+    if (
+        0
+        < min(np.average(beyond, weights=shares) for beyond in (values > mean, values < mean))
+        < 0.05
+    ):
+        low, middle, high = np.quantile(
+            values, [0.05, 0.5, 0.95], method="inverted_cdf", weights=shares
+        )
+        if abs(mean / 2 - middle / 2) > high / 2 - low / 2:
+            return middle, size
+    return mean, size
 
 
 def from_records(terms: Terms, values: np.ndarray) -> Equations:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cartcore._data.rows import Data, take_features
+from cartcore._core.threads import over_row_blocks
+from cartcore._criteria import CRITERIA
+from cartcore._data.rows import Data, Features, count_features, is_sparse, take_features
 from cartcore.tree._pruning import (
-    RowLoss,
     brier_losses,
     group_rows,
     mistake_losses,
@@ -25,6 +26,7 @@ from cartcore.tree.shrinkage import NodeModels
 # Entropy is judged by the Brier score too: its own loss is infinite for one miss in a pure leaf.
 BRIER, MISTAKES = "brier", "mistakes"
 
+VALUES_PER_BLOCK = 1 << 18  # of X, copied at once to send held-out rows down a tree
 LOSSES_PER_BATCH = 1 << 16  # a row has a loss at each node on its path, too many to hold at once
 
 
@@ -44,7 +46,7 @@ class Scale(NamedTuple):
 
     def undo(self, losses: np.ndarray, loss: str) -> np.ndarray:
         """Scaled losses in the units of y."""
-        power = 0 if loss == BRIER else 1 if loss == MISTAKES else RowLoss(loss).power
+        power = 0 if loss == BRIER else 1 if loss == MISTAKES else CRITERIA[loss].unit_power
         with np.errstate(over="ignore"):
             return np.ldexp(losses, -power * round(math.log2(self.y)))
 
@@ -88,6 +90,18 @@ def _node_losses(
     return sums, counts
 
 
+def _apply(tree: Tree, X: Features, rows: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """The leaves of the numbered rows, of which only a small block is copied at a time."""
+    leaves = np.empty(len(rows), np.intp)
+
+    def apply_block(start: int, stop: int) -> None:
+        leaves[start:stop] = tree.apply(take_features(X, rows[start:stop]))
+
+    block_rows = len(rows) if is_sparse(X) else max(VALUES_PER_BLOCK // count_features(X), 64)
+    over_row_blocks(apply_block, len(rows), n_jobs, block_rows=block_rows)
+    return leaves
+
+
 class HeldOut:
     """Labelled rows, sent down a tree and sorted by leaf.
 
@@ -105,7 +119,7 @@ class HeldOut:
         n_jobs: int | None,
     ) -> None:
         """`rows` numbers some rows of positive weight; None is all of them."""
-        leaves = tree.apply(data.X if rows is None else take_features(data.X, rows), n_jobs)
+        leaves = tree.apply(data.X, n_jobs) if rows is None else _apply(tree, data.X, rows, n_jobs)
         order, spans = np.empty(len(leaves), np.int32), np.zeros((tree.node_count, 2), np.int32)
         group_rows(tree.children_right, leaves, order, spans)
         self.rows = order if rows is None else rows.take(order)
@@ -140,7 +154,7 @@ class HeldOut:
             elif self._loss == BRIER:
                 brier_losses(batch, spans, y, models.value, losses)
             elif models.equations is None:
-                loss = RowLoss(self._loss)
+                loss = CRITERIA[self._loss]
                 number_losses(batch, spans, y, models.value, self._scale, loss, losses)
             else:
                 self._fill_equation_losses(batch, models.equations, losses)
@@ -155,5 +169,5 @@ class HeldOut:
         X = take_features(self._X, self.rows[rows])
         values = evaluate(equations, X, np.repeat(nodes, counts)).reshape(-1, 1, 1)
         spans = np.column_stack([rows, rows + 1]).astype(np.int32)
-        number_losses(each, spans, self._y, values, self._scale, RowLoss(self._loss), losses)
+        number_losses(each, spans, self._y, values, self._scale, CRITERIA[self._loss], losses)
         losses[np.isnan(losses)] = np.inf  # an equation added infinite terms of opposite signs

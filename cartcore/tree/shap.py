@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from cartcore._core.threads import Team, count_threads
+from cartcore._core.pool import ThreadPool
+from cartcore._core.threads import count_threads
 from cartcore._data.rows import Features, count_rows
 from cartcore.tree._shap import TreeShap
 from cartcore.tree.nodes import NO_CHILD, Tree
@@ -40,16 +41,16 @@ def average_shap(
     n_threads = 1 if is_small else count_threads(n_jobs)
     step = max(min(STEPS_PER_CALL // largest, MOST_ROWS, -(-n_rows // n_threads)), LEAST_ROWS)
     starts = range(0, n_rows, step)
-    with Team(min(n_threads, len(starts))) as team:
+    with ThreadPool(min(n_threads, len(starts))) as pool:
 
-        def add_rows(_: int, start: int) -> None:
-            stop = min(start + step, n_rows)
+        def add_rows(_: int, block: int) -> None:
+            start, stop = starts[block], min(starts[block] + step, n_rows)
             totals[start:stop] = 0
             for tree, splits, kernel in kernels:
-                team.give_up_if_failed()
+                pool.stop_if_failed()
                 kernel.add(tree.turns(X, splits, start, stop), totals[start:stop])
 
-        team.run(add_rows, starts)
+        pool.map(add_rows, len(starts))
     return base
 
 

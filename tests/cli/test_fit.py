@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics
 
 import cartcore
-from cartcore._core.parameters import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
+from cartcore._criteria import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from cartcore.estimators import cross_validation
 
 

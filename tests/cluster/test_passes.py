@@ -80,12 +80,12 @@ def test_traps(criterion, trap):
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-def test_open_buckets_are_refined_where_there_is_no_signal(criterion):
+def test_candidate_bins_are_refined_where_there_is_no_signal(criterion):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600_000, 2))
     X[:, 1] = np.where(X[:, 1] > 2, np.nan, np.where(X[:, 1] < -3, -np.inf, X[:, 1]))
     problem = Problem(X, rng.integers(0, 2, len(X)), None, {"criterion": criterion, "max_depth": 3})
-    assert "sum_cells" in assert_passes_agree(problem, False)
+    assert "sum_slices" in assert_passes_agree(problem, False)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

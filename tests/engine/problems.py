@@ -1,6 +1,7 @@
 """Small random problems for Hypothesis, and the ways in which the engine can be made to fit one."""
 
 import os
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,14 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 import cartcore
-import cartcore._grow.builder
+from cartcore._grow import builder, preparation
 from oracle import CLASS_CRITERIA, Oracle
 
-ADDITIVE_CRITERIA = ["gini", "entropy", "squared_error", "poisson"]
+ADDITIVE_CRITERIA = ["gini", "entropy", "squared_error", "poisson", "gamma"]
 CRITERIA = [*ADDITIVE_CRITERIA, "absolute_error"]
-WAYS = [(search, n_jobs) for search in ("sorted", "auto") for n_jobs in (1, 3)]
+# The search, the threads, and the rows up to which a node need not be screened: so every node is
+# screened, or the screen hands over to the rows on the way down, or the bins are only counted.
+WAYS = [("sorted", 1, 0), ("sorted", 3, 0), ("auto", 1, 0), ("auto", 3, 12), ("auto", 1, 2**30)]
 
 COLUMNS = {
     "continuous": lambda rng, n: rng.normal(size=n),
@@ -45,6 +48,18 @@ def examples(count):
     return settings(max_examples=count, derandomize=True, database=None, deadline=None)
 
 
+@contextmanager
+def as_if_large(max_sorted_rows=0):
+    """Small tables get bins and threads too, and the memory limit of a mapped file."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(preparation, "MIN_BINNED_ROWS", 0)
+        patch.setattr(preparation, "ROWS_PER_SAMPLED_ROW", 1 if max_sorted_rows else 16)
+        patch.setattr(builder, "MIN_THREADED_WORK", 0)
+        patch.setattr(builder, "MIN_SHARED_WORK", 0)
+        patch.setattr(builder, "max_sorted_rows", lambda *_: max_sorted_rows)
+        yield
+
+
 class Problem(NamedTuple):
     X: np.ndarray
     y: np.ndarray
@@ -66,12 +81,9 @@ class Problem(NamedTuple):
             return library.DecisionTreeClassifier(**self.params, **params)
         return library.DecisionTreeRegressor(**self.params, **params)
 
-    def fit(self, search="sorted", n_jobs=1, *, force=True):
-        """A fitted estimator. `force` screens and uses threads however small the problem is."""
-        with pytest.MonkeyPatch.context() as patch:
-            if force:
-                patch.setattr(cartcore._grow.builder, "ALWAYS_SCREEN", True)
-                patch.setattr(cartcore._grow.builder, "MIN_THREADED_VALUES", 0)
+    def fit(self, search="sorted", n_jobs=1, max_sorted_rows=0, *, force=True):
+        """A fitted estimator. `force` bins and uses threads however small the problem is."""
+        with as_if_large(max_sorted_rows) if force else nullcontext():
             model = self.estimator(search=search, n_jobs=n_jobs)
             return model.fit(self.X, self.y, sample_weight=self.weights)
 
@@ -86,6 +98,8 @@ def make_target(rng, criterion, signal, n_classes, rounded):
         return np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
     if criterion == "poisson":
         y = np.r_[1.0, np.maximum(y[1:], 0)]  # many zeros, but never only zeros
+    if criterion == "gamma":
+        return np.exp(np.round(y) if rounded else y)
     return np.round(y) if rounded else y
 
 

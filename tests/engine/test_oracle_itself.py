@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from problems import CRITERIA, Problem, make_target
 
 
-@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("criterion", sorted({*CRITERIA} - {"gamma"}))
 @pytest.mark.parametrize(
     ("outputs", "params"),
     [(1, {}), (2, {}), (1, {"max_leaf_nodes": 4}), (1, {"monotonic_cst": [1, -1, 0]})],

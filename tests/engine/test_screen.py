@@ -23,7 +23,10 @@ def assert_searches_agree(problem, force=True):
 def test_traps(criterion, trap):
     for seed, n_classes in enumerate([2, 2, 5]):
         rng = np.random.default_rng(seed)
-        assert_searches_agree(trap(rng, plain_problem(rng, criterion, n_classes)))
+        problem = trap(rng, plain_problem(rng, criterion, n_classes))
+        if criterion == "gamma":  # some traps make zeros
+            problem = problem._replace(y=problem.y + 0.01)
+        assert_searches_agree(problem)
 
 
 @pytest.mark.parametrize("criterion", ADDITIVE_CRITERIA)

@@ -11,8 +11,7 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_array_equal
 
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor
-from cartcore._data.rows import MAX_ROWS
-from cartcore._grow.builder import mapped_bytes
+from cartcore._data.rows import MAX_ROWS, mapped_bytes
 from cartcore.inputs.arrays import factorize
 from cartcore.inputs.features import encode_features, learn_features
 from cartcore.tree.schema import from_microseconds, to_microseconds

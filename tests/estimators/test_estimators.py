@@ -91,8 +91,6 @@ def test_a_generator_gives_a_new_seed_to_each_fit(generator):
 @pytest.mark.parametrize(
     ("params", "y", "message"),
     [
-        ({"criterion": "absolute_error"}, [0, 1], "criterion='absolute_error' .* column 1 "),
-        ({"splitter": "random"}, [0, 1], "splitter='random' .* column 1 "),
         ({"monotonic_cst": [0, 1]}, [0, 1], "monotonic_cst .* column 1 "),
         ({"monotonic_cst": [1, 0]}, np.eye(2), "multiple outputs"),
         ({"monotonic_cst": [1]}, [0, 1], "X has 2 features"),

@@ -319,10 +319,10 @@ def test_an_altered_model_is_refused_or_safe_to_use(file, path):
         if model is None:
             refused += 1
             continue
-        tree = model.tree_
-        assert (tree.children_left[tree.apply(rows[:, : tree.n_features])] == -1).all()
-        assert tree.max_depth < tree.n_leaves
-        assert WeakestLinks(tree).prune(np.inf).node_count == 1
+        for tree in (each.tree_ for each in getattr(model, "estimators_", [model])):
+            assert (tree.children_left[tree.apply(rows[:, : tree.n_features])] == -1).all()
+            assert tree.max_depth < tree.n_leaves
+            assert WeakestLinks(tree).prune(np.inf).node_count == 1
     assert refused > 100
 
 

@@ -45,7 +45,6 @@ def test_every_node_shows_the_observed_rate_of_the_rarer_class(class_weight):
     assert text.endswith("The predictions are weighted.") == bool(class_weight)
 
 
-@pytest.mark.xfail(strict=True, reason="growth does not yet record observed shares and gaps")
 def test_a_fit_records_what_it_observed():
     X, y = credit_table()
     model = DecisionTreeClassifier(class_weight="balanced").fit(X, y)

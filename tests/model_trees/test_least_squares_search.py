@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cartcore import ModelTreeRegressor
-from cartcore._grow import builder
 from oracle import Oracle
+from problems import as_if_large
 
 
 class LinearOracle(Oracle):
@@ -49,9 +49,7 @@ def fit_every_way(X, y, weights, **parameters):
         return ModelTreeRegressor(ridge=0.0, clip=False, **way, **parameters).fit(X, y, weights)
 
     model = fit(search="sorted", n_jobs=1)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(builder, "ALWAYS_SCREEN", True)
-        patch.setattr(builder, "MIN_THREADED_VALUES", 0)
+    with as_if_large():
         for other in fit(n_jobs=1), fit(n_jobs=3):
             assert_array_equal(other.apply(X), model.apply(X))
             assert_array_equal(other.tree_.threshold, model.tree_.threshold)

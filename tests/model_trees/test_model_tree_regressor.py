@@ -87,7 +87,7 @@ def test_ridge_solves_its_stated_problem_and_moves_no_split():
     losses = plain.tree_.impurity * plain.tree_.n_node_samples
     for node, rows in enumerate(model.decision_path(X).toarray().T.astype(bool)):
         centred = X[rows] - X[rows].mean(axis=0)
-        penalty = np.diag(0.5 * losses[node] * X.var(axis=0) / Y.var())
+        penalty = np.diag(0.5 * losses[node] * X[rows].var(axis=0) / Y[rows].var())
         slopes = np.linalg.solve(centred.T @ centred + penalty, centred.T @ Y[rows])
         assert_allclose(model.coef_[node], slopes)
         assert_allclose(model.intercept_[node], np.mean(Y[rows] - X[rows] @ slopes))

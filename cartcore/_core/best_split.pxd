@@ -1,0 +1,141 @@
+# The tie rule. A cut is tied for best when its gain is within 1e-12 of the node's loss of the
+# greatest. Of those the lowest feature wins, then missing-goes-right, then the lowest threshold.
+#
+# The greatest gain is known only at the end, so a BestSplit keeps every cut that could still win.
+# Cuts may therefore be offered in any order.
+
+from libc.float cimport DBL_MAX
+from libc.math cimport isinf
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef enum:
+    # Gains closer than this fraction of the tolerance differ by rounding alone, and count as equal.
+    # The cuts that are kept differ by more, which bounds their number.
+    STEPS_PER_TOLERANCE = 250
+    MAX_KEPT_CUTS = STEPS_PER_TOLERANCE + 6
+
+cdef struct Cut:
+    int64_t order  # from tie_order(): the least wins a tie
+    double gain
+    double charge  # what was taken off the gain of a many-level split, for chance
+    double threshold  # NaN if it has yet to be read from the two rows below
+    int32_t row_below
+    int32_t row_above
+    bint saw_missing
+
+cdef struct BestSplit:
+    double loss  # that the tolerance is a share of
+    double greatest  # of the gains offered
+    int64_t leader  # the order of the cut that has it
+    double floor  # some legal cut is known to gain more than this, by more than the tolerance
+    double* profile  # if set, only note the best gain at each position
+    Py_ssize_t n
+    Cut[MAX_KEPT_CUTS] cuts
+
+
+cdef inline double tie_tolerance() noexcept nogil:
+    return 1e-12
+
+
+cdef inline bint is_heavier(double weight, double other) noexcept nogil:
+    return weight - other > tie_tolerance() * (weight + other)
+
+
+cdef inline double midpoint(double low, double high) noexcept nogil:
+    """A threshold s with low <= s < high, even for adjacent doubles and infinities."""
+    cdef double middle = (low + high) / 2
+    if isinf(middle):
+        middle = low / 2 + high / 2
+    return middle if low <= middle < high else low
+
+
+cdef inline int64_t tie_order(
+    Py_ssize_t feature, bint missing_left, Py_ssize_t position
+) noexcept nogil:
+    """`position` rises with the threshold."""
+    return ((2 * <int64_t>feature + missing_left) << 32) + position
+
+
+cdef inline Py_ssize_t feature_of(const Cut* cut) noexcept nogil:
+    return cut.order >> 33
+
+
+cdef inline bint sends_missing_left(const Cut* cut) noexcept nogil:
+    return (cut.order >> 32) & 1
+
+
+cdef inline Py_ssize_t position_of(const Cut* cut) noexcept nogil:
+    return cut.order & 0xFFFFFFFFLL
+
+
+cdef inline Cut new_cut(
+    int64_t order, double gain, double threshold, bint saw_missing
+) noexcept nogil:
+    return Cut(
+        order=order, gain=max(gain, 0.0), charge=0, threshold=threshold, row_below=0, row_above=0,
+        saw_missing=saw_missing,
+    )
+
+
+cdef inline void open_best_split(BestSplit* best, double loss) noexcept nogil:
+    best.loss, best.greatest, best.floor, best.leader = loss, -DBL_MAX, -DBL_MAX, 0
+    best.profile, best.n = NULL, 0
+
+
+cdef inline double tolerance_at(const BestSplit* best, double gain) noexcept nogil:
+    """A gain can exceed `loss` only under absolute error, which leaves far outliers out of it."""
+    return tie_tolerance() * max(best.loss, gain)
+
+
+cdef inline double gain_to_beat(const BestSplit* best, int64_t order) noexcept nogil:
+    """A cut of this order or later need not be offered if it gains less."""
+    cdef double share = 1.0 / STEPS_PER_TOLERANCE if best.leader < order else -1.0
+    return max(best.floor, best.greatest + share * tolerance_at(best, best.greatest))
+
+
+cdef inline bint has_reached(const BestSplit* best, double gain) noexcept nogil:
+    """Whether some cut has this gain, but for rounding."""
+    return best.greatest + tolerance_at(best, gain) * (1.0 / STEPS_PER_TOLERANCE) >= gain
+
+
+cdef inline void offer(BestSplit* best, Cut cut) noexcept nogil:
+    cdef double tolerance = tolerance_at(best, max(best.greatest, cut.gain))
+    cdef double rounding = tolerance * (1.0 / STEPS_PER_TOLERANCE)
+    cdef Py_ssize_t i, n_kept = 0
+    cdef Cut* cuts = best.cuts
+    if best.profile != NULL:
+        best.profile[position_of(&cut)] = max(best.profile[position_of(&cut)], cut.gain)
+        return
+    if cut.gain - tolerance <= best.greatest:  # no clear lead, so weigh it against the others
+        if cut.gain < best.greatest - tolerance:
+            return
+        for i in range(best.n):
+            if cuts[i].order <= cut.order and cuts[i].gain >= cut.gain - rounding:
+                return
+        for i in range(best.n):
+            if cuts[i].gain < cut.gain - tolerance:
+                continue
+            if cuts[i].order < cut.order or cuts[i].gain > cut.gain + rounding:
+                cuts[n_kept] = cuts[i]
+                n_kept += 1
+    n_kept = min(n_kept, MAX_KEPT_CUTS - 1)
+    cuts[n_kept], best.n = cut, n_kept + 1
+    if cut.gain > best.greatest:
+        best.greatest, best.leader = cut.gain, cut.order
+
+
+cdef inline void merge_best_splits(BestSplit* whole, const BestSplit* part) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(part.n):
+        offer(whole, part.cuts[i])
+
+
+cdef inline const Cut* winner_of(const BestSplit* best) noexcept nogil:
+    """NULL if no cut was offered."""
+    cdef const Cut* winner = NULL
+    cdef Py_ssize_t i
+    for i in range(best.n):
+        if winner == NULL or best.cuts[i].order < winner.order:
+            winner = &best.cuts[i]
+    return winner

@@ -1,0 +1,33 @@
+# The three things that the kernels need of a compiler beyond standard C.
+
+cdef extern from *:
+    """
+    #if defined(_MSC_VER) && !defined(__clang__)
+    #include <intrin.h>
+    #if defined(_M_ARM64)
+    #define cartcore_prefetch(address) __prefetch(address)
+    #else
+    #define cartcore_prefetch(address) _mm_prefetch((const char*)(address), _MM_HINT_T0)
+    #endif
+    static __inline int cartcore_leading_zeros(unsigned long long bits) {
+        unsigned long index; _BitScanReverse64(&index, bits); return 63 - (int)index;
+    }
+    static __inline int cartcore_trailing_zeros(unsigned long long bits) {
+        unsigned long index; _BitScanForward64(&index, bits); return (int)index;
+    }
+    #else
+    #define cartcore_prefetch __builtin_prefetch
+    #define cartcore_leading_zeros __builtin_clzll
+    #define cartcore_trailing_zeros __builtin_ctzll
+    #endif
+    """
+    bint CHECKED "CARTCORE_CHECKED"  # set by meson's `checked` option
+    void prefetch "cartcore_prefetch"(const void* address) noexcept nogil
+    # Neither count is defined for 0.
+    int leading_zeros "cartcore_leading_zeros"(unsigned long long bits) noexcept nogil
+    int trailing_zeros "cartcore_trailing_zeros"(unsigned long long bits) noexcept nogil
+
+
+cdef inline int bit_length(unsigned long long number) noexcept nogil:
+    """As Python's, except that 0 takes one bit."""
+    return 64 - leading_zeros(number | 1)

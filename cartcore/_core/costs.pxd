@@ -1,0 +1,72 @@
+# Every tuning constant of the engine. They decide how long a fit takes, never which split wins.
+
+cpdef enum:
+    # Threads. A unit of work is about one value read once.
+    MIN_THREADED_WORK = 1 << 18  # a smaller fit is done before a second thread has started
+    MIN_SHARED_WORK = 1 << 18  # a smaller loop is done before a second thread has woken
+    PARTS_PER_THREAD = 2  # of a shared loop, so that a late thread still finds one
+    SUBTREES_PER_THREAD = 4  # nodes are split one by one until each thread has this many
+    WORK_PER_INTERRUPT_CHECK = 1 << 23
+    ROWS_PER_PREDICTION_BLOCK = 1 << 16
+
+    # Preparing a dataset.
+    MIN_BINNED_ROWS = 1000  # of a single fit; with fewer, drawing the bins costs more than it saves
+    MIN_BINNED_FOREST_ROWS = 64
+    ROWS_PER_SAMPLED_ROW = 16  # for drawing the bins of a single fit
+    BIN_SAMPLE_ROWS = 8192  # at most
+    ROWS_PER_BIN = 128  # a small table gets fewer bins, down to MIN_BINS
+    MIN_BINS = 64
+    FREQUENT_VALUE = 48  # a value that fills one in this many rows gets a bin to itself
+    BINNING_BLOCK = 128  # rows whose features are all binned while they are in cache
+    MIN_FITS_TO_RANK = 8  # ranking every column pays for this many fits that draw features
+    MAX_MERGED_FEATURES = 32  # wider rows hardly ever repeat
+    MERGE_SAMPLE_ROWS = 2048  # show whether enough rows repeat
+    MIN_SORTED_MAPPED_ROWS = 1 << 16  # that a thread may presort, however few a mapped file has
+
+    # Caches.
+    PREFETCH_ROWS = 48  # about one trip to memory ahead
+    CACHED_ROWS = 8192  # the targets of this many rows stay in cache, wherever they lie
+    CACHED_BIN_BYTES = 1 << 21
+    MIN_RENUMBERED_ROWS = 256
+    MAX_RENUMBERED_FEATURES = 128  # a wider row of bins fills its cache lines wherever it lies
+    READ_BLOCK = 1024  # rows whose features are all read while they are in cache
+
+    # Histograms.
+    STAGED_ROWS = 512  # made ready at once, then added to a few features at a time
+    FEATURES_PER_PASS = 64  # one cache line of bins
+    FEATURES_PER_TILE = 4  # updated together, so that their waits for memory overlap
+    INTEGER_BLOCK_ROWS = 1 << 15  # summed apart, then added to the histogram in order
+    FLOAT_BLOCK_ROWS = 1 << 13  # fewer, since a long sum of floats drifts
+    MAX_BLOCK_CELL_BYTES = 1 << 23  # of the blocks that threads sum at one time
+    TALLY_BLOCK_ROWS = 1 << 15
+    MIN_ROWS_TO_SUBTRACT = 64  # a smaller node sums its own rows
+    MAX_REFINEMENTS = 3  # of the candidate bins of remote rows
+    MIN_BATCH_ROWS = 1 << 17  # of candidate bins, gathered at once
+    MAX_BATCH_ROWS = 1 << 22
+
+    # Searching a node by its rows.
+    MAX_UNSORTED_BINS = 64  # a feature with no more values than this is never presorted
+    CELLS_PER_COUNTED_ROW = 6  # a feature is counted if it needs no more cells than this
+    FEATURES_PER_DRAW_TO_PRESORT = 6  # with more features to each one drawn, sort at every node
+    RANKED_FEATURES_PER_DRAW_TO_PRESORT = 3
+    MIN_ROWS_TO_PRESORT_DRAWS = 32
+    MAX_TINY_ROWS = 6  # a tiny node sorts its features one by one, and stops at a perfect one
+    FEATURES_PER_TINY_ROW = 5
+    FEW_VALUES = 20  # up to here, counting the smaller ones beats a radix sort
+    FEW_KEYS = 64  # the same for integers
+    MIN_BOUNDED_ROWS = 96  # a run this long is worth upper bounds, if a cut is dear to score
+    MIN_BOUNDED_VECTOR_ROWS = 512  # if it is cheaper
+    MIN_BOUNDED_LINEAR_ROWS = 16  # if it takes a least-squares fit
+    ROWS_PER_BOUND = 8  # fewer are scored one by one
+    LINEAR_ROWS_PER_BOUND = 4
+    TABULATED_WEIGHTS = 1 << 14  # 1 / w and w log w are kept for whole weights below this
+
+    # The choice between the screen and the rows, in tenths of a nanosecond.
+    COST_TO_COUNT = 5  # per row and feature
+    COST_TO_SCAN = 16  # with the partition of its presorted indices
+    COST_TO_SORT = 40
+    COST_TO_BUILD_HISTOGRAM = 4
+    COST_OF_A_CELL = 10  # per bin and sum, with BIN_OVERHEAD_CELLS more
+    BIN_OVERHEAD_CELLS = 8
+    COST_OF_A_SCREENED_FEATURE = 2400
+    COST_OF_A_CANDIDATE_ROW = 320  # gathered, sorted and scanned

@@ -1,0 +1,1 @@
+"""Lets Python read the tuning constants of costs.pxd."""

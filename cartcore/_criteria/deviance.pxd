@@ -1,0 +1,181 @@
+# What deviances share: the losses of a mean that must be positive.
+#
+# A criterion gives the deviance of y from a centre c, taking y and r = y - c apart since either may
+# be the precise one. Each side's mean m minimises it, and
+#   the side's loss = its deviance from c - W deviance(m from c),
+# of which the first term is a plain sum over rows. The sums of w y follow those of numbers.pxd.
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+
+from cartcore._core.arena cimport Arena, take
+from cartcore._core.costs cimport MIN_BOUNDED_ROWS
+from cartcore._core.node cimport Entry, Rows, RowStore, Statistics
+from cartcore._criteria.criterion cimport (
+    LINEAR,
+    PLAIN_SUM_ROWS,
+    WEIGHT,
+    Objective,
+    Run,
+    Search,
+    Side,
+    add_compensated,
+    gain_of_sides,
+    least_useful_gain,
+)
+from cartcore._criteria.numbers cimport add_numbers, weight_of_number, write_centres
+from cartcore._criteria.sweeps cimport score_by_sums
+
+
+# One output's sums for one side of a cut.
+cdef struct Totals:
+    double weight
+    double linear  # of w r
+    double plain  # of w y
+
+ctypedef double (*Deviance)(double y, double r, double centre) noexcept nogil
+# At least W deviance(m from c), without a logarithm.
+ctypedef double (*CheapBound)(const Totals* side, double centre) noexcept nogil
+
+
+cdef inline double atanh_tail(double v) noexcept nogil:
+    """atanh(v) - v for |v| < 0.07. With v = u / (2 + u), log(1 + u) = 2 atanh(v)."""
+    cdef double v2 = v * v
+    return v * v2 * (
+        1 / 3.0 + v2 * (1 / 5.0 + v2 * (1 / 7.0 + v2 * (1 / 9.0 + v2 * (1 / 11.0 + v2 / 13))))
+    )
+
+
+cdef inline void lay_out_totals(Objective* objective) noexcept nogil:
+    objective.width, objective.n_values = LINEAR + 2 * objective.n_outputs, 1
+    objective.has_totals = True
+
+
+cdef inline void add_totals(
+    const Objective* objective, const Statistics* stats, const RowStore* store,
+    const int32_t* rows, Py_ssize_t step, Py_ssize_t n, double* sums,
+) noexcept nogil:
+    cdef Py_ssize_t i, row, output, n_outputs = objective.n_outputs
+    cdef double total
+    add_numbers(objective, stats, store, rows, step, n, sums)
+    for output in range(n_outputs):
+        total = 0
+        for i in range(n):
+            row = rows[i * step]
+            total += weight_of_number(stats, store, row) * (
+                store.y[row * n_outputs + output] * stats.scale
+            )
+        sums[LINEAR + n_outputs + output] += total
+
+
+cdef inline double side_cost(Deviance deviance, Totals side, double centre) noexcept nogil:
+    return -side.weight * deviance(side.plain / side.weight, side.linear / side.weight, centre)
+
+
+cdef inline Totals totals_of(
+    const Objective* objective, const double* sums, Py_ssize_t output
+) noexcept nogil:
+    return Totals(sums[WEIGHT], sums[LINEAR + output], sums[LINEAR + objective.n_outputs + output])
+
+
+cdef inline double deviance_cost(
+    Deviance deviance, const Objective* objective, const Statistics* stats, const double* sums
+) noexcept nogil:
+    cdef double cost = 0
+    cdef Py_ssize_t output
+    for output in range(objective.n_outputs):
+        if stats.centre[output] > 0:
+            cost += side_cost(deviance, totals_of(objective, sums, output), stats.centre[output])
+    return cost
+
+
+cdef inline void describe_by_deviance(
+    Deviance deviance, const Objective* objective, Statistics* stats, const Rows* rows,
+    double* value,
+) noexcept nogil:
+    cdef double y, centre, total = 0, carry = 0
+    cdef Py_ssize_t i, row, output
+    write_centres(objective, stats, value)
+    stats.loss = 0
+    if stats.is_pure:
+        return
+    for output in range(objective.n_outputs):
+        centre = stats.centre[output]
+        if centre <= 0:
+            continue
+        for i in range(rows.n):
+            row = rows.numbers[i]
+            y = rows.store.y[row * objective.n_outputs + output] * stats.scale
+            add_compensated(
+                &total, &carry,
+                weight_of_number(stats, rows.store, row) * deviance(y, y - centre, centre),
+            )
+    stats.loss = max(total + deviance_cost(deviance, objective, stats, stats.sums), 0.0)
+
+
+cdef inline int prepare_deviance(Search* search, const Rows* _rows) except -1 nogil:
+    if search.objective.n_outputs > 1:
+        search.min_bounded_rows = MIN_BOUNDED_ROWS
+    return 0
+
+
+cdef inline int score_by_deviance(
+    Deviance deviance, CheapBound bound, const Search* search, const Run* run, double* gains
+) except -1 nogil:
+    """Take logarithms only at the cuts that the cheap bound leaves a chance."""
+    if search.objective.n_outputs > 1:
+        return score_by_sums(search, run, gains)
+    cdef Arena mark = search.worker.scratch
+    cdef Py_ssize_t cut, n_cuts = run.n - 1
+    cdef Totals* left = <Totals*>take(&search.worker.scratch, 2 * n_cuts * sizeof(Totals))
+    cdef Totals* right = left + n_cuts
+    sum_from_end(search, run.entries, 1, run.stop, run.before, left)
+    sum_from_end(search, run.entries + n_cuts, -1, n_cuts - run.first, run.after, right + n_cuts - 1)
+
+    cdef double centre = search.stats.centre[0], useful = least_useful_gain(search, run, -INFINITY)
+    cdef Side left_side, right_side
+    for cut in range(run.first, run.stop):
+        gains[cut] = -INFINITY
+        if search.cost + 1.000001 * (bound(&left[cut], centre) + bound(&right[cut], centre)) < useful:
+            continue
+        if run.entries[cut].rank != run.entries[cut + 1].rank:
+            left_side = deviance_side(deviance, left[cut], centre)
+            right_side = deviance_side(deviance, right[cut], centre)
+            gains[cut] = gain_of_sides(search, run.feature, &left_side, &right_side)
+            useful = max(useful, least_useful_gain(search, run, gains[cut]))
+    search.worker.scratch = mark
+    return 0
+
+
+cdef inline Side deviance_side(Deviance deviance, Totals side, double centre) noexcept nogil:
+    return Side(
+        side_cost(deviance, side, centre), side.weight if side.plain > 0 else -1,
+        side.linear / side.weight,
+    )
+
+
+cdef inline void sum_from_end(
+    const Search* search, const Entry* entries, Py_ssize_t step, Py_ssize_t n,
+    const double* outside, Totals* sides,
+) noexcept nogil:
+    """sides[i * step] gets the totals of the entries up to entries[i * step]."""
+    cdef Statistics stats = search.stats[0]
+    cdef RowStore store = search.store[0]
+    cdef Totals block, carry = Totals(0, 0, 0), past = Totals(0, 0, 0)
+    cdef double w, y, centre = stats.centre[0]
+    cdef Py_ssize_t i, start = 0
+    if outside != NULL:
+        past = totals_of(search.objective, outside, 0)
+    while start < n:
+        block = Totals(0, 0, 0)
+        for i in range(start, min(start + PLAIN_SUM_ROWS, n)):
+            w = weight_of_number(&stats, &store, entries[i * step].row)
+            y = store.y[entries[i * step].row] * stats.scale
+            block = Totals(block.weight + w, block.linear + w * (y - centre), block.plain + w * y)
+            sides[i * step] = Totals(
+                past.weight + block.weight, past.linear + block.linear, past.plain + block.plain
+            )
+        add_compensated(&past.weight, &carry.weight, block.weight)
+        add_compensated(&past.linear, &carry.linear, block.linear)
+        add_compensated(&past.plain, &carry.plain, block.plain)
+        start += PLAIN_SUM_ROWS

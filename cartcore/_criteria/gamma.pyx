@@ -1,0 +1,116 @@
+"""Half the Gamma deviance, for positive amounts:   y / mean - 1 - log(y / mean).
+
+After the totals of deviance.pxd, the sums end in one more: a bound on the rows' deviance from the
+node's centre, which is what cost() leaves out.
+"""
+
+from libc.float cimport DBL_MAX, DBL_MIN
+from libc.math cimport INFINITY, NAN, fabs, log
+from libc.stdint cimport int32_t
+
+from cartcore._core.node cimport Rows, RowStore, Statistics
+from cartcore._core.pool cimport Worker
+from cartcore._criteria.criterion cimport (
+    Criterion,
+    Edge,
+    Objective,
+    Run,
+    Search,
+    add_sums,
+    define,
+    outer_bound,
+)
+from cartcore._criteria.deviance cimport (
+    Totals,
+    add_totals,
+    atanh_tail,
+    describe_by_deviance,
+    deviance_cost,
+    lay_out_totals,
+    prepare_deviance,
+    score_by_deviance,
+)
+from cartcore._criteria.numbers cimport mean_of, weight_of_number
+
+
+cdef inline double deviance(double y, double r, double centre) noexcept nogil:
+    cdef double u = min(r / centre, DBL_MAX)
+    if fabs(u) > 0.125:
+        return u - log(min(max(y / centre, DBL_MIN), DBL_MAX))
+    cdef double v = u / (2 + u)  # the logarithm's leading term cancels against u
+    return u * v - 2 * atanh_tail(v)
+
+
+cdef inline double cheap_bound(const Totals* side, double centre) noexcept nogil:
+    """deviance(m from c) <= (m - c)^2 / (2 c min(m, c))."""
+    return (side.linear / centre) * (side.linear / (2 * min(side.plain, centre * side.weight)))
+
+
+cdef void lay_out(Objective* objective) noexcept nogil:
+    lay_out_totals(objective)
+    objective.width += 1
+
+
+cdef void add_rows(
+    const Objective* objective, const Statistics* stats, const RowStore* store,
+    const int32_t* rows, Py_ssize_t step, Py_ssize_t n, double* sums,
+) noexcept nogil:
+    cdef Py_ssize_t i, row, output
+    cdef Totals alone
+    cdef double y, centre
+    add_totals(objective, stats, store, rows, step, n, sums)
+    for i in range(n):
+        row = rows[i * step]
+        for output in range(objective.n_outputs):
+            y, centre = store.y[row * objective.n_outputs + output], stats.centre[output]
+            alone = Totals(1, y * stats.scale - centre, y * stats.scale)
+            # No deviance exceeds y / c + 709, since the ratio in its logarithm is kept in range.
+            sums[objective.width - 1] += weight_of_number(stats, store, row) * min(
+                cheap_bound(&alone, centre), alone.plain / centre + 709
+            )
+
+
+cdef double cost(
+    const Objective* objective, const Statistics* stats, const double* sums
+) noexcept nogil:
+    return deviance_cost(deviance, objective, stats, sums)
+
+
+cdef double upper_bound(
+    const Search* search, const Edge* first, const double* inside, const Edge* last, double _enough
+) noexcept nogil:
+    return outer_bound(search, first, last, inside[search.objective.width - 1])
+
+
+cdef int describe(
+    Worker* _worker, const Objective* objective, Statistics* stats, const Rows* rows, double* value
+) except -1 nogil:
+    describe_by_deviance(deviance, objective, stats, rows, value)
+    return 0
+
+
+cdef int score_cuts(const Search* search, const Run* run, double* gains) except -1 nogil:
+    return score_by_deviance(deviance, cheap_bound, search, run, gains)
+
+
+cdef double row_loss(double y, double prediction) noexcept nogil:
+    if y <= 0:
+        return NAN
+    return deviance(y, y - prediction, prediction) if prediction > 0 else INFINITY
+
+
+def check_targets(y):
+    if y.min() <= 0:
+        raise ValueError(
+            f"criterion='gamma' needs every y to be positive, but y holds {y.min()}. "
+            "Leave those rows out, or use criterion='poisson', which takes zeros."
+        )
+
+
+GAMMA = define("gamma", Criterion(
+    classifies=False, unit_power=0, is_additive=True, has_histograms=True, needs_only_sums=False,
+    is_quadratic=False, has_ordered_subsets=True, has_plateaus=False,
+    lay_out=lay_out, add_rows=add_rows, merge=add_sums, cost=cost,
+    upper_bound=upper_bound, mean_along=mean_of, describe=describe,
+    prepare_scan=prepare_deviance, score_cuts=score_cuts, row_loss=row_loss,
+), check_targets)

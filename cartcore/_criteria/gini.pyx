@@ -1,0 +1,176 @@
+"""Gini impurity: the squared error of one-hot labels.
+
+    loss = W (1 - sum of p^2) = 2 (the sum over pairs of classes of their weights' product) / W
+
+The second form subtracts nothing, so it stays precise in a nearly pure node.
+"""
+
+from libc.math cimport M_SQRT1_2, sqrt
+from libc.stdint cimport int64_t
+
+from cartcore._core.costs cimport MIN_BOUNDED_ROWS, MIN_BOUNDED_VECTOR_ROWS
+from cartcore._core.node cimport Rows, Statistics
+from cartcore._criteria.classes cimport add_labels, class_share, describe_classes, lay_out_classes
+from cartcore._criteria.criterion cimport (
+    CLASS_BINS,
+    CLASS_PAIRS,
+    CLASSES,
+    WEIGHT,
+    Criterion,
+    Edge,
+    Objective,
+    Run,
+    Search,
+    Side,
+    add_sums,
+    cost_of,
+    define,
+    has_both_sides,
+    outer_bound,
+    quadratic_bound,
+    weight_of,
+)
+from cartcore._criteria.sweeps cimport (
+    Sweep,
+    prepare_vectors,
+    score_by_sums,
+    score_by_sweeps,
+    score_vectors,
+)
+from cartcore._criteria.terms cimport (
+    inverse_weights,
+    prepare_classes,
+    prepare_mean,
+    suits_fixed_point,
+)
+
+
+cdef enum:
+    MAX_VECTOR_CLASSES = 8  # per output; more would make the rows' vectors too large
+
+
+cdef inline double gini_loss(const double* weights, Py_ssize_t n) noexcept nogil:
+    """The even and the odd classes are paired apart, so that the additions overlap."""
+    cdef double[2] pairs = [0, 0], total = [0, 0]
+    cdef Py_ssize_t k, lane
+    if n == 2:
+        return 2 * weights[0] * (weights[1] / (weights[0] + weights[1]))
+    for k in range(0, n - 1, 2):
+        for lane in range(2):
+            pairs[lane] += weights[k + lane] * total[lane]
+            total[lane] += weights[k + lane]
+    if n % 2:
+        pairs[0] += weights[n - 1] * total[0]
+        total[0] += weights[n - 1]
+    return 2 * (pairs[0] + pairs[1] + total[0] * total[1]) / (total[0] + total[1])
+
+
+cdef double cost(
+    const Objective* objective, const Statistics* _stats, const double* sums
+) noexcept nogil:
+    cdef const Py_ssize_t* starts = objective.class_starts
+    cdef double total = 0
+    cdef Py_ssize_t output
+    for output in range(objective.n_outputs):
+        total += gini_loss(sums + starts[output], starts[output + 1] - starts[output])
+    return total
+
+
+cdef double upper_bound(
+    const Search* search, const Edge* first, const double* inside, const Edge* last, double enough
+) noexcept nogil:
+    """That of squared error. No class strays by more than half the loss, which helps a rare one."""
+    cdef double bound = outer_bound(search, first, last, 0)
+    if bound < enough or not has_both_sides(first, last):
+        return bound
+    cdef double loss = cost_of(search, inside) + 1e-3 * search.slack
+    cdef double stray = min(sqrt(inside[WEIGHT] * loss) / 2, loss * M_SQRT1_2)
+    return min(bound, quadratic_bound(first, last, stray))
+
+
+cdef inline bint uses_vectors(const Objective* objective) noexcept nogil:
+    return (
+        objective.n_outputs > 1 and objective.has_whole_weights
+        and objective.width <= MAX_VECTOR_CLASSES * objective.n_outputs
+    )
+
+
+cdef int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
+    search.min_bounded_rows = MIN_BOUNDED_ROWS
+    if uses_vectors(search.objective):
+        search.min_bounded_rows = MIN_BOUNDED_VECTOR_ROWS
+        return prepare_vectors(search, rows)
+    if search.objective.n_outputs > 1:
+        return 0
+    search.min_bounded_rows = MIN_BOUNDED_VECTOR_ROWS + 16 * search.objective.width
+    if not suits_fixed_point(search, rows):
+        return 0
+    if search.stats.n_classes == 2:
+        return prepare_mean(search, rows)
+    prepare_classes(search, rows)
+    search.bin_scan, search.fixed.gain_of_classes = CLASS_BINS, gain_of_classes
+    search.fixed.table = inverse_weights(search, rows)
+    if search.fixed.table != NULL:
+        search.row_scan = CLASS_PAIRS
+    return 0
+
+
+cdef double gain_of_classes(
+    const Search* search, const int64_t* left, int64_t _left_weight
+) noexcept nogil:
+    cdef double[2] pairs = [0, 0], total = [0, 0], weight  # on the left, and on the right
+    cdef Py_ssize_t k, side
+    for k in range(search.fixed.n_classes):
+        weight[0], weight[1] = left[k], search.fixed.class_totals[k] - left[k]
+        for side in range(2):
+            pairs[side] += weight[side] * total[side]
+            total[side] += weight[side]
+    return search.cost - 2 * (pairs[0] * total[1] + pairs[1] * total[0]) / (
+        total[0] * total[1] * search.fixed.weight_unit
+    )
+
+
+cdef int score_cuts(const Search* search, const Run* run, double* gains) except -1 nogil:
+    if uses_vectors(search.objective):
+        return score_vectors(search, run, gains)
+    if search.objective.n_outputs > 1 or search.constraints.monotonic != NULL:
+        return score_by_sums(search, run, gains)
+    return score_by_sweeps(search, run, gains, advance_pairs)
+
+
+cdef void advance_pairs(const Search* search, Sweep sweep, double* sums) noexcept nogil:
+    """A new row pairs with the weight of the other classes.
+
+    For the node's heaviest class, the side's weight less its own would cancel. So the weight of
+    all the others is summed apart.
+    """
+    cdef const double* totals = search.stats.sums
+    cdef double added, weight = sums[WEIGHT], pairs = 0, minority = 0
+    cdef double[2] others  # for a row of any other class, and of the heaviest
+    cdef Py_ssize_t i, k, row, heaviest = CLASSES
+    for k in range(CLASSES, search.objective.width):
+        heaviest = k if totals[k] > totals[heaviest] else heaviest
+    if weight:
+        pairs = cost_of(search, sums) * weight / 2
+        for k in range(CLASSES, search.objective.width):
+            minority += sums[k] * (k != heaviest)
+    for i in range(sweep.n):
+        row = sweep.entries[i * sweep.step].row
+        k = CLASSES + search.store.labels[row]
+        added = weight_of(search.objective, search.stats, search.store, row)
+        others[False], others[True] = weight - sums[k], minority
+        pairs += added * others[k == heaviest]
+        others[False], others[True] = added, 0
+        minority += others[k == heaviest]
+        sums[k] += added
+        weight += added
+        sweep.sides[i * sweep.step] = Side(2 * pairs / weight, weight, 0)
+
+
+GINI = define("gini", Criterion(
+    classifies=True, unit_power=0, is_additive=True, has_histograms=True, needs_only_sums=True,
+    is_quadratic=True, has_ordered_subsets=True, has_plateaus=False,
+    lay_out=lay_out_classes, add_rows=add_labels, merge=add_sums, cost=cost,
+    upper_bound=upper_bound, mean_along=class_share, describe=describe_classes,
+    prepare_scan=prepare_scan, score_cuts=score_cuts, row_loss=NULL,
+), None)

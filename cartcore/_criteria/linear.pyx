@@ -1,0 +1,200 @@
+"""The criterion of model trees: the squared error that a least-squares equation leaves.
+
+A node is first summed as under squared error. Its search then works on a design of its own: the
+terms made orthogonal, and the residuals of the node's equation. They span what the raw columns do,
+so every cut has the same loss, but they are well conditioned. The design's sums are moments.
+"""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport fabs, ilogb, ldexp, sqrt
+from libc.stdint cimport int32_t
+
+from cartcore._core.arena cimport Arena, take, take_doubles
+from cartcore._core.costs cimport LINEAR_ROWS_PER_BOUND, MIN_BOUNDED_LINEAR_ROWS
+from cartcore._core.node cimport Entry, Rows, RowStore, Statistics
+from cartcore._core.pool cimport Worker
+from cartcore._core.sort cimport sort_values
+from cartcore._criteria.criterion cimport (
+    Criterion,
+    Edge,
+    Objective,
+    Search,
+    clear,
+    define,
+    outer_bound,
+)
+from cartcore._criteria.least_squares cimport Factors, factorize, penalize, read_term, solve
+from cartcore._criteria.moments cimport (
+    MAX_VARIABLES,
+    MEANS,
+    add_moments,
+    in_pairs,
+    merge_moments,
+    moments_width,
+    residual_error,
+)
+from cartcore._criteria.numbers cimport (
+    add_numbers,
+    squared_difference,
+    weight_of_number,
+    write_centres,
+)
+from cartcore._criteria.sweeps cimport score_by_sums
+from cartcore._criteria.terms cimport index_rows
+
+
+cdef enum:  # a node's value is these, and then the coefficients
+    MEAN
+    LOW
+    HIGH
+    INTERCEPT
+    COEFFICIENTS
+
+cdef enum:
+    N_TYPICAL = 9  # rows that show what a term's values are usually like
+
+cdef struct Design:
+    double* rows  # each row's variables, padded to pairs, and then its weight
+    double[MAX_VARIABLES] noise  # the rounding error of each variable
+
+
+cdef inline Py_ssize_t count_variables(const Objective* objective) noexcept nogil:
+    return objective.regressors.n + 1
+
+
+cdef void lay_out(Objective* objective) noexcept nogil:
+    objective.width = moments_width(count_variables(objective))
+    objective.n_values, objective.has_totals = COEFFICIENTS + objective.regressors.n, False
+
+
+cdef void add_rows(
+    const Objective* objective, const Statistics* stats, const RowStore* store,
+    const int32_t* rows, Py_ssize_t step, Py_ssize_t n, double* sums,
+) noexcept nogil:
+    cdef const Design* design = <Design*>stats.workspace
+    if design == NULL:
+        add_numbers(objective, stats, store, rows, step, n, sums)
+    else:
+        add_moments(count_variables(objective), design.rows, store.terms, rows, step, n, sums)
+
+
+cdef void merge(
+    const Objective* objective, double* sums, const double* a, const double* b
+) noexcept nogil:
+    merge_moments(count_variables(objective), sums, a, b)
+
+
+cdef double cost(
+    const Objective* objective, const Statistics* stats, const double* sums
+) noexcept nogil:
+    return residual_error(count_variables(objective), (<Design*>stats.workspace).noise, sums)
+
+
+cdef double upper_bound(
+    const Search* search, const Edge* first, const double* _inside, const Edge* last, double _enough
+) noexcept nogil:
+    return outer_bound(search, first, last, 0)
+
+
+cdef double mean_residual(const double* sums, Py_ssize_t _axis) noexcept nogil:
+    return sums[MEANS]
+
+
+cdef int describe(
+    Worker* worker, const Objective* objective, Statistics* stats, const Rows* rows, double* value
+) except -1 nogil:
+    """Fit the node's equation. Its loss is that of plain least squares, whatever the ridge."""
+    cdef Arena mark = worker.scratch
+    cdef Factors f
+    factorize(worker, &objective.regressors, stats, rows, &f)
+    cdef Py_ssize_t k, target = f.n_columns - 1
+    cdef double[MAX_VARIABLES] solution
+    cdef double ridge = objective.regressors.ridge
+    stats.loss, stats.is_pure = f.squares[target], f.squares[target] == 0
+    if ridge and not stats.is_pure:  # ridge * loss * (slope * std(x) / std(y))^2
+        for k in range(1, target):
+            if f.spread[k] > (8 * DBL_EPSILON * f.size[k]) ** 2:
+                penalize(&f, k, min(ridge * (stats.loss / f.spread[target]) * f.spread[k], 1e200))
+    solve(&f, target, solution)
+    cdef double intercept = solution[0] + f.origin[target]
+    for k in range(1, target):
+        intercept -= solution[k] * f.origin[k]
+        value[COEFFICIENTS + k - 1] = solution[k] * (f.scale[k] / stats.scale)
+    write_centres(objective, stats, value + MEAN)
+    value[LOW], value[HIGH], value[INTERCEPT] = stats.low[0], stats.high[0], intercept / stats.scale
+    worker.scratch = mark
+    return 0
+
+
+cdef int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
+    """Give the node its design, in scratch memory, and make its sums the design's moments."""
+    cdef const Objective* objective = search.objective
+    cdef Worker* worker = search.worker
+    cdef Py_ssize_t i, k, j, n = rows.n, q = count_variables(objective), stride = in_pairs(q) + 1
+    cdef Design* design = <Design*>take(&worker.scratch, sizeof(Design))
+    design.rows = take_doubles(&worker.scratch, n * stride)
+    cdef Arena mark = worker.scratch
+    cdef Factors f
+    factorize(worker, &objective.regressors, search.stats, rows, &f)
+    cdef double[MAX_VARIABLES] unit
+    cdef double* row
+    cdef double unweighted
+    for k in range(q):  # variable k is column q - k: the residuals first, as they are
+        j = q - k
+        unit[k] = 1 if k == 0 else sqrt(f.squares[0] / f.squares[j]) if f.squares[j] else 0
+        design.noise[k] = 16 * DBL_EPSILON * f.size[j] * unit[k] / sqrt(f.squares[0])
+    for i in range(n):
+        row, unweighted = design.rows + i * stride, 1 / f.columns[i]
+        row[stride - 2] = 0
+        for k in range(q):
+            row[k] = f.columns[(q - k) * n + i] * unweighted * unit[k]
+        row[stride - 1] = weight_of_number(search.stats, rows.store, rows.numbers[i])
+    for j in range(1, q):
+        restore_if_swamped(search, rows, j - 1, &f, design, q - j)
+    worker.scratch = mark
+
+    index_rows(rows)
+    search.stats.workspace = design
+    clear(objective, search.stats.sums)
+    add_rows(objective, search.stats, rows.store, rows.numbers, 1, n, search.stats.sums)
+    search.cost, search.slack = cost(objective, search.stats, search.stats.sums), 1e-7 * search.cost
+    search.min_bounded_rows, search.rows_per_bound = MIN_BOUNDED_LINEAR_ROWS, LINEAR_ROWS_PER_BOUND
+    return 0
+
+
+cdef int restore_if_swamped(
+    const Search* search, const Rows* rows, Py_ssize_t term, const Factors* f, Design* design,
+    Py_ssize_t variable,
+) except -1 nogil:
+    """Centring a term on a far outlier rounds its other values away. Use such a term as it is."""
+    cdef const Objective* objective = search.objective
+    cdef double[N_TYPICAL] typical
+    cdef int32_t[N_TYPICAL] numbers
+    cdef Entry[N_TYPICAL] order
+    cdef Rows few = Rows(rows.store, &numbers[0], N_TYPICAL)
+    cdef Py_ssize_t i, stride = in_pairs(count_variables(objective)) + 1
+    for i in range(N_TYPICAL):
+        numbers[i] = rows.numbers[i * rows.n // N_TYPICAL]
+    read_term(&objective.regressors, term, &few, typical)
+    sort_values(search.worker, typical, NULL, N_TYPICAL, order)
+    cdef double middle = typical[order[N_TYPICAL // 2].row] * f.scale[term + 1]
+    cdef double usual = (typical[order[N_TYPICAL - 3].row] - typical[order[2].row]) * f.scale[term + 1]
+    if usual * usual * f.squares[0] >= 1e-8 * f.spread[term + 1]:
+        return 0
+
+    cdef double* values = take_doubles(&search.worker.scratch, rows.n)
+    cdef double unit = ldexp(1, min(-ilogb(max(usual, fabs(middle), 1e-300)), 300))
+    read_term(&objective.regressors, term, rows, values)
+    for i in range(rows.n):
+        design.rows[i * stride + variable] = (values[i] * f.scale[term + 1] - middle) * unit
+    design.noise[variable] = 16 * DBL_EPSILON * fabs(middle) * unit
+    return 0
+
+
+LINEAR = define("linear", Criterion(
+    classifies=False, unit_power=2, is_additive=True, has_histograms=False, needs_only_sums=False,
+    is_quadratic=False, has_ordered_subsets=False, has_plateaus=False,
+    lay_out=lay_out, add_rows=add_rows, merge=merge, cost=cost,
+    upper_bound=upper_bound, mean_along=mean_residual, describe=describe,
+    prepare_scan=prepare_scan, score_cuts=score_by_sums, row_loss=squared_difference,
+), None)

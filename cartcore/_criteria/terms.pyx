@@ -1,0 +1,222 @@
+"""A node's rows as integer Terms, written once for the scans of all its features."""
+
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, int64_t
+
+from cartcore._core.arena cimport take, take_doubles, take_ints
+from cartcore._core.costs cimport TABULATED_WEIGHTS
+from cartcore._core.node cimport RowStore, Statistics, Term, count_of
+from cartcore._criteria.criterion cimport (
+    CLASSES,
+    LINEAR,
+    MEAN,
+    PLAIN_SUM_ROWS,
+    WEIGHT,
+    WHOLE_MEAN,
+    FixedPoint,
+    Objective,
+    outlier_leverage,
+    weight_of,
+)
+
+cdef double INTEGER_RANGE = 2.0 ** 62
+cdef double[TABULATED_WEIGHTS] SMALL_INVERSES
+
+
+cdef double inverse(double weight) noexcept nogil:
+    return 1 / weight
+
+
+for whole in range(1, TABULATED_WEIGHTS):
+    SMALL_INVERSES[whole] = inverse(whole)
+
+
+cdef bint suits_fixed_point(const Search* search, const Rows* rows) noexcept nogil:
+    """Whether rounding the rows' weights to 62 bits of the node's moves no gain by a tolerance.
+
+    Each weight moves by 2^-62 of the node's at most. That moves a gain by no more than 2^-62 of the
+    loss times either `spread`, or the rows times the leverage of the farthest target.
+    """
+    cdef const Statistics* stats = search.stats
+    if search.objective.has_whole_weights:
+        return True
+    cdef double spread = stats.sums[WEIGHT] / (stats.lightest * stats.weight_scale)
+    if spread <= 2.0 ** 24:
+        return True
+    return spread <= 2.0 ** 50 and rows.n * outlier_leverage(search.objective, stats) <= 2.0 ** 24
+
+
+cdef const double* tabulate(
+    const Search* search, const Rows* rows, WeightFunction function, const double* small
+) except? NULL nogil:
+    """The function at each whole weight up to the node's; or NULL if that is not worth its time."""
+    cdef double total = search.stats.sums[WEIGHT]
+    if not search.objective.has_whole_weights:
+        return NULL
+    if total < TABULATED_WEIGHTS:
+        return small
+    if total > 4 * rows.n:
+        return NULL
+    cdef double* table = take_doubles(&search.worker.scratch, <Py_ssize_t>total + 1)
+    cdef int32_t weight
+    table[0] = 0
+    for weight in range(<int32_t>total):
+        table[weight + 1] = function(weight + 1)
+    return table
+
+
+cdef const double* inverse_weights(const Search* search, const Rows* rows) except? NULL nogil:
+    return tabulate(search, rows, inverse, SMALL_INVERSES)
+
+
+cdef inline void choose_weight_unit(Search* search) noexcept nogil:
+    search.fixed.weight_unit = 1
+    if not search.objective.has_whole_weights:
+        search.fixed.weight_unit = INTEGER_RANGE / search.stats.sums[WEIGHT]
+
+
+cdef int prepare_mean(Search* search, const Rows* rows) except -1 nogil:
+    """For one number, or for two classes, whose Gini loss is twice the squared error of 0 and 1."""
+    cdef FixedPoint* fixed = &search.fixed
+    cdef bint classifies = search.objective.criterion.classifies
+    cdef double weight = search.stats.sums[WEIGHT]
+    choose_weight_unit(search)
+    # The deviations of one sign add up to sqrt(weight * loss) / 2 at most.
+    fixed.value_unit = INTEGER_RANGE / sqrt(weight * max(search.stats.loss, 1e-250))
+    if classifies:
+        write_two_classes(search, rows)
+    else:
+        write_deviations(search, rows)
+    fixed.gain_factor = (1 + classifies) * fixed.weight_unit / (fixed.value_unit * fixed.value_unit)
+    fixed.table = inverse_weights(search, rows) if fixed.total.weight == weight else NULL
+    search.row_scan = search.bin_scan = MEAN if fixed.table == NULL else WHOLE_MEAN
+    if fixed.table != NULL and weight > PLAIN_SUM_ROWS and not classifies:
+        share_out_rounding(fixed, rows)
+    return 0
+
+
+cdef inline void write_deviations(Search* search, const Rows* rows) noexcept nogil:
+    cdef const Statistics* stats = search.stats
+    cdef RowStore store = rows.store[0]
+    cdef const int32_t* numbers = rows.numbers
+    cdef double scale = stats.scale, centre = stats.centre[0], deviation, weight
+    cdef double mean = stats.sums[LINEAR] / stats.sums[WEIGHT]
+    cdef double weight_unit = search.fixed.weight_unit, unit = search.fixed.value_unit
+    cdef Term term, total = Term(0, 0)
+    cdef Py_ssize_t i, row
+    for i in range(rows.n):
+        row = numbers[i]
+        deviation = (store.y[row] * scale - centre - mean) * unit
+        if store.weights == NULL:
+            term = Term(count_of(&store, row), count_of(&store, row) * <int64_t>deviation)
+        else:
+            weight = store.weights[row] * stats.weight_scale
+            term = Term(<int64_t>(weight * weight_unit), <int64_t>(weight * deviation))
+        store.terms[row] = term
+        total = Term(total.weight + term.weight, total.value + term.value)
+    search.fixed.mean, search.fixed.slot, search.fixed.total = mean, LINEAR, total
+
+
+cdef void share_out_rounding(FixedPoint* fixed, const Rows* rows) noexcept nogil:
+    """Make the deviations add up to 0, so that those on the right are minus those on the left.
+
+    Otherwise a few rows at the right end would carry the rounding of all the others.
+    """
+    cdef Term* terms = rows.store.terms
+    cdef double excess_per_weight = <double>fixed.total.value / fixed.total.weight
+    cdef int64_t weight = 0, shared = 0, due
+    cdef Py_ssize_t i
+    for i in range(rows.n):
+        weight += terms[rows.numbers[i]].weight
+        due = <int64_t>(excess_per_weight * weight)
+        terms[rows.numbers[i]].value -= due - shared
+        shared = due
+    fixed.total.value -= shared
+
+
+cdef inline void write_two_classes(Search* search, const Rows* rows) noexcept nogil:
+    cdef const Objective* objective = search.objective
+    cdef const double* sums = search.stats.sums
+    cdef FixedPoint* fixed = &search.fixed
+    cdef RowStore store = rows.store[0]
+    cdef Py_ssize_t i, row, is_second, first = CLASSES, second = objective.width - 1
+    while sums[first] == 0:
+        first += 1
+    while sums[second] == 0:
+        second -= 1
+    fixed.slot, fixed.other_slot, fixed.mean = second, first, sums[second] / sums[WEIGHT]
+    fixed.deviations[0], fixed.deviations[1] = -fixed.mean, sums[first] / sums[WEIGHT]
+
+    cdef Term[2] per_count
+    cdef Term term, total = Term(0, 0)
+    cdef double weight
+    if objective.has_whole_weights:  # in steps of 1 / weight the deviations are whole, and exact
+        fixed.value_unit = sums[WEIGHT]
+        per_count[0], per_count[1] = Term(1, -<int64_t>sums[second]), Term(1, <int64_t>sums[first])
+    elif store.weights == NULL:
+        per_count[0] = weighted_term(fixed, objective.class_factors[first - CLASSES], False)
+        per_count[1] = weighted_term(fixed, objective.class_factors[second - CLASSES], True)
+    for i in range(rows.n):
+        row = rows.numbers[i]
+        is_second = store.labels[row] == second - CLASSES
+        if store.weights != NULL:
+            weight = store.weights[row] * search.stats.weight_scale
+            term = weighted_term(fixed, weight, is_second)
+        else:
+            term = per_count[is_second]
+            term = Term(count_of(&store, row) * term.weight, count_of(&store, row) * term.value)
+        store.terms[row] = term
+        total = Term(total.weight + term.weight, total.value + term.value)
+    fixed.total = total
+
+
+cdef inline Term weighted_term(
+    const FixedPoint* fixed, double weight, Py_ssize_t is_second
+) noexcept nogil:
+    return Term(
+        <int64_t>(weight * fixed.weight_unit),
+        <int64_t>(weight * fixed.deviations[is_second] * fixed.value_unit),
+    )
+
+
+cdef int prepare_classes(Search* search, const Rows* rows) except -1 nogil:
+    """Number only the classes that are present, so that a small node's scans start quickly."""
+    cdef const Objective* objective = search.objective
+    cdef const double* sums = search.stats.sums
+    cdef FixedPoint* fixed = &search.fixed
+    cdef const RowStore* store = rows.store
+    cdef Py_ssize_t i, row, k, n_present = 0, n_classes = objective.width - CLASSES
+    cdef int32_t* slots = take_ints(&search.worker.scratch, 2 * n_classes + 1)
+    cdef int32_t* numbers = slots + n_classes + 1
+    cdef int64_t* totals = <int64_t*>take(&search.worker.scratch, n_classes * sizeof(int64_t))
+    cdef int64_t weight
+    for k in range(n_classes):
+        numbers[k], slots[n_present] = n_present, CLASSES + k
+        n_present += sums[CLASSES + k] > 0
+    choose_weight_unit(search)
+    fixed.n_classes, fixed.class_slots, fixed.class_totals = n_present, slots, totals
+    if objective.has_whole_weights:
+        fixed.total = Term(<int64_t>sums[WEIGHT], 0)
+        for k in range(n_present):
+            totals[k] = <int64_t>sums[slots[k]]
+        for i in range(rows.n):
+            row = rows.numbers[i]
+            store.terms[row] = Term(count_of(store, row), numbers[store.labels[row]])
+        return 0
+    fixed.total = Term(0, 0)
+    for k in range(n_present):
+        totals[k] = 0
+    for i in range(rows.n):
+        row = rows.numbers[i]
+        weight = <int64_t>(weight_of(objective, search.stats, store, row) * fixed.weight_unit)
+        store.terms[row] = Term(weight, numbers[store.labels[row]])
+        totals[store.terms[row].value] += weight
+        fixed.total.weight += weight
+    return 0
+
+
+cdef void index_rows(const Rows* rows) noexcept nogil:
+    """For criteria that keep arrays of their own: a row's term tells its place among the rows."""
+    cdef Py_ssize_t i
+    for i in range(rows.n):
+        rows.store.terms[rows.numbers[i]].value = i

@@ -1,0 +1,266 @@
+"""The kernels' face to Python: one fit, and the steps that may be taken on it."""
+
+from libc.math cimport INFINITY, ceil, log2
+from libc.stdint cimport INT32_MAX, int8_t, int32_t, uint8_t
+from libc.string cimport memset
+
+from cartcore._core.arena cimport address_of
+from cartcore._core.best_split cimport BestSplit, midpoint, tie_tolerance
+from cartcore._core.node cimport (
+    Constraints,
+    Entry,
+    Node,
+    Rows,
+    Term,
+    TreeNode,
+    add_feature,
+    count_present,
+    count_words,
+)
+from cartcore._core.pool cimport ThreadPool, Worker
+from cartcore._criteria.criterion cimport WEIGHT, Regressors, Search
+from cartcore._criteria.moments cimport MAX_VARIABLES
+from cartcore._data.columns cimport Columns
+from cartcore._data.dataset cimport SparseColumns
+from cartcore._data.stored_values cimport is_sparse, node_feature_at
+from cartcore._grow.flatten cimport flatten
+from cartcore._grow.grower cimport grow_best_first, grow_depth_first, grow_on_threads
+from cartcore._grow.splitting cimport choose_split, is_splittable, retire, split_node
+from cartcore._grow.statistics cimport in_callers_units, in_root_units, summarize
+from cartcore._search.by_rows cimport search_feature
+from cartcore._search.fit cimport Fit, FitHolder, Limits, Root, RowSourceHolder, new_node
+from cartcore._search.histogram cimport drop_histogram, histogram_size
+from cartcore._search.local_rows cimport local_row_source
+from cartcore._search.presorted cimport prepare_rows, sorted_entries
+from cartcore._splitter cimport open_search, prepare_scan
+
+import numpy as np
+
+
+cdef class Leaf:
+    """A leaf that may still be split. Splitting it uses it up."""
+
+    cdef Node* node
+    cdef readonly Py_ssize_t n_rows
+    cdef readonly Py_ssize_t depth
+    cdef readonly Py_ssize_t place  # how many rows lie in the leaves to its left
+
+
+cdef Leaf leaf_of(Node* node):
+    cdef Leaf leaf = Leaf.__new__(Leaf)
+    leaf.node, leaf.n_rows, leaf.depth, leaf.place = node, node.rows.n, node.depth, node.place
+    return leaf
+
+
+cdef class Engine(FitHolder):
+    """Without a `source`, the rows are those of `data`, whose dataset must have been prepared."""
+
+    cdef TreeNode* tree
+    cdef Node* root_node
+    cdef Py_ssize_t max_leaves
+    cdef readonly Py_ssize_t planned_progress  # the pool's, when the tree is grown
+    cdef readonly Leaf root  # None if the root is all there is
+
+    def __init__(
+        self, data, weighting, criterion, growth, ThreadPool pool, Py_ssize_t max_sorted_rows,
+        RowSourceHolder source=None,
+    ):
+        cdef Fit* fit = &self.fit
+        terms = None if growth.terms is None else self.describe_terms(growth.terms)
+        self.describe_fit(data.dataset, data, weighting, criterion, pool)
+        self.owners += growth, terms, source
+        fit.observes = growth.observes and source is None
+        fit.tree_node_size = sizeof(TreeNode) + (
+            (1 + fit.observes) * fit.objective.n_outputs * fit.objective.n_values * sizeof(double)
+        )
+        self.tree = <TreeNode*>memset(self.keep(fit.tree_node_size), 0, fit.tree_node_size)
+        self.root_node = new_node(pool.queue.workers, fit, self.tree)
+        if source is None:
+            fit.source = local_row_source()
+            self.list_rows(weighting.is_in)
+        else:
+            fit.source, self.root_node.rows = source.source, Rows(&self.store, NULL, source.n_rows)
+            self.tree.n_samples = source.n_rows
+        self.plant(growth.seed, weighting.class_factors)
+        self.describe_limits(growth, max_sorted_rows)
+        if is_splittable(fit, self.root_node):
+            self.root = leaf_of(self.root_node)
+        elif fit.observes:
+            retire(pool.queue.workers, fit, self.root_node)
+
+    cdef Columns describe_terms(self, terms):
+        cdef Columns columns = Columns(terms.columns)
+        if columns.count + 2 > MAX_VARIABLES:
+            raise ValueError("too many terms")
+        self.fit.objective.regressors = Regressors(
+            n=columns.count, columns=columns.each, fill=<double*>address_of(terms.fill),
+            ridge=terms.ridge,
+        )
+        return columns
+
+    cdef int list_rows(self, mask) except -1:
+        """Give the root the rows that take part; in a sparse dataset, their stored values too."""
+        cdef const uint8_t* is_in = <uint8_t*>address_of(mask)
+        cdef const SparseColumns* sparse = &self.fit.dataset.sparse
+        cdef Node* root = self.root_node
+        cdef int32_t* rows = <int32_t*>self.keep(self.store.n * sizeof(int32_t))
+        cdef Entry* entries = <Entry*>self.keep(sparse.n * sizeof(Entry))
+        cdef Py_ssize_t i, n = 0, n_samples = 0, n_stored = 0
+        cdef bint takes_all = is_in == NULL
+        with nogil:
+            for i in range(self.store.n):
+                rows[n] = i
+                n += 1 if takes_all else is_in[i]
+            if self.store.repeats != NULL:
+                for i in range(n):
+                    n_samples += self.store.repeats[rows[i]]
+            for i in range(sparse.n):
+                entries[n_stored] = sparse.entries[i]
+                n_stored += 1 if takes_all else is_in[sparse.entries[i].row]
+        root.rows, self.tree.n_samples = Rows(&self.store, rows, n), n_samples or n
+        root.stored.entries, root.stored.n = entries, n_stored
+        if is_sparse(self.fit.dataset):  # it is searched by its rows from the start
+            self.store.terms = <Term*>self.keep(self.store.n * sizeof(Term))
+            self.store.goes_right = <uint8_t*>self.keep(self.store.n)
+        return 0
+
+    cdef int plant(self, seed, class_factors) except -1:
+        cdef Fit* fit = &self.fit
+        cdef Worker* worker = self.pool.queue.workers
+        cdef Node* root = self.root_node
+        cdef Py_ssize_t j
+        root.place, root.depth, root.seed, root.varying.n = 0, 0, seed, 0
+        if not is_sparse(fit.dataset):
+            memset(root.varying.bits, 0, 8 * count_words(fit.dataset.n_features))
+            for j in range(fit.dataset.n_features):
+                add_feature(&root.varying, j)
+        root.stats.scale = root.stats.weight_scale = root.stats.heaviest = 1
+        root.stats.lightest = 1 if class_factors is None else class_factors.min()
+        with nogil:
+            summarize(worker, fit, root)
+        worker.n_nodes = 1
+        fit.root = Root(
+            loss=root.stats.loss, weight=root.stats.sums[WEIGHT], scale=root.stats.scale,
+            weight_scale=root.stats.weight_scale, planned_depth=<Py_ssize_t>log2(root.rows.n) + 1,
+        )
+        return 0
+
+    cdef int describe_limits(self, growth, Py_ssize_t max_sorted_rows) except -1:
+        cdef Fit* fit = &self.fit
+        cdef Py_ssize_t j, min_rows = limit(growth.min_samples_leaf)
+        cdef double fraction = growth.min_weight_fraction_leaf
+        cdef bint is_whole = fit.objective.has_whole_weights
+        if is_whole and self.store.counts == NULL:  # then a weight is a number of rows
+            min_rows = max(min_rows, <Py_ssize_t>ceil(fraction * (1 - tie_tolerance()) * fit.root.weight))
+            fraction = 0
+        fit.limits = Limits(
+            max_depth=limit(growth.max_depth), max_features=limit(growth.max_features),
+            min_samples_split=max(limit(growth.min_samples_split), 2 * min_rows),
+            max_sorted_rows=max_sorted_rows, min_weight_fraction=fraction,
+            min_impurity_decrease=growth.min_impurity_decrease, random_cuts=growth.random_cuts,
+            one_vs_rest=growth.categorical_split == "one_vs_rest",
+            charges_for_chance=growth.categorical_split == "auto" and not growth.random_cuts,
+            screens=(
+                fit.dataset.feature_bins != NULL and growth.screen and not growth.random_cuts
+                and fit.objective.criterion.has_histograms
+            ),
+        )
+        # A cell holds no number of rows, so it is their weight that has to satisfy min_rows.
+        fit.counts_features = (
+            (is_whole or min_rows == 1) and fit.objective.n_outputs == 1
+            and (fit.objective.criterion.classifies or fit.objective.criterion.is_quadratic)
+        )
+        cdef int8_t* signs = NULL
+        if any(growth.monotonic):
+            signs = <int8_t*>self.keep(fit.dataset.n_features)
+            for j in range(fit.dataset.n_features):
+                signs[j] = growth.monotonic[j]
+        self.root_node.constraints = Constraints(
+            min_rows=min_rows, min_weight=min_rows if is_whole and min_rows > 1 else 0,
+            monotonic=signs, lower=-INFINITY, upper=INFINITY,
+        )
+        self.max_leaves = limit(growth.max_leaf_nodes)
+        fit.root.planned_depth = min(fit.root.planned_depth, fit.limits.max_depth)
+        self.planned_progress = self.root_node.rows.n * fit.root.planned_depth
+        return 0
+
+    @property
+    def histogram_bytes(self):
+        return histogram_size(&self.fit, &self.store)
+
+    def grow(self):
+        """The whole tree, on all the pool's threads."""
+        cdef Worker* worker = self.pool.queue.workers
+        if self.root is None:
+            return
+        with nogil:
+            if self.max_leaves < self.root_node.rows.n:
+                grow_best_first(worker, &self.fit, self.root_node, self.max_leaves)
+            elif worker.queue.n_threads > 1:
+                grow_on_threads(worker, &self.fit, self.root_node)
+            else:
+                grow_depth_first(worker, &self.fit, self.root_node)
+
+    def split(self, Leaf leaf, Py_ssize_t member):
+        """Split once, with the memory of one of the pool's workers. List what may split next."""
+        cdef Worker* worker = &self.pool.queue.workers[member]
+        cdef Node* children[2]
+        cdef Py_ssize_t n = 0
+        with nogil:
+            if choose_split(worker, &self.fit, leaf.node):
+                n = split_node(worker, &self.fit, leaf.node, children)
+        return [leaf_of(children[i]) for i in range(n)]
+
+    def set_aside(self, Leaf leaf):
+        """Leave a leaf to be grown elsewhere. Return its shares of the root's weight and loss."""
+        cdef const Root* root = &self.fit.root
+        cdef Node* node = leaf.node
+        drop_histogram(self.pool.queue.workers, node)
+        return (
+            node.stats.sums[WEIGHT] * (root.weight_scale / node.stats.weight_scale) / root.weight,
+            in_root_units(&self.fit, node, node.stats.loss) / root.loss if root.loss > 0 else 0.0,
+        )
+
+    def arrays(self):
+        """The tree so far, by the names of Tree's fields."""
+        cdef Py_ssize_t member, n_nodes = 0, n_levels = 0
+        for member in range(self.pool.size):
+            n_nodes += self.pool.queue.workers[member].n_nodes
+            n_levels += self.pool.queue.workers[member].n_listed_levels
+        return flatten(&self.fit, self.tree, n_nodes, n_levels)
+
+    def profile(self):
+        """The threshold of every cut of the root along feature 0, and the loss that it leaves."""
+        cdef Fit* fit = &self.fit
+        cdef Worker* worker = self.pool.queue.workers
+        cdef Node* root = self.root_node
+        cdef BestSplit best
+        cdef Search search
+        cdef const Entry* entries
+        gains, thresholds = np.full(root.rows.n, -np.inf), np.empty(root.rows.n)
+        cdef double* threshold = <double*>address_of(thresholds)
+        cdef double* loss = <double*>address_of(gains)
+        cdef Py_ssize_t n_left, n_present, n = 0
+        with nogil:
+            if not is_sparse(fit.dataset):
+                prepare_rows(worker, fit, root)
+            open_search(&search, worker, &best, &fit.objective, root)
+            best.profile = loss
+            prepare_scan(&search, &root.rows)
+            search_feature(&search, fit, root, 0)
+            entries = sorted_entries(worker, fit, root, 0)
+            n_present = count_present(entries, root.rows.n)
+            for n_left in range(1, root.rows.n):
+                if loss[n_left] < 0:
+                    continue
+                threshold[n] = INFINITY if n_left == n_present else midpoint(
+                    node_feature_at(fit.dataset, root, 0, entries[n_left - 1].row),
+                    node_feature_at(fit.dataset, root, 0, entries[n_left].row),
+                )
+                loss[n] = in_callers_units(fit, root, max(root.stats.loss - loss[n_left], 0.0))
+                n += 1
+        return thresholds[:n], gains[:n] * self.tree.weight
+
+
+cdef Py_ssize_t limit(value) except -1:
+    return INT32_MAX if value is None or value > INT32_MAX else value

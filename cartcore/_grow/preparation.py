@@ -1,0 +1,76 @@
+"""What a dataset is worth preparing for the fits to come: bins, ranks, and which rows repeat."""
+
+import numpy as np
+
+from cartcore._core.costs import (
+    MIN_BINNED_FOREST_ROWS,
+    MIN_BINNED_ROWS,
+    MIN_FITS_TO_RANK,
+    ROWS_PER_SAMPLED_ROW,
+)
+from cartcore._core.parameters import GrowthParameters
+from cartcore._core.pool import ThreadPool
+from cartcore._criteria import CRITERIA
+from cartcore._criteria.criterion import Definition
+from cartcore._criteria.linear import LINEAR
+from cartcore._data.binning import bin_values, draw_mappers
+from cartcore._data.dataset import MAX_RANKED_ROWS, Dataset
+from cartcore._data.repeats import find_representatives
+from cartcore._data.rows import Binning, Data, Sparse, count_features, is_sparse
+
+
+def criterion_of(growth: GrowthParameters) -> Definition:
+    return CRITERIA[growth.criterion] if growth.terms is None else LINEAR
+
+
+def with_dataset(data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits: int) -> Data:
+    if data.dataset is not None:
+        return data
+    if is_sparse(data.X):
+        rows: Sparse = data.X
+        columns = rows.tocsc(copy=True)
+        columns.eliminate_zeros()
+        return data._replace(dataset=Dataset.from_sparse(columns, data.n_levels, pool))
+
+    dataset = Dataset(data.X, data.n_levels)
+    binning = _bin(dataset, data, growth, pool, n_fits)
+    if binning is None:
+        return data._replace(dataset=dataset)
+    dataset.adopt(binning)
+    sorts_at_each_node = growth.max_features is not None and not growth.random_cuts
+    if sorts_at_each_node and n_fits >= MIN_FITS_TO_RANK and len(data.y) < MAX_RANKED_ROWS:
+        dataset.rank(pool)
+    representatives = find_representatives(dataset, data.y) if data.y.shape[1] == 1 else None
+    return data._replace(dataset=dataset, representatives=representatives)
+
+
+def _bin(
+    dataset: Dataset, data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits: int
+) -> Binning | None:
+    """None if the fits would gain less from bins than it takes to make them."""
+    n_rows, n_features = len(data.y), count_features(data.X)
+    is_forest = n_fits >= MIN_FITS_TO_RANK and growth.max_features is not None
+    if n_rows < (MIN_BINNED_FOREST_ROWS if is_forest else MIN_BINNED_ROWS):
+        return None
+    if not (growth.screen and criterion_of(growth).has_histograms):
+        return None
+    depth = min(growth.max_depth or n_rows, n_rows.bit_length())
+    if 4 * n_fits * depth * (growth.max_features or n_features) < n_features:
+        return None  # most values will never be read
+    if isinstance(data.X, np.ndarray) and data.X.dtype in ("u1", "?") and data.X.flags.c_contiguous:
+        return _bytes_as_bins(data.X.view(np.uint8))
+
+    n_sample = n_rows * min(n_fits, ROWS_PER_SAMPLED_ROW) // ROWS_PER_SAMPLED_ROW + 1
+    mappers, n_few_valued = draw_mappers(dataset, pool, n_sample, n_rows)
+    is_screened = is_forest or n_rows >= 2 * MIN_BINNED_ROWS
+    if (growth.random_cuts or not is_screened) and 2 * n_few_valued < n_features:
+        return None
+    return bin_values(dataset, mappers, pool)
+
+
+def _bytes_as_bins(X: np.ndarray) -> Binning:
+    """Each value is its own bin, so the matrix needs no copy."""
+    sizes = X.max(axis=0).astype(np.intp) + 2  # with the bin for missing values
+    offsets = np.append(0, sizes.cumsum())
+    values = np.arange(offsets[-1], dtype=float) - offsets[:-1].repeat(sizes)
+    return Binning(X, offsets, np.column_stack([values, values]))

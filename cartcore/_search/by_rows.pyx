@@ -1,0 +1,198 @@
+"""The search of a node by its rows. Each feature is counted, presorted, or sorted here and now."""
+
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+
+from cartcore._core.arena cimport Arena, take
+from cartcore._core.best_split cimport (
+    BestSplit,
+    Cut,
+    feature_of,
+    has_reached,
+    merge_best_splits,
+    open_best_split,
+    tolerance_at,
+    winner_of,
+)
+from cartcore._core.costs cimport MAX_TINY_ROWS
+from cartcore._core.node cimport (
+    Entry,
+    FeatureSet,
+    count_present,
+    count_words,
+    drop_feature,
+    has_feature,
+    presorted_entries,
+)
+from cartcore._core.pool cimport Part, Worker, count_work, parallel_for, plan_parts
+from cartcore._core.sort cimport sort_values
+from cartcore._criteria.criterion cimport Run
+from cartcore._search.categorical cimport search_levels
+from cartcore._search.counting cimport count_tile, is_counted, scan_counts, search_random_cut
+from cartcore._search.fit cimport is_categorical
+from cartcore._search.presorted cimport is_tiny, sorted_entries
+from cartcore._search.runs cimport search_both_ways
+from cartcore._search.tiles cimport Tile
+from cartcore._splitter cimport prepare_scan, run_of, scan_run
+
+
+cdef enum:
+    MAX_PLATEAU_VALUES = 32  # with no more, a chain of cuts that gain nothing stays short
+
+# What each thread finds in its share of the features.
+cdef struct Findings:
+    BestSplit best
+    FeatureSet varying
+
+cdef struct Sharing:
+    const Search* search
+    const Fit* fit
+    const Node* node
+    const int32_t* features
+    Findings* findings
+
+
+cdef int search_rows(
+    Search* search, const Fit* fit, Node* node, const int32_t* features, Py_ssize_t n_features
+) except -1 nogil:
+    """Try every split of these features, and drop from the node those that prove constant."""
+    cdef Worker* worker = search.worker
+    prepare_scan(search, &node.rows)
+    cdef Py_ssize_t n_parts = plan_parts(worker, n_features, node.rows.n * n_features)
+    if n_parts == 1:
+        return search_features(search, fit, node, features, n_features, &node.varying)
+
+    cdef Findings* findings = <Findings*>take(&worker.scratch, n_parts * sizeof(Findings))
+    cdef Py_ssize_t part, j, size = count_words(fit.dataset.n_features) * sizeof(uint64_t)
+    for part in range(n_parts):
+        open_best_split(&findings[part].best, search.best.loss)
+        findings[part].varying = FeatureSet(
+            <uint64_t*>memcpy(take(&worker.scratch, size), node.varying.bits, size), node.varying.n
+        )
+    cdef Sharing task = Sharing(search, fit, node, features, findings)
+    parallel_for(worker, search_share, &task, n_features, n_parts)
+    for part in range(n_parts):
+        merge_best_splits(search.best, &findings[part].best)
+        for j in range(n_features * part // n_parts, n_features * (part + 1) // n_parts):
+            if not has_feature(&findings[part].varying, features[j]):
+                drop_feature(&node.varying, features[j])
+    return 0
+
+
+cdef int search_share(Worker* worker, void* context, Part part) except -1 nogil:
+    cdef const Sharing* task = <Sharing*>context
+    cdef Findings* findings = &task.findings[part.index]
+    cdef Search search = task.search[0]
+    search.worker, search.best = worker, &findings.best
+    return search_features(
+        &search, task.fit, task.node, task.features + part.start, part.stop - part.start,
+        &findings.varying,
+    )
+
+
+cdef inline int search_features(
+    const Search* search, const Fit* fit, const Node* node, const int32_t* features,
+    Py_ssize_t n_features, FeatureSet* varying,
+) except -1 nogil:
+    """In the order that breaks ties, so that a split which none can beat ends the search."""
+    cdef Arena mark = search.worker.scratch
+    cdef double most = greatest_possible_gain(search, fit, node)
+    cdef Py_ssize_t j, feature, n_scanned = 0
+    cdef bint varies
+    cdef Tile tile
+    tile.n_features = 0
+    for j in range(n_features):
+        feature = features[j]
+        if not fit.limits.random_cuts and is_counted(search, fit, node, feature):
+            if n_scanned == tile.n_features:
+                search.worker.scratch, n_scanned = mark, 0
+                count_tile(search, fit, node, features + j, n_features - j, &tile)
+            varies = scan_counts(search, fit, feature, tile.cells[n_scanned])
+            n_scanned += 1
+        else:
+            varies = search_feature(search, fit, node, feature)
+        if not varies:
+            drop_feature(varying, feature)
+        elif has_reached(search.best, most):
+            break
+        count_work(search.worker, node.rows.n + 16)
+    search.worker.scratch = mark
+    return 0
+
+
+cdef int search_feature(
+    const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature
+) except -1 nogil:
+    """Without counting. Return False if the feature proves constant."""
+    cdef const Entry* entries = presorted_entries(node, feature)
+    cdef Py_ssize_t n = node.rows.n
+    if entries != NULL and entries[0].rank == entries[n - 1].rank:
+        return False
+    if is_categorical(fit, feature):
+        search_levels(search, fit, node, feature)
+        return True
+    if fit.limits.random_cuts:
+        return search_random_cut(search, fit, node, feature)
+    cdef Arena mark = search.worker.scratch
+    if entries == NULL:
+        entries = sorted_entries(search.worker, fit, node, feature)
+    cdef bint varies = entries[0].rank != entries[n - 1].rank
+    cdef Run run = run_of(entries, n, feature)
+    if varies:
+        search_both_ways(search, &run)
+    search.worker.scratch = mark
+    return varies
+
+
+cdef inline double greatest_possible_gain(
+    const Search* search, const Fit* fit, const Node* node
+) except? -1 nogil:
+    """Of any way to part the rows. For a few numbers, the best is a cut of their own order."""
+    cdef Py_ssize_t i, n = node.rows.n
+    cdef bint is_free = (
+        node.constraints.min_rows == 1 and node.constraints.min_weight == 0
+        and node.constraints.monotonic == NULL
+    )
+    if n == 2 or not is_tiny(fit, node) or fit.objective.criterion.classifies or not is_free:
+        return node.stats.loss
+    cdef double[MAX_TINY_ROWS] y
+    cdef Entry[MAX_TINY_ROWS] entries
+    cdef BestSplit best
+    cdef Search own = search[0]
+    for i in range(n):
+        y[i] = node.rows.store.y[node.rows.numbers[i]]
+    sort_values(search.worker, y, node.rows.numbers, n, entries)
+    open_best_split(&best, node.stats.loss)
+    own.best = &best
+    cdef Run run = run_of(entries, n, 0)
+    scan_run(&own, &run)
+    return best.greatest
+
+
+cdef int move_off_plateau(const Search* search, const Fit* fit, const Node* node) except -1 nogil:
+    """If no cut gains anything, start the winning feature's search from its middle value.
+
+    The lowest threshold would take one row off the node at each depth, in a chain as deep as the rows.
+    """
+    cdef const Cut* winner = winner_of(search.best)
+    if winner == NULL or search.best.greatest > tolerance_at(search.best, 0):
+        return 0
+    cdef Py_ssize_t i, feature = feature_of(winner), n_values = 1
+    if fit.limits.random_cuts or is_categorical(fit, feature):
+        return 0
+    cdef const Entry* entries = sorted_entries(search.worker, fit, node, feature)
+    for i in range(1, count_present(entries, node.rows.n)):
+        n_values += entries[i].rank != entries[i - 1].rank
+    if n_values <= MAX_PLATEAU_VALUES:
+        return 0
+    cdef Run run = run_of(entries, node.rows.n, feature)
+    i = 1
+    while i < n_values // 2:
+        i += entries[run.first].rank != entries[run.first + 1].rank
+        run.first += 1
+    cdef Cut lowest = winner[0]
+    open_best_split(search.best, search.best.loss)
+    search_both_ways(search, &run)
+    if search.best.n == 0:  # no later cut is legal
+        search.best.cuts[0], search.best.n = lowest, 1
+    return 0

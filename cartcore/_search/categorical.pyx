@@ -1,0 +1,374 @@
+"""Splits of a categorical feature's levels into two sets.
+
+A subset is offered under a position, from which the winner's levels are worked out again. With n
+levels, position i < n is level i against the rest; n * k + i is the first i + 1 levels of the
+k-th ordering; and where every subset is tried, FIRST_MASK + m is the levels in the bit mask m.
+"""
+
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
+
+from cartcore._core.arena cimport Arena, take, take_doubles, take_ints
+from cartcore._core.best_split cimport (
+    BestSplit,
+    feature_of,
+    gain_to_beat,
+    is_heavier,
+    new_cut,
+    offer,
+    open_best_split,
+    position_of,
+    tie_order,
+    tolerance_at,
+    winner_of,
+)
+from cartcore._core.node cimport Entry, TreeNode
+from cartcore._core.pool cimport count_work
+from cartcore._core.sort cimport sort_values
+from cartcore._criteria.criterion cimport (
+    MISSING_LEVEL,
+    ROWS,
+    WEIGHT,
+    Levels,
+    Objective,
+    Run,
+    Side,
+    clear,
+    cost_of,
+    gain_of_sides,
+    gain_of_sums,
+    merge,
+)
+from cartcore._search.level_order cimport (
+    BY_AXIS,
+    BY_MEAN,
+    BY_PREDICTION,
+    BY_PRINCIPAL_COMPONENT,
+    MAX_AXES,
+    count_axes,
+    order_levels,
+)
+from cartcore._search.levels cimport sum_levels
+from cartcore._search.sampling cimport random_level_key, random_threshold
+from cartcore._splitter cimport run_of
+
+
+cdef enum:
+    MAX_EXHAUSTIVE_LEVELS = 12  # a feature with more is also charged for chance, if any is
+    FIRST_MASK = MAX_EXHAUSTIVE_LEVELS * (BY_AXIS + MAX_AXES)
+
+cdef struct Subsets:
+    const Search* search
+    const Fit* fit
+    const Node* node
+    Py_ssize_t feature
+    Levels levels
+
+cdef int open_subsets(
+    Subsets* s, const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature
+) except -1 nogil:
+    s.search, s.fit, s.node, s.feature = search, fit, node, feature
+    return sum_levels(search, fit, node, feature, &s.levels)
+
+
+cdef int search_levels(
+    const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature
+) except -1 nogil:
+    cdef Arena mark = search.worker.scratch
+    cdef Subsets s
+    open_subsets(&s, search, fit, node, feature)
+    cdef bint has_many_levels = fit.dataset.columns[feature].n_levels > MAX_EXHAUSTIVE_LEVELS
+    if fit.limits.charges_for_chance and has_many_levels:
+        offer_best_subset_less_chance(s)
+    else:
+        offer_subsets(&s)
+    search.worker.scratch = mark
+    return 0
+
+
+cdef int offer_best_subset_less_chance(Subsets s) except -1 nogil:
+    """The feature's best subset competes with its gain less what noise alone would give it."""
+    cdef BestSplit* shared = s.search.best
+    cdef Search search = s.search[0]
+    cdef BestSplit own
+    # L levels take L - 1 of the node's n - 1 degrees of freedom.
+    cdef double chance = s.node.stats.loss * (s.levels.n - 1) / (s.node.tree_node.n_samples - 1)
+    open_best_split(&own, shared.loss)
+    s.search, search.best = &search, &own
+    offer_subsets(&s)
+    if own.n == 0:
+        return 0
+    cdef Cut cut = winner_of(&own)[0]
+    cut.charge = min(chance, cut.gain)
+    cut.gain -= cut.charge
+    offer(shared, cut)
+    return 0
+
+
+cdef int offer_subsets(const Subsets* s) except -1 nogil:
+    cdef const Fit* fit = s.fit
+    cdef bint can_try_all = s.levels.n <= MAX_EXHAUSTIVE_LEVELS
+    cdef bint is_additive = fit.objective.criterion.is_additive
+    cdef Py_ssize_t axis, n_axes = count_axes(&fit.objective)
+    if s.levels.n < 2:
+        pass
+    elif fit.limits.random_cuts:
+        offer_random_subset(s)
+    elif fit.limits.one_vs_rest or s.levels.n <= 3:  # of three levels, that is every subset
+        offer_each_level(s)
+    elif is_best_subset_a_cut(s):
+        if not offer_cuts(s, BY_MEAN) and can_try_all:
+            offer_every_subset(s)
+    elif can_try_all:
+        offer_every_subset(s)
+    elif not is_additive:
+        offer_cuts(s, BY_MEAN)
+        offer_cuts(s, BY_PREDICTION)
+    else:
+        offer_each_level(s)
+        offer_cuts(s, BY_PRINCIPAL_COMPONENT)
+        if n_axes > 1:
+            for axis in range(min(n_axes, MAX_AXES)):
+                offer_cuts(s, BY_AXIS + axis)
+    return 0
+
+
+cdef inline bint is_best_subset_a_cut(const Subsets* s) noexcept nogil:
+    """Of the levels in the order of their means, if no limit forbids it."""
+    cdef const Objective* objective = s.search.objective
+    if not objective.criterion.has_ordered_subsets or objective.n_outputs > 1:
+        return False
+    return count_axes(objective) <= 2 or (
+        s.node.stats.n_classes == 2 and s.node.constraints.min_rows == 1
+        and s.node.constraints.min_weight == 0
+    )
+
+
+cdef inline const double* sums_of(const Subsets* s, Py_ssize_t level) noexcept nogil:
+    return s.levels.sums + level * s.search.objective.width
+
+
+cdef inline void offer_subset(const Subsets* s, double gain, Py_ssize_t position) noexcept nogil:
+    cdef int64_t order = tie_order(s.feature, False, position)
+    if gain >= gain_to_beat(s.search.best, order):
+        offer(s.search.best, new_cut(order, gain, NAN, False))
+
+
+cdef int offer_every_subset(const Subsets* s) except -1 nogil:
+    """The last level always goes right, so that no split is tried twice."""
+    cdef const Search* search = s.search
+    cdef Py_ssize_t level, mask, rest, width = search.objective.width, n_masks = 1 << s.levels.n
+    cdef double* sums = take_doubles(&search.worker.scratch, n_masks * width)
+    cdef Side* sides = NULL
+    cdef double gain
+    clear(search.objective, sums)
+    for level in range(s.levels.n):
+        for mask in range(1 << level):
+            merge(
+                search.objective, sums + ((1 << level) + mask) * width, sums + mask * width,
+                sums_of(s, level),
+            )
+    if not search.objective.criterion.is_additive:
+        sides = <Side*>take(&search.worker.scratch, n_masks * sizeof(Side))
+        search.describe_subsets(search, &s.levels, sides)
+    for mask in range(1, n_masks // 2):
+        rest = n_masks - 1 - mask
+        if sides == NULL:
+            gain = gain_of_sums(search, s.feature, sums + mask * width, sums + rest * width)
+        elif has_enough_rows(s, sums[mask * width + ROWS]):
+            gain = gain_of_sides(search, s.feature, &sides[mask], &sides[rest])
+        else:
+            continue
+        offer_subset(s, gain, FIRST_MASK + mask)
+    return count_work(search.worker, 8 * n_masks * width)
+
+
+cdef inline bint has_enough_rows(const Subsets* s, double n_left) noexcept nogil:
+    return min(n_left, s.node.stats.sums[ROWS] - n_left) >= s.node.constraints.min_rows
+
+
+cdef double* sum_later_levels(const Subsets* s, const Entry* order) except NULL nogil:
+    """For each level in this order, or else in their own, the sums of those after it.
+
+    Two more follow, of which the first is cleared.
+    """
+    cdef const Objective* objective = s.search.objective
+    cdef Py_ssize_t i, n = s.levels.n, width = objective.width
+    cdef double* after = take_doubles(&s.search.worker.scratch, (n + 2) * width)
+    clear(objective, after + (n - 1) * width)
+    clear(objective, after + n * width)
+    for i in range(n - 1, 0, -1):
+        merge(
+            objective, after + (i - 1) * width, after + i * width,
+            sums_of(s, i if order == NULL else order[i].row),
+        )
+    count_work(s.search.worker, 8 * n * width)
+    return after
+
+
+cdef int offer_each_level(const Subsets* s) except -1 nogil:
+    cdef const Objective* objective = s.search.objective
+    cdef Py_ssize_t i, k, n = s.levels.n, width = objective.width
+    cdef double* after = sum_later_levels(s, NULL)
+    cdef double* before = after + n * width
+    cdef double* rest = before + width
+    cdef Entry* order = <Entry*>take(&s.search.worker.scratch, n * sizeof(Entry))
+    cdef double gain
+    for i in range(1 if n == 2 else n):
+        if objective.criterion.is_additive:
+            merge(objective, rest, before, after + i * width)
+            gain = gain_of_sums(s.search, s.feature, sums_of(s, i), rest)
+            merge(objective, before, before, sums_of(s, i))
+        else:
+            for k in range(n):
+                order[k].row = (i + k) % n
+            score_by_rows(s, order, 0, 1, &gain)
+        offer_subset(s, gain, i)
+    return 0
+
+
+cdef bint offer_cuts(const Subsets* s, Py_ssize_t ordering) except -1 nogil:
+    """Return False if an illegal cut gains more than any other, and enough to win."""
+    cdef const Search* search = s.search
+    cdef Arena mark = search.worker.scratch
+    cdef Py_ssize_t i, n = s.levels.n
+    cdef double* gains = take_doubles(&search.worker.scratch, n)
+    cdef double best_illegal = score_cuts(
+        s, order_levels(search, &s.levels, ordering), 0, n - 1, gains
+    )
+    cdef double best_legal = -INFINITY
+    for i in range(n - 1):
+        offer_subset(s, gains[i], n * ordering + i)
+        best_legal = max(best_legal, gains[i])
+    search.worker.scratch = mark
+    return (
+        best_illegal <= best_legal + tolerance_at(search.best, 0)
+        or best_illegal < gain_to_beat(search.best, tie_order(s.feature, False, 0))
+    )
+
+
+cdef double score_cuts(
+    const Subsets* s, const Entry* order, Py_ssize_t first, Py_ssize_t stop, double* gains
+) except? -1 nogil:
+    """Write the gain of each of these cuts of the order. Return the most that an illegal one has."""
+    cdef const Search* search = s.search
+    cdef Py_ssize_t i, width = search.objective.width
+    cdef double best_illegal = -INFINITY
+    if not search.objective.criterion.is_additive:
+        score_by_rows(s, order, first, stop, gains)
+        return best_illegal
+    cdef double* after = sum_later_levels(s, order)
+    cdef double* before = after + s.levels.n * width
+    for i in range(stop):
+        merge(search.objective, before, before, sums_of(s, order[i].row))
+        if i < first:
+            continue
+        gains[i] = gain_of_sums(search, s.feature, before, after + i * width)
+        if gains[i] == -INFINITY:
+            best_illegal = max(
+                best_illegal, search.cost - cost_of(search, before) - cost_of(search, after + i * width)
+            )
+    return best_illegal
+
+
+cdef int score_by_rows(
+    const Subsets* s, const Entry* order, Py_ssize_t first, Py_ssize_t stop, double* gains
+) except -1 nogil:
+    """The same without sums: list the rows in the levels' order, as if the feature were numeric."""
+    cdef const Search* search = s.search
+    cdef const Levels* levels = &s.levels
+    cdef Arena mark = search.worker.scratch
+    cdef Py_ssize_t i, k, n_rows = s.node.rows.n, n = 0
+    cdef Entry* entries = <Entry*>take(&search.worker.scratch, n_rows * sizeof(Entry))
+    cdef double* row_gains = take_doubles(&search.worker.scratch, n_rows)
+    cdef int32_t* last_rows = take_ints(&search.worker.scratch, levels.n)
+    cdef double n_left = 0
+    for i in range(levels.n):
+        for k in range(levels.starts[order[i].row], levels.starts[order[i].row + 1]):
+            entries[n], n = Entry(levels.entries[k].row, i), n + 1
+        last_rows[i] = n - 1
+    cdef Run run = run_of(entries, n_rows, s.feature)
+    run.first, run.stop = last_rows[first], last_rows[stop - 1] + 1
+    search.objective.criterion.score_cuts(search, &run, row_gains)
+    for i in range(stop):
+        n_left += sums_of(s, order[i].row)[ROWS]
+        if i >= first:
+            gains[i] = row_gains[last_rows[i]] if has_enough_rows(s, n_left) else -INFINITY
+    search.worker.scratch = mark
+    return 0
+
+
+cdef const Entry* order_at_random(const Subsets* s, Py_ssize_t* n_left) except NULL nogil:
+    """Each level gets a random number, and the feature is cut as if those were its values."""
+    cdef Py_ssize_t i, n = s.levels.n
+    cdef double* keys = take_doubles(&s.search.worker.scratch, n)
+    cdef Entry* order = <Entry*>take(&s.search.worker.scratch, n * sizeof(Entry))
+    for i in range(n):
+        keys[i] = random_level_key(s.node, s.feature, s.levels.codes[i])
+    sort_values(s.search.worker, keys, NULL, n, order)
+    cdef double threshold = random_threshold(
+        s.node, s.feature, keys[order[0].row], keys[order[n - 1].row]
+    )
+    n_left[0] = 1
+    while not s.fit.limits.one_vs_rest and n_left[0] < n - 1:
+        if keys[order[n_left[0]].row] > threshold:
+            break
+        n_left[0] += 1
+    return order
+
+
+cdef int offer_random_subset(const Subsets* s) except -1 nogil:
+    cdef Py_ssize_t n_left, n = s.levels.n
+    cdef double* gains = take_doubles(&s.search.worker.scratch, n)
+    cdef const Entry* order = order_at_random(s, &n_left)
+    score_cuts(s, order, n_left - 1, n_left, gains)
+    offer_subset(s, gains[n_left - 1], n + n_left - 1)
+    return 0
+
+
+cdef int mark_left_levels(const Subsets* s, Py_ssize_t position, uint8_t* is_left) except -1 nogil:
+    cdef Py_ssize_t i, n_left, n = s.levels.n
+    cdef const Entry* order
+    if position < n:
+        for i in range(n):
+            is_left[i] = i == position
+    elif n <= MAX_EXHAUSTIVE_LEVELS and position >= FIRST_MASK:
+        for i in range(n):
+            is_left[i] = ((position - FIRST_MASK) >> i) & 1
+    else:
+        if s.fit.limits.random_cuts:
+            order = order_at_random(s, &n_left)
+        else:
+            order = order_levels(s.search, &s.levels, position // n)
+        for i in range(n):
+            is_left[order[i].row] = i <= position % n
+    return 0
+
+
+cdef int record_subset(
+    const Search* search, const Fit* fit, const Node* node, const Cut* cut
+) except -1 nogil:
+    """Write the winning subset into the tree, as the levels of its lighter side."""
+    cdef Subsets s
+    open_subsets(&s, search, fit, node, feature_of(cut))
+    cdef TreeNode* split = node.tree_node
+    cdef int32_t* codes = s.levels.codes
+    cdef Py_ssize_t level, n = s.levels.n, n_listed = 0
+    cdef uint8_t* is_left = <uint8_t*>take(&search.worker.scratch, n)
+    mark_left_levels(&s, position_of(cut), is_left)
+
+    cdef double[2] weights = [0, 0]
+    for level in range(n):
+        weights[is_left[level]] += sums_of(&s, level)[WEIGHT]
+    split.levels_left = not is_heavier(weights[True], weights[False])
+    split.threshold, split.saw_missing = NAN, codes[n - 1] == MISSING_LEVEL
+    split.missing_left = is_left[n - 1] if split.saw_missing else not split.levels_left
+    for level in range(n - split.saw_missing):
+        codes[n_listed] = codes[level]
+        n_listed += is_left[level] == split.levels_left
+    cdef int32_t* listed = take_ints(&search.worker.kept, 1 + n_listed)
+    listed[0] = n_listed
+    memcpy(listed + 1, codes, n_listed * sizeof(int32_t))
+    split.levels = listed
+    return 0

@@ -1,0 +1,123 @@
+from cpython.object cimport PyObject
+from libc.stdint cimport int32_t
+
+from cartcore._core.node cimport Node, Range, RowStore, TreeNode
+from cartcore._core.pool cimport ThreadPool, Worker
+from cartcore._criteria.criterion cimport Levels, Objective, Search
+from cartcore._data.dataset cimport Dataset, DatasetView
+
+
+# Neighbouring values of one feature that the screen could not rule out: a bin, or part of one.
+cdef struct Candidate:
+    double bound  # on the gains of the cuts inside it and at its edges
+    Range values
+    int32_t feature
+    int32_t index  # among the feature's bins that hold rows
+    int32_t bin
+    int32_t n_to_sort  # its rows, each with its count; 0 if they share one value
+
+# Candidates of one feature, ascending, whose rows are gathered and sorted together.
+cdef struct Piece:
+    const Candidate* candidates
+    Py_ssize_t n_candidates
+    RowStore* store  # its `n` is first the room for rows, and once they are gathered their number
+    double* values
+
+cdef struct Fit
+
+# All that growth needs of the rows of a node that is screened. They may be on other machines.
+cdef struct RowSource:
+    PyObject* context
+    # Fill in the sums and the ranges of y and the weights. The first time, also choose a centre.
+    int (*tally)(Worker* worker, const Fit* fit, Node* node, bint is_first) except -1 nogil
+    # Fill in these features' cells of the node's histogram.
+    int (*build_histogram)(
+        Worker* worker, const Fit* fit, const Node* node, const int32_t* features,
+        Py_ssize_t n_features,
+    ) except -1 nogil
+    # For a categorical feature without bins.
+    int (*sum_levels)(
+        const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature, Levels* levels
+    ) except -1 nogil
+    # Sum each candidate in `n_slices` even slices of its range; NULL if gathering costs less.
+    double* (*sum_slices)(
+        Worker* worker, const Fit* fit, const Node* node, const Piece* pieces, Py_ssize_t n_pieces,
+        Py_ssize_t* n_slices,
+    ) except? NULL nogil
+    # Fill in the pieces' stores and values.
+    int (*gather)(
+        Worker* worker, const Fit* fit, const Node* node, Piece* pieces, Py_ssize_t n_pieces
+    ) except -1 nogil
+    # Carry out the node's split, and count the rows that go left.
+    Py_ssize_t (*partition)(Worker* worker, const Fit* fit, Node* node) except -1 nogil
+
+cdef enum:  # a slice is the least and the greatest of its values, then their sums
+    SLICE_LOW = 0
+    SLICE_HIGH = 1
+    SLICE_SUMS = 2
+
+# The growth parameters that are not a node's own Constraints.
+cdef struct Limits:
+    Py_ssize_t max_depth
+    Py_ssize_t min_samples_split
+    Py_ssize_t max_features
+    Py_ssize_t max_sorted_rows  # a larger node is screened, whatever that costs
+    double min_weight_fraction
+    double min_impurity_decrease
+    bint random_cuts
+    bint one_vs_rest
+    bint charges_for_chance  # a feature of many levels
+    bint screens
+
+# What the limits and the gains are shares of.
+cdef struct Root:
+    double loss
+    double weight
+    double scale
+    double weight_scale
+    Py_ssize_t planned_depth  # for progress
+
+cdef struct Fit:
+    const DatasetView* dataset
+    Objective objective
+    Limits limits
+    RowSource source
+    Root root
+    bint counts_features  # the scans can take bins for rows, at least in most nodes
+    size_t tree_node_size
+    bint observes  # each leaf's value is followed by how many rows of each class it has
+
+
+cdef class RowSourceHolder:
+    cdef RowSource source
+    cdef Py_ssize_t n_rows
+
+
+cdef class FitHolder:
+    cdef Fit fit
+    cdef RowStore store
+    cdef ThreadPool pool
+    cdef list owners
+
+    cdef void* keep(self, size_t size) except NULL
+    cdef int describe_fit(self, Dataset dataset, data, weighting, criterion, ThreadPool pool) except -1
+
+
+cdef Node* new_node(Worker* worker, const Fit* fit, TreeNode* tree_node) except NULL nogil
+
+
+cdef inline bint draws_features(const Fit* fit) noexcept nogil:
+    return fit.limits.max_features < fit.dataset.n_features
+
+
+cdef inline bint is_categorical(const Fit* fit, Py_ssize_t feature) noexcept nogil:
+    return fit.dataset.columns[feature].n_levels > 0
+
+
+cdef inline bint is_screened(const Node* node) noexcept nogil:
+    """Once a node is searched by its rows, so is its whole subtree."""
+    return node.rows.store.terms == NULL
+
+
+cdef inline TreeNode* right_child(const Fit* fit, const TreeNode* tree_node) noexcept nogil:
+    return <TreeNode*>(<char*>tree_node.children + fit.tree_node_size)

@@ -1,0 +1,9 @@
+from cartcore._core.node cimport Rows
+from cartcore._core.pool cimport Worker
+from cartcore._search.fit cimport Fit, Piece, RowSource
+
+
+cdef RowSource local_row_source() noexcept
+cdef Rows keep_candidate_rows(
+    Worker* worker, const Fit* fit, const Rows* rows, const Piece* pieces, Py_ssize_t n_pieces
+) except * nogil

@@ -1,0 +1,267 @@
+"""A node's rows in the order of each feature: sorted once and partitioned down the subtree.
+
+Features that are counted, or seldom drawn, are left out, and sorted at the nodes that need them.
+"""
+
+from libc.stdint cimport int32_t, uint8_t, uint64_t
+
+from cartcore._core.arena cimport Arena, take, take_ints
+from cartcore._core.costs cimport (
+    CACHED_ROWS,
+    FEATURES_PER_DRAW_TO_PRESORT,
+    MAX_UNSORTED_BINS,
+    MIN_RENUMBERED_ROWS,
+    MIN_ROWS_TO_PRESORT_DRAWS,
+    RANKED_FEATURES_PER_DRAW_TO_PRESORT,
+    READ_BLOCK,
+)
+from cartcore._core.node cimport (
+    Rows,
+    RowStore,
+    Term,
+    TreeNode,
+    count_present,
+    goes_left,
+    presorted_entries,
+)
+from cartcore._core.partition cimport keep_one_side, partition
+from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
+from cartcore._core.sort cimport MAX_KEY, sort_keys, sort_values
+from cartcore._data.dataset cimport DatasetView, FeatureBins, has_exact_bins, read_feature
+from cartcore._data.row_store cimport renumber_rows
+from cartcore._data.stored_values cimport read_node_feature
+from cartcore._search.fit cimport draws_features, is_categorical, is_screened
+from cartcore._search.sampling cimport list_features
+
+
+cdef struct Sorting:
+    const Fit* fit
+    const Node* node
+    const int32_t* features
+
+cdef struct Partitioning:
+    const Node* node
+    const int32_t* features
+    bint keeps_left  # which children will use their entries
+    bint keeps_right
+
+
+cdef int prepare_rows(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
+    """Make a node ready to be searched by its rows.
+
+    The scratch memory that this takes must last as long as the node's subtree grows.
+    """
+    cdef Py_ssize_t n = node.rows.n, n_stored = node.rows.store.n
+    if is_screened(node) or (n_stored > CACHED_ROWS and MIN_RENUMBERED_ROWS <= n <= n_stored // 8):
+        move_to_own_store(worker, fit, node)
+    if node.presorted.entries == NULL and is_worth_presorting(fit, node):
+        presort(worker, fit, node)
+    return 0
+
+
+cdef int move_to_own_store(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
+    cdef Rows old = node.rows
+    cdef RowStore* store
+    if old.n < old.store.n:
+        renumber_rows(&worker.scratch, fit.dataset, &node.rows, fit.objective.n_outputs)
+        store = <RowStore*>node.rows.store
+    else:
+        node.rows.store = store = <RowStore*>take(&worker.scratch, sizeof(RowStore))
+        store[0] = old.store[0]
+    store.terms = <Term*>take(&worker.scratch, old.n * sizeof(Term))
+    store.goes_right = <uint8_t*>take(&worker.scratch, old.n)
+    if node.presorted.entries == NULL:
+        return 0
+
+    cdef const int32_t* features = list_features(&worker.scratch, &node.varying)
+    cdef Term* new_numbers = old.store.terms
+    cdef Entry* entries
+    cdef Py_ssize_t i, j
+    for i in range(old.n):
+        new_numbers[old.numbers[i]].value = i
+    for j in range(node.varying.n):
+        entries = varying_entries(node, features[j])
+        if entries != NULL:
+            for i in range(old.n):
+                entries[i].row = new_numbers[entries[i].row].value
+    return 0
+
+
+cdef inline Entry* varying_entries(const Node* node, Py_ssize_t feature) noexcept nogil:
+    """NULL also for a constant feature. Its entries are left as they lie, and stay constant."""
+    cdef Entry* entries = presorted_entries(node, feature)
+    if entries == NULL or entries[0].rank == entries[node.rows.n - 1].rank:
+        return NULL
+    return entries
+
+
+cdef inline bint is_worth_presorting(const Fit* fit, const Node* node) noexcept nogil:
+    if fit.limits.random_cuts or is_tiny(fit, node):
+        return False
+    if not draws_features(fit):
+        return True
+    cdef Py_ssize_t per_draw = FEATURES_PER_DRAW_TO_PRESORT
+    if fit.dataset.bins != NULL and (fit.dataset.ranks != NULL or fit.dataset.n_ranked == 0):
+        per_draw = RANKED_FEATURES_PER_DRAW_TO_PRESORT
+    return (
+        node.rows.n >= MIN_ROWS_TO_PRESORT_DRAWS
+        and node.varying.n <= per_draw * fit.limits.max_features
+    )
+
+
+cdef inline bint is_left_to_counting(const Fit* fit, Py_ssize_t feature) noexcept nogil:
+    if not (fit.counts_features and has_exact_bins(fit.dataset, feature)):
+        return False
+    cdef const FeatureBins* bins = &fit.dataset.feature_bins[feature]
+    return bins.stop - bins.first <= MAX_UNSORTED_BINS and not is_categorical(fit, feature)
+
+
+cdef int presort(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
+    cdef int32_t* features = list_features(&worker.scratch, &node.varying)
+    cdef int32_t* slots = take_ints(&worker.scratch, fit.dataset.n_features)
+    cdef Py_ssize_t j, feature, n = 0
+    for j in range(node.varying.n):
+        feature = features[j]
+        slots[feature] = -1
+        if not is_left_to_counting(fit, feature):
+            features[n], slots[feature], n = feature, n, n + 1
+    # An odd number of cache lines apart, the features' entries do not evict one another.
+    node.presorted.stride = 8 * ((node.rows.n + 7) // 8 | 1)
+    node.presorted.slots = slots
+    node.presorted.entries = <Entry*>take(&worker.scratch, n * node.presorted.stride * sizeof(Entry))
+    cdef Sorting task = Sorting(fit, node, features)
+    return parallel_for(worker, sort_features, &task, n, plan_parts(worker, n, 8 * node.rows.n * n))
+
+
+cdef int sort_features(Worker* worker, void* context, Part part) except -1 nogil:
+    """Each feature's values are first read into the memory of its entries."""
+    cdef const Sorting* task = <Sorting*>context
+    cdef const DatasetView* dataset = task.fit.dataset
+    cdef const Node* node = task.node
+    cdef Py_ssize_t j, feature, start = 0
+    cdef Rows block
+    cdef Entry* entries
+    while start < node.rows.n:
+        block = Rows(node.rows.store, node.rows.numbers + start, min(READ_BLOCK, node.rows.n - start))
+        for j in range(part.start, part.stop):
+            feature = task.features[j]
+            if not has_keys(dataset, feature):
+                read_feature(dataset, &block, feature, <double*>presorted_entries(node, feature) + start)
+                count_work(worker, block.n)
+        start += block.n
+    for j in range(part.start, part.stop):
+        feature, entries = task.features[j], presorted_entries(node, task.features[j])
+        if has_keys(dataset, feature):
+            sort_by_keys(worker, dataset, &node.rows, feature, entries)
+        else:
+            sort_values(worker, <double*>entries, node.rows.numbers, node.rows.n, entries)
+    return 0
+
+
+cdef inline bint has_keys(const DatasetView* dataset, Py_ssize_t feature) noexcept nogil:
+    """Whether exact bins or ranks stand for the feature's values."""
+    return dataset.ranks != NULL or has_exact_bins(dataset, feature)
+
+
+cdef inline int sort_by_keys(
+    Worker* worker, const DatasetView* dataset, const Rows* rows, Py_ssize_t feature, Entry* entries
+) except -1 nogil:
+    cdef Arena mark = worker.scratch
+    cdef int32_t* keys = take_ints(&worker.scratch, rows.n)
+    cdef const FeatureBins* described = &dataset.feature_bins[feature]
+    cdef const int32_t* numbers = rows.numbers
+    cdef const int32_t* ranks
+    cdef const uint8_t* bins = rows.store.bins + feature
+    cdef int32_t bin, missing = described.missing
+    cdef Py_ssize_t i
+    if described.is_exact:
+        for i in range(rows.n):
+            bin = bins[numbers[i] * dataset.n_features]
+            keys[i] = MAX_KEY if bin == missing else bin
+    else:
+        ranks = rows.store.ranks + described.rank_slot
+        for i in range(rows.n):
+            keys[i] = ranks[numbers[i] * dataset.n_ranked]
+    sort_keys(worker, keys, numbers, rows.n, entries)
+    worker.scratch = mark
+    return 0
+
+
+cdef const Entry* sorted_entries(
+    Worker* worker, const Fit* fit, const Node* node, Py_ssize_t feature
+) except NULL nogil:
+    """The feature's presorted entries, or else new ones in scratch memory."""
+    cdef Entry* entries = presorted_entries(node, feature)
+    if entries != NULL:
+        return entries
+    entries = <Entry*>take(&worker.scratch, 2 * node.rows.n * sizeof(Entry))
+    cdef double* values = <double*>(entries + node.rows.n)
+    if has_keys(fit.dataset, feature):
+        sort_by_keys(worker, fit.dataset, &node.rows, feature, entries)
+    else:
+        read_node_feature(fit.dataset, node, feature, values)
+        sort_values(worker, values, node.rows.numbers, node.rows.n, entries)
+    return entries
+
+
+cdef Py_ssize_t partition_rows(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
+    """Mark each row's side of the node's split, put the left rows first, and count those."""
+    cdef Arena mark = worker.scratch
+    cdef TreeNode split = node.tree_node[0]
+    cdef Py_ssize_t i, n_present, n = node.rows.n, n_left = node.n_left
+    cdef const Entry* entries = presorted_entries(node, split.feature)
+    cdef uint8_t* goes_right = node.rows.store.goes_right
+    cdef int32_t* rows = node.rows.numbers
+    cdef double* values = <double*>take(&worker.scratch, n * sizeof(double))
+    if entries != NULL and split.levels == NULL:
+        n_present = count_present(entries, n)
+        for i in range(n_present):
+            goes_right[entries[i].row] = i >= n_left
+        for i in range(n_present, n):
+            goes_right[entries[i].row] = not split.missing_left
+    else:
+        read_node_feature(fit.dataset, node, split.feature, values)
+        if split.levels == NULL and not split.saw_missing:
+            for i in range(n):
+                goes_right[rows[i]] = values[i] > split.threshold
+        else:
+            for i in range(n):
+                goes_right[rows[i]] = not goes_left(&split, values[i])
+    n_left = partition(rows, n, goes_right, <int32_t*>values)
+    worker.scratch = mark
+    return n_left
+
+
+cdef int partition_presorted(
+    Worker* worker, const Node* node, bint keeps_left, bint keeps_right
+) except -1 nogil:
+    """Give the children that will use them their parts of the entries, by the marked sides."""
+    cdef Arena mark = worker.scratch
+    cdef Py_ssize_t n = node.varying.n
+    cdef Partitioning task = Partitioning(
+        node, list_features(&worker.scratch, &node.varying), keeps_left, keeps_right
+    )
+    parallel_for(worker, partition_features, &task, n, plan_parts(worker, n, node.rows.n * n))
+    worker.scratch = mark
+    return 0
+
+
+cdef int partition_features(Worker* worker, void* context, Part part) except -1 nogil:
+    cdef Partitioning task = (<Partitioning*>context)[0]
+    cdef const uint8_t* goes_right = task.node.rows.store.goes_right
+    cdef Arena mark = worker.scratch
+    cdef Py_ssize_t j, n = task.node.rows.n
+    cdef uint64_t* spare = <uint64_t*>take(&worker.scratch, n * sizeof(Entry))
+    cdef uint64_t* entries
+    for j in range(part.start, part.stop):
+        entries = <uint64_t*>varying_entries(task.node, task.features[j])
+        if entries == NULL:
+            continue
+        if task.keeps_left and task.keeps_right:
+            partition(entries, n, goes_right, spare)
+        elif task.keeps_left:
+            keep_one_side(entries, 1, n, goes_right)
+        else:
+            keep_one_side(entries + n - 1, -1, n, goes_right)
+    worker.scratch = mark
+    return count_work(worker, n * (part.stop - part.start))

@@ -1,0 +1,92 @@
+"""The features that a node searches under max_features, seeded by the node's path."""
+
+from libc.stdint cimport uint8_t
+
+from cartcore._core.arena cimport take_zeros
+from cartcore._core.node cimport (
+    Entry,
+    Rows,
+    add_feature,
+    count_words,
+    drop_feature,
+    has_feature,
+    is_missing,
+    presorted_entries,
+)
+from cartcore._core.random cimport random_below
+from cartcore._data.dataset cimport DatasetView, feature_at, has_exact_bins
+
+
+cdef int draw_features(
+    Worker* worker, const Fit* fit, const Node* node, FeatureSet* varying, bint all_vary,
+    FeatureSet* drawn,
+) except -1 nogil:
+    """The first max_features of a shuffle that vary in the node, in scratch memory.
+
+    Unless `all_vary`, any of `varying` may prove constant, and is then dropped from it.
+    """
+    cdef Py_ssize_t i, pick, feature, n_dealt = 0, n = fit.dataset.n_features
+    if varying.n <= fit.limits.max_features:
+        drawn[0] = varying[0]
+        return 0
+    drawn.n, drawn.bits = 0, <uint64_t*>take_zeros(&worker.scratch, count_words(n) * sizeof(uint64_t))
+    if worker.deck == NULL:
+        worker.deck = take_ints(&worker.kept, n)
+        for i in range(n):
+            worker.deck[i] = i
+    cdef int32_t* deck = worker.deck
+    cdef int32_t* picks = take_ints(&worker.scratch, n)
+    cdef uint64_t seed = random_bits(node.seed, FEATURES)
+    while drawn.n < min(fit.limits.max_features, varying.n):
+        picks[n_dealt] = pick = n_dealt + random_below(seed, n_dealt, n - n_dealt)
+        feature, deck[pick] = deck[pick], deck[n_dealt]
+        n_dealt += 1
+        if not has_feature(varying, feature):
+            continue
+        if all_vary or varies(fit.dataset, node, feature):
+            add_feature(drawn, feature)
+        else:
+            drop_feature(varying, feature)
+    for i in range(n_dealt):  # put back only what was moved, so that a draw costs its own length
+        deck[picks[i]] = picks[i]
+    return 0
+
+
+cdef inline bint varies(
+    const DatasetView* dataset, const Node* node, Py_ssize_t feature
+) noexcept nogil:
+    """For most features, two or three rows tell."""
+    cdef const Rows* rows = &node.rows
+    cdef const Entry* entries = presorted_entries(node, feature)
+    cdef const uint8_t* bins
+    cdef const int32_t* ranks
+    cdef Py_ssize_t i
+    cdef double value, first
+    if entries != NULL:
+        return entries[0].rank != entries[rows.n - 1].rank
+    if has_exact_bins(dataset, feature):
+        bins = rows.store.bins + feature
+        return has_two_keys(bins, dataset.n_features, rows)
+    if dataset.ranks != NULL:
+        ranks = rows.store.ranks + dataset.feature_bins[feature].rank_slot
+        return has_two_keys(ranks, dataset.n_ranked, rows)
+    first = feature_at(dataset, rows.store, feature, rows.numbers[0])
+    for i in range(1, rows.n):
+        value = feature_at(dataset, rows.store, feature, rows.numbers[i])
+        if value != first and not (is_missing(value) and is_missing(first)):
+            return True
+    return False
+
+
+ctypedef fused Key:
+    uint8_t
+    int32_t
+
+
+cdef inline bint has_two_keys(const Key* keys, Py_ssize_t stride, const Rows* rows) noexcept nogil:
+    cdef Key first = keys[rows.numbers[0] * stride]
+    cdef Py_ssize_t i
+    for i in range(rows.n - 1, 0, -1):
+        if keys[rows.numbers[i] * stride] != first:
+            return True
+    return False

@@ -1,0 +1,4 @@
+from cartcore._core.node cimport Node
+
+
+cdef int adopt_outline(Node* node, tuple outline) except -1
