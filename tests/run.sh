@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Build cartcore into a virtual environment of its own and run the tests. Arguments go to pytest.
+# PACKAGE may name a wheel to test, in place of a new build.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 venv=${VENV:-.venv-test}
 python3 -m venv "$venv"
-"$venv/bin/pip" install --quiet --disable-pip-version-check ".[${EXTRAS:-test}]"
+"$venv/bin/pip" install --quiet --disable-pip-version-check "${PACKAGE:-.}[${EXTRAS:-test}]"
 # Not `python -m pytest`, which would import the unbuilt source from this folder.
 exec "$venv/bin/pytest" "$@"
