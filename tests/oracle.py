@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 TOLERANCE = 1e-12
+MAX_PLATEAU_VALUES = 32
 CLASS_CRITERIA = ("gini", "entropy", "log_loss")
 
 
@@ -136,9 +137,22 @@ class Oracle:
         gains = self.gains(node, np.array([cut.left for cut in cuts]))
         slack = TOLERANCE * node.loss
         first = np.argmax(gains >= gains.max() - slack)
+        if self.criterion == "absolute_error" and gains.max() <= slack:
+            first = self.first_from_the_middle(rows, cuts, first)
         if gains[first] + slack >= self.min_impurity_decrease * self.w.sum():
             node.cut, node.gain = cuts[first], gains[first]
         return node
+
+    def first_from_the_middle(self, rows, cuts, first):
+        """Where no cut gains anything, a feature of many values is searched from its middle one."""
+        feature = cuts[first].feature
+        x = self.X[rows, feature]
+        values = np.unique(x[~np.isnan(x)])
+        if feature in self.categorical_features or len(values) <= MAX_PLATEAU_VALUES:
+            return first
+        middle = values[len(values) // 2 - 1]
+        later = (i for i, c in enumerate(cuts) if c.feature == feature and c.threshold >= middle)
+        return next(later, first)
 
     def cuts(self, rows):
         for feature, x in enumerate(self.X[rows].T):

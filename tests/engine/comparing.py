@@ -4,7 +4,8 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 SPLIT_FIELDS = ["children_left", "children_right", "feature", "threshold", "missing_go_to_left"]
-SUM_FIELDS = ["n_node_samples", "weighted_n_node_samples", "impurity", "value"]
+SPLIT_FIELDS += ["levels", "level_offsets", "levels_go_left", "saw_missing"]
+SUM_FIELDS = ["n_node_samples", "weighted_n_node_samples", "impurity", "value", "gain_share"]
 
 
 def assert_same_splits(model, expected, fields=SPLIT_FIELDS):
@@ -14,6 +15,14 @@ def assert_same_splits(model, expected, fields=SPLIT_FIELDS):
 
 def assert_same_bits(model, expected):
     assert_same_splits(model, expected, SPLIT_FIELDS + SUM_FIELDS)
+
+
+def assert_same_tree(model, expected, fields=SUM_FIELDS):
+    """The same splits, and sums that differ by rounding at most."""
+    assert_same_splits(model, expected)
+    for name in fields:
+        found, wanted = getattr(model.tree_, name), getattr(expected.tree_, name)
+        assert_allclose(found, wanted, rtol=1e-9, atol=1e-12, err_msg=name)
 
 
 def assert_matches_oracle(problem):

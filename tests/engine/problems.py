@@ -27,6 +27,16 @@ COLUMNS = {
     "ascending": lambda rng, n: np.arange(n) * 1.0,
     "constant": lambda rng, n: np.full(n, 4.0),
 }
+FEW_VALUED = {name: COLUMNS[name] for name in ["few values", "binary", "constant"]} | {
+    "dozens of values": lambda rng, n: rng.binomial(200, 0.5, n) / 7,
+}
+MOSTLY_ZERO = {
+    "both signs": lambda rng, n: rng.normal(size=n) * (rng.random(n) < 0.3),
+    "negative": lambda rng, n: -rng.integers(1, 4, n) * (rng.random(n) < 0.4) * 1.0,
+    "flag": lambda rng, n: (rng.random(n) < 0.1) * 1.0,
+    "empty": lambda rng, n: np.zeros(n),
+    "full": COLUMNS["continuous"],
+}
 WEIGHTS = {
     "none": lambda rng, n: None,
     "counts": lambda rng, n: np.r_[1.0, rng.integers(0, 4, n - 1)],
@@ -104,12 +114,14 @@ def make_target(rng, criterion, signal, n_classes, rounded):
 
 
 @st.composite
-def problems(draw, criterion, *, max_rows=40, outputs=1, max_classes=5, limits=LIMITS):
+def problems(
+    draw, criterion, *, max_rows=40, outputs=1, max_classes=5, limits=LIMITS, columns=COLUMNS
+):
     """Columns with ties, twins and gaps; weights with zeros; any mix of the limits."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     n = int(rng.integers(2, max_rows + 1))
-    kinds = draw(st.lists(st.sampled_from(list(COLUMNS)), min_size=1, max_size=4))
-    X = np.column_stack([COLUMNS[kind](rng, n) for kind in kinds])
+    kinds = draw(st.lists(st.sampled_from(list(columns)), min_size=1, max_size=4))
+    X = np.column_stack([columns[kind](rng, n) for kind in kinds])
     signal = np.tanh(X[:, -1])
     X[rng.random(X.shape) < rng.choice([0, 0, 0.2, 0.7], len(kinds))] = np.nan
     if twin := draw(st.sampled_from([0, 1, -1])):
@@ -123,6 +135,27 @@ def problems(draw, criterion, *, max_rows=40, outputs=1, max_classes=5, limits=L
         WEIGHTS[draw(st.sampled_from(list(WEIGHTS)))](rng, n),
         {"criterion": criterion} | draw(some_of(limits)),
     )
+
+
+@st.composite
+def problems_with_any_option(draw, criterion, **options):
+    """With categories, random choices and constraints too, for comparing two ways of fitting."""
+    problem = draw(problems(criterion, **options))
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n, signs = len(problem.y), rng.integers(-1, 2, problem.X.shape[1]).tolist()
+    params = {"random_state": 0}
+    if rng.random() < 0.4:
+        codes = rng.integers(0, rng.choice([3, 6, 20]), n) * (rng.random(n) < 0.6) * 1.0
+        codes[1:][rng.random(n - 1) < rng.choice([0, 0.2])] = np.nan
+        problem = problem._replace(X=np.column_stack([problem.X, codes]))
+        params["categorical_features"] = [len(signs)]
+        params["categorical_split"] = str(rng.choice(["auto", "subset", "one_vs_rest"]))
+        signs.append(0)
+    choices = {"max_features": 1, "splitter": "random", "max_leaf_nodes": 9}
+    if problem.y.ndim == 1 and (criterion not in CLASS_CRITERIA or len(set(problem.y)) == 2):
+        choices["monotonic_cst"] = signs
+    params |= {name: value for name, value in choices.items() if rng.random() < 0.25}
+    return problem.with_params(**params)
 
 
 @st.composite

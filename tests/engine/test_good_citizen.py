@@ -57,7 +57,7 @@ def test_no_thread_outlives_a_fit():
 
 
 @posix_only
-@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("n_jobs", [1, 16])
 def test_ctrl_c_ends_a_fit_and_leaves_the_old_model(n_jobs):
     # Alternating labels grow a chain: left alone, this fit would take hours.
     script = f"""
@@ -72,6 +72,32 @@ def test_ctrl_c_ends_a_fit_and_leaves_the_old_model(n_jobs):
                 print(*model.predict([[0], [1]]))
     """
     assert output_of(script) == ["5", "6"] * 2
+
+
+@posix_only
+def test_ctrl_c_is_heard_often_with_many_outputs():
+    # The handler runs only when the fit looks for signals. Processor time ignores a busy machine.
+    script = """
+        import time
+        X, y = rng.random((20_000, 20)), rng.integers(1, 9, (20_000, 300))
+        def note(*_):
+            times.append(time.process_time())
+            if times[-1] > times[0] + 0.6:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, note)
+        models = [DecisionTreeRegressor(criterion=name) for name in ("poisson", "absolute_error")]
+        for model in *models, DecisionTreeClassifier(criterion="entropy", search="sorted"):
+            times = [time.process_time()]
+            signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+            try:
+                model.set_params(n_jobs=1).fit(X, y)
+            except KeyboardInterrupt:
+                print(np.diff(times).max())
+    """
+    waits = [*map(float, output_of(script))]
+    assert len(waits) == 3
+    assert max(waits) < 2
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

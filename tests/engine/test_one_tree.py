@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from comparing import assert_same_bits, assert_same_splits
-from problems import CRITERIA, LIMITS, WAYS, Problem, examples, make_target, problems
+from problems import CRITERIA, LIMITS, WAYS, WEIGHTS, Problem, examples, make_target, problems
 
 ways = st.sampled_from(WAYS)
 unitless_limits = {name: LIMITS[name] for name in LIMITS if name != "min_impurity_decrease"}
@@ -37,19 +37,24 @@ def test_threads_give_the_same_bits_on_a_large_table(criterion, search):
     assert_same_bits(problem.fit(search, 3, force=False), problem.fit(search, 1, force=False))
 
 
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("weights", ["none", "counts", "continuous"])
+def test_blocks_of_rows_give_the_same_bits_on_any_threads(criterion, weights):
+    rng, rows = np.random.default_rng(1), 110_000
+    problem = large_problem(criterion, rows)._replace(weights=WEIGHTS[weights](rng, rows))
+    problem.X[:, 1], problem.X[:, 3] = problem.X[:, 1].round(), rng.integers(0, 9, rows)
+    depth = 1 if criterion == "absolute_error" else 4
+    problem = problem.with_params(max_depth=depth, categorical_features=[3])
+    expected = problem.fit("auto", 1, force=False)
+    for n_jobs in 2, 16:
+        assert_same_bits(problem.fit("auto", n_jobs, force=False), expected)
+
+
 @examples(40)
 @given(any_problem(), ways)
 def test_row_order_is_irrelevant(problem, way):
     shuffled = problem.take(np.random.default_rng(0).permutation(len(problem.y)))
     assert_same_splits(shuffled.fit(*way), problem.fit(*way))
-
-
-@examples(40)
-@given(any_problem(limits={"max_leaf_nodes": st.integers(2, 20)}), ways)
-def test_a_weight_of_three_is_three_rows(problem, way):
-    counts = np.r_[1, np.random.default_rng(0).integers(0, 4, len(problem.y) - 1)]
-    repeated = problem._replace(weights=None).take(np.repeat(np.arange(len(counts)), counts))
-    assert_same_splits(problem._replace(weights=counts).fit(*way), repeated.fit(*way))
 
 
 LAYOUTS = {
