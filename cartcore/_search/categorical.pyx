@@ -88,11 +88,12 @@ cdef int search_levels(
 
 
 cdef int offer_best_subset_less_chance(Subsets s) except -1 nogil:
-    """The feature's best subset competes with its gain less what noise alone would give it."""
+    """The feature's best subset competes with the part of its gain that new rows may see too."""
     cdef BestSplit* shared = s.search.best
     cdef Search search = s.search[0]
     cdef BestSplit own
-    # L levels take L - 1 of the node's n - 1 degrees of freedom.
+    cdef Py_ssize_t level, n_singletons = 0
+    # Noise alone gives L levels L - 1 of the node's n - 1 degrees of freedom.
     cdef double chance = s.node.stats.loss * (s.levels.n - 1) / (s.node.tree_node.n_samples - 1)
     open_best_split(&own, shared.loss)
     s.search, search.best = &search, &own
@@ -100,8 +101,13 @@ cdef int offer_best_subset_less_chance(Subsets s) except -1 nogil:
     if own.n == 0:
         return 0
     cdef Cut cut = winner_of(&own)[0]
-    cut.charge = min(chance, cut.gain)
-    cut.gain -= cut.charge
+    # A new row of an unseen level gains nothing. Good and Turing's estimate of how many those are
+    # is the share of rows that are alone in their level.
+    for level in range(s.levels.n):
+        n_singletons += sums_of(&s, level)[ROWS] == 1
+    cdef double seen = 1 - n_singletons / s.node.stats.sums[ROWS]
+    cdef double lasting_gain = max(cut.gain - chance, 0.0) * seen
+    cut.charge, cut.gain = cut.gain - lasting_gain, lasting_gain
     offer(shared, cut)
     return 0
 

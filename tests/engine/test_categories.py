@@ -152,6 +152,23 @@ def test_more_than_twelve_levels_compete_with_their_gain_less_chance(criterion, 
     assert (n_overturned > 0) == (n_levels > 12)
 
 
+def test_rows_alone_in_their_level_take_their_share_off_the_gain():
+    n_overturned = 0
+    codes = np.r_[np.arange(90) % 3, np.arange(3, 33)]  # a quarter of the rows are alone
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=120)
+        y = x + 2.5 * (codes == 0)
+        params = {"criterion": "squared_error", "categorical_features": [1], "max_depth": 1}
+        problem = Problem(np.c_[x, codes], y, None, params)
+        means = np.bincount(codes, y) / np.bincount(codes)
+        numeric, loss = gain_of_ordered_cuts(problem.oracle(), x)
+        beyond_chance = gain_of_ordered_cuts(problem.oracle(), means[codes])[0] - loss * 32 / 119
+        assert problem.fit().tree_.feature[0] == (0.75 * beyond_chance > numeric)
+        n_overturned += 0.75 * beyond_chance < numeric < beyond_chance
+    assert n_overturned
+
+
 @pytest.mark.xfail(strict=False, reason="FAULT")
 @pytest.mark.parametrize("splitter", ["best", "random"])
 def test_a_level_of_weight_zero_is_absent(splitter):
