@@ -122,8 +122,8 @@ def _add_pruning_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--rule",
         choices=("paired", "1se", "min"),
-        help="keep the smallest tree not clearly worse than the best (paired, the default), "
-        "the smallest within the best's own standard error, or the best",
+        help="prune until the next tree is clearly worse than the best (paired, the default), "
+        "keep the smallest within the best's own standard error, or keep the best",
     )
     add(
         "--risk",

@@ -52,8 +52,9 @@ class PrunedTreeCV(Estimator):
 
     estimator: a cartcore tree estimator. It is copied, never changed.
     cv: a number of folds (shuffled; stratified for classes), a splitter, or (train, test) pairs.
-    rule: "min" takes the least held-out risk. "paired" takes the smallest tree whose excess over
-        that is within one standard error of the excess; "1se", of the least risk itself.
+    rule: "min" takes the least held-out risk. "paired" prunes on from there, for as long as the
+        excess over that risk is within one standard error of the excess. "1se" takes the smallest
+        tree within one standard error of the least risk itself.
     risk: "impurity", or for classes "error", which prunes and scores by the cost of mistakes.
     random_state: shuffles the rows when `cv` is a number.
     verbose: 1 draws a progress bar over the folds on standard error.
@@ -102,8 +103,7 @@ class PrunedTreeCV(Estimator):
         risks, strength = risks[:, at], float(strengths[at])
         best = _last_within(risks, risks.min())
         errors = scores.standard_errors(risks, strength, best, group_numbers)
-        margin = {"min": 0.0, "1se": errors[0, best], "paired": errors[1]}[self.rule]
-        alpha = float(path.ccp_alphas[_last_within(risks, risks[best] + margin)])
+        alpha = float(path.ccp_alphas[self._choose(risks, best, *errors)])
 
         cv_risk, cv_se, paired_se = scale.undo(np.vstack([risks, errors]) / full.n_outputs, loss)
         table = {
@@ -131,6 +131,17 @@ class PrunedTreeCV(Estimator):
         if self.shrinkage == "cv":
             return candidate_strengths(inputs.data.weights, len(inputs.data.y))
         return np.array([float(self.shrinkage)])
+
+    def _choose(self, risks: np.ndarray, best: int, se: np.ndarray, paired_se: np.ndarray) -> int:
+        """The position on the path that the rule picks, given that of the least risk."""
+        if self.rule == "min":
+            return best
+        if self.rule == "1se":
+            return _last_within(risks, risks[best] + se[best])
+        # The paired error grows as the trees differ more, so a far smaller tree can pass on noise
+        # alone. Testing in order, up to the first failure, gives it no such second chance.
+        passes = _is_within(risks, risks[best] + paired_se)[best + 1 :]
+        return best + int(np.logical_and.accumulate(passes).sum())
 
     def _progress(self, folds: Iterable[Fold]) -> Iterable[Fold]:
         if not self.verbose:
@@ -234,10 +245,14 @@ def _middle_alphas(alphas: np.ndarray) -> np.ndarray:
     return np.append(roots[:-1] * roots[1:], np.inf)
 
 
+def _is_within(risks: np.ndarray, limits: float | np.ndarray) -> np.ndarray:
+    return risks <= limits * (1 + TIE_TOLERANCE)
+
+
 def _first_least(risks: np.ndarray) -> int:
-    return int((risks <= risks.min() * (1 + TIE_TOLERANCE)).argmax())
+    return int(_is_within(risks, risks.min()).argmax())
 
 
-def _last_within(risks: np.ndarray, limits: float | np.ndarray) -> int:
-    """The position of the smallest tree whose risk is within its limit."""
-    return int(np.flatnonzero(risks <= limits * (1 + TIE_TOLERANCE))[-1])
+def _last_within(risks: np.ndarray, limit: float) -> int:
+    """The position of the smallest tree whose risk is within the limit."""
+    return int(np.flatnonzero(_is_within(risks, limit))[-1])

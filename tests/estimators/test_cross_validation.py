@@ -67,7 +67,10 @@ def assert_matches_pruning_each_fold(cv, X, y, weights, groups=None):
     assert cv.cv_table_["cv_risk"] == pytest.approx(mean, rel=1e-9)
     assert cv.cv_table_["cv_se"] == pytest.approx(standard_error(losses), rel=1e-9)
     assert cv.cv_table_["paired_se"] == pytest.approx(paired, rel=1e-9)
-    assert cv.alpha_ == alphas[mean <= mean[best] + paired + 1e-12][-1]
+    chosen = best
+    while chosen + 1 < len(mean) and mean[chosen + 1] <= mean[best] + paired[chosen + 1] + 1e-12:
+        chosen += 1
+    assert cv.alpha_ == alphas[chosen]
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -125,6 +128,25 @@ def test_the_paired_rule_sees_a_rare_event_that_breimans_misses():
     cv = PrunedTreeCV(DecisionTreeClassifier(max_depth=3), cv=5)
     assert cv.fit(X, y).get_n_leaves() == 2
     assert cv.set_params(rule="1se").fit(X, y).get_n_leaves() == 1
+
+
+def test_the_paired_rule_stops_at_the_first_tree_that_is_clearly_worse():
+    rng = np.random.default_rng(64)
+    X = rng.random((120, 2))
+    cv = PrunedTreeCV(DecisionTreeRegressor()).fit(X, 2 * X[:, 0] + rng.normal(size=120))
+    sizes, risks, errors = (cv.cv_table_[key] for key in ("n_leaves", "cv_risk", "paired_se"))
+    assert sizes[risks.argmin() :].tolist() == [7, 6, 5, 3, 2, 1]
+    assert sizes[risks - risks.min() <= errors][-3:].tolist() == [7, 6, 2]
+    assert cv.get_n_leaves() == 6
+
+
+def test_a_column_of_nearly_unique_dates_does_not_hide_the_other_columns():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(7000, size=900), rng.integers(50, size=900)])
+    y = rng.lognormal(size=50)[X[:, 1]] + rng.normal(0, 0.1, 900)
+    cv = PrunedTreeCV(DecisionTreeRegressor(categorical_features=[0, 1])).fit(X[:600], y[:600])
+    assert cv.score(X[600:], y[600:]) > 0.95
+    assert cv.feature_importances_[0] < 0.01
 
 
 def test_a_fold_that_trains_on_no_event_does_not_hide_the_others():
