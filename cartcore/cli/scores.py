@@ -68,7 +68,7 @@ def score_folds(model: RecordingCV, guess: Any, sample: Sample, groups: Cells | 
             guessed = _number_error(guess.criterion, targets, guess.tree_.value[0, 0, 0], weights)
         return _number_text(guess.criterion, error, guessed)
     shares, folds = np.empty((len(targets), guess.n_classes_)), []
-    for rows, held_out in model.held_out_shares():
+    for rows, held_out in model.path_scores.held_out_shares(model.chosen, model.shrinkage_):
         shares[rows] = held_out
         folds.append(rows)
     losses = _costs(shares, guess, targets)

@@ -4,6 +4,7 @@ A fold's tree is pruned at each candidate's alpha. A node is then a leaf for one
 candidates, so its rows are scored once for that whole range.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,10 @@ class _Fold(NamedTuple):
     held_out: HeldOut
     ranges: np.ndarray  # (nodes, 2): the candidates that have each node as a leaf
     leaves: np.ndarray  # the nodes whose range is not empty
+
+    def leaves_of(self, candidate: int) -> np.ndarray:
+        """One tree's leaves. In this preorder, they list every held-out row once and in order."""
+        return np.flatnonzero((self.ranges[:, 0] <= candidate) & (candidate < self.ranges[:, 1]))
 
 
 class PathScores:
@@ -70,6 +75,15 @@ class PathScores:
         spread[~np.isfinite(spread)] = 0  # so that no rule accepts an infinite risk
         return np.sqrt(spread.clip(0) * self._repeats()) / weights.sum()
 
+    def held_out_shares(
+        self, candidate: int, strength: float
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Per fold: its rows, and the first output's class shares that its tree gives them."""
+        for fold in self._folds:
+            held_out, leaves = fold.held_out, fold.leaves_of(candidate)
+            shares = held_out.models.shrunk(strength).value[leaves, 0]
+            yield held_out.rows, shares.repeat(held_out.counts[leaves], axis=0)
+
     def _repeats(self) -> float:
         """How often a row is held out, on average. It is still only one observation."""
         times = np.bincount(np.concatenate([fold.held_out.rows for fold in self._folds]))
@@ -82,8 +96,7 @@ def _add_moments(
     """Add the sums over a fold's units, and return the units' weights."""
     held_out, ranges, leaves = fold
     models, spans, weights = held_out.models.shrunk(strength), held_out.spans, held_out.weights
-    # One tree's leaves, in preorder, list every row once and in order.
-    best_leaves = np.flatnonzero((ranges[:, 0] <= best) & (best < ranges[:, 1]))
+    best_leaves = fold.leaves_of(best)
     best_losses = np.concatenate([losses for _, losses in held_out.losses(best_leaves, models)])
     if groups is None:
         for batch, losses in held_out.losses(leaves, models):
