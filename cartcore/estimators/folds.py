@@ -1,5 +1,7 @@
 """The `cv` parameter of PrunedTreeCV, as (train, test) pairs of row numbers."""
 
+from __future__ import annotations  # or they would load numpy.random on import
+
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 

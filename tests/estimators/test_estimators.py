@@ -152,6 +152,17 @@ def test_decision_path_lists_the_nodes_that_a_row_passes(y):
     assert paths.has_sorted_indices
 
 
+def test_importing_does_not_load_numpys_generators():
+    script = """
+import sys, numpy
+before = "numpy.random" in sys.modules  # NumPy 1 loads it by itself
+import cartcore
+print(before == ("numpy.random" in sys.modules))
+"""
+    done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
+    assert done.stdout == "True\n", done.stderr
+
+
 def test_arrays_need_no_other_library():
     script = """
 import sys, cartcore
