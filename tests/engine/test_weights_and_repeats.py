@@ -165,3 +165,18 @@ def test_the_first_class_wins_a_leaf_of_balanced_classes(sizes):
 @pytest.mark.parametrize("y", [[0, 1, 1], [1, 0, 0]])
 def test_the_first_class_wins_where_only_rounding_parts_the_weights(y):
     assert DecisionTreeClassifier().fit([[0]] * 3, y, [0.3, 0.1, 0.2]).predict([[0]]) == [0]
+
+
+@pytest.mark.xfail(strict=False, reason="FAULT")
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_a_nearly_weightless_class_costs_the_gain_no_precision(criterion):
+    x = np.arange(60) % 2
+    y = np.r_[np.tile([0, 1], 20), np.tile([2, 1], 10)]
+    params = {"criterion": criterion, "max_depth": 1}
+    for heavy in np.geomspace(1e3, 1e8, 20):
+        problem = Problem(x[:, None], y, np.array([0.3, heavy, 0.7])[y], params)
+        root = problem.oracle().grow()[0]
+        exact = problem.with_params(categorical_features=[0]).fit().tree_.gain_share[0]
+        assert exact == pytest.approx(root.gain / root.loss)
+        for model in problem.fit_every_way():
+            assert model.tree_.gain_share[0] == pytest.approx(exact, rel=2e-13, abs=0)

@@ -95,3 +95,21 @@ def test_the_search_does_not_overlook_a_term_with_a_wild_value(wild, at, gaps):
 
     best_on_column_0 = min(loss(X[:, 0] <= s) for s in np.sort(X[:, 0])[170:250])
     assert loss(model.apply(X) == 1) <= best_on_column_0 * (1 + 1e-6)
+
+
+@pytest.mark.xfail(strict=False, reason="FAULT")
+@pytest.mark.parametrize("code", [1e12, 1e30, -3.4e38, 1e300])
+@pytest.mark.parametrize("share", [0.01, 0.4, 0.6])
+def test_a_huge_code_in_many_rows_hides_no_slope_in_the_others(code, share):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 2))
+    y = np.where(X[:, 0] > 0.5, 3, -3) * X[:, 1] + rng.normal(0, 0.1, 400)
+    X[X[:, 0] < np.quantile(X[:, 0], share), 1] = code
+    model = ModelTreeRegressor(max_depth=1, min_samples_leaf=20).fit(X, y)
+
+    def loss(left):
+        sides = (left, ~left)
+        return sum(least_squares(X[s] / abs(X[s]).max(axis=0), y[s])[0] for s in sides)
+
+    best_on_column_0 = min(loss(X[:, 0] <= s) for s in np.sort(X[:, 0])[250:300])
+    assert loss(model.apply(X) == 1) <= best_on_column_0 * (1 + 1e-6)
