@@ -7,6 +7,7 @@ checked = get_option('checked')
 
 # No fused multiply-add: a tree must not depend on the instruction set.
 c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', '-fno-strict-aliasing',
+          '-DCYTHON_INLINE=@0@'.format(checked ? 'inline' : 'inline __attribute__((always_inline))'),
           '-DCARTCORE_CHECKED=@0@'.format(checked.to_int())]
 link_args = []
 if checked

@@ -1,12 +1,19 @@
+from libc.stdint cimport int32_t
+
 from cartcore._core.best_split cimport BestSplit, tie_order
 from cartcore._core.node cimport Entry, Node, Rows
 from cartcore._core.pool cimport Worker
 from cartcore._criteria.criterion cimport Objective, Run, Search
+from cartcore._data.columns cimport Column
 
 
 cdef void open_search(
     Search* search, Worker* worker, BestSplit* best, const Objective* objective, Node* node
 ) noexcept nogil
+cdef Py_ssize_t bound_presorted(
+    const Search* search, const Node* node, const Column* columns, const int32_t* features,
+    Py_ssize_t n_features, double enough, double* bounds,
+) except -2 nogil
 cdef int scan_run(const Search* search, Run* run) except -1 nogil
 cdef void offer_cut(
     const Search* search, const Run* run, Py_ssize_t index, double gain

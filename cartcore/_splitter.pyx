@@ -11,9 +11,18 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t
 
 from cartcore._core.arena cimport Arena, take, take_doubles
-from cartcore._core.best_split cimport Cut, gain_to_beat, midpoint, new_cut, offer, open_best_split
-from cartcore._core.costs cimport ROWS_PER_BOUND
-from cartcore._core.node cimport MISSING_RANK
+from cartcore._core.best_split cimport (
+    Cut,
+    gain_to_beat,
+    midpoint,
+    new_cut,
+    offer,
+    open_best_split,
+    rounding_at,
+)
+from cartcore._core.costs cimport MIN_ROWS_TO_SKIP_CHECKS, ROWS_PER_BOUND
+from cartcore._core.node cimport MISSING_RANK, presorted_entries
+from cartcore._core.pool cimport count_work
 from cartcore._criteria.criterion cimport (
     CLASS_BINS,
     CLASS_LOGS,
@@ -36,6 +45,7 @@ from cartcore._criteria.running cimport (
     Mean,
     Running,
     Scored,
+    UnitMean,
     WholeMean,
     describe_sides,
     gain_at,
@@ -44,26 +54,39 @@ from cartcore._criteria.running cimport (
 )
 
 
+# How much a scan does. Each is a constant where it is called, so the compiler drops the rest.
+cdef enum Care:
+    ANY_CUT  # only find the greatest gain, as if equal values could be parted
+    TRUE_CUTS  # only between different values
+    NOTE_GAINS  # also write down the gain of each cut
+    CHECK_SIDES  # and check the sides against the constraints
+
+
 cdef inline double scan(
-    Running* sums, const Search* search, const Run* run, bint checks_sides, double* gains
+    Running* sums, const Search* search, const Run* run, Py_ssize_t step, Care care, double* gains
 ) noexcept nogil:
-    """Write the gain of each cut of the run, and return the greatest.
+    """The greatest gain of the run's cuts. With a `step` of -1, its entries run backwards.
 
     The loop has no branch that depends on the data, since the processor could not predict one.
     """
-    cdef const Entry* entries = run.entries
-    cdef double[2] between_equal_values = [0, -INFINITY]
+    cdef const Entry* entry = run.entries
+    cdef double[2] if_values_are_equal = [0, -INFINITY]
     cdef double gain, greatest = -INFINITY
     cdef Py_ssize_t cut
     for cut in range(run.first):
-        move_left(sums, entries[cut].row)
+        move_left(sums, entry.row)
+        entry += step
     for cut in range(run.first, run.stop):
-        move_left(sums, entries[cut].row)
-        gain = gain_at(sums, cut) + between_equal_values[entries[cut].rank == entries[cut + 1].rank]
-        if checks_sides and not has_legal_sides(sums, search, run, gain, greatest):
+        move_left(sums, entry.row)
+        gain = gain_at(sums, cut)
+        if care >= TRUE_CUTS:
+            gain += if_values_are_equal[entry.rank == entry[step].rank]
+        if care >= CHECK_SIDES and not has_legal_sides(sums, search, run, gain, greatest):
             gain = -INFINITY
-        gains[cut] = gain
-        greatest = gain if gain > greatest else greatest
+        if care >= NOTE_GAINS:
+            gains[cut] = gain
+        greatest = greatest if greatest > gain else gain
+        entry += step
     return greatest
 
 
@@ -109,13 +132,17 @@ cdef void offer_cut(
 cdef inline double start_and_scan(
     Running* sums, const Search* search, const Run* run, bint checks_sides, double* gains
 ) except? -1 nogil:
-    cdef int64_t* classes = NULL
+    start(sums, search, run, room_for_classes(sums, search))
+    if checks_sides:
+        return scan(sums, search, run, 1, CHECK_SIDES, gains)
+    return scan(sums, search, run, 1, NOTE_GAINS, gains)
+
+
+cdef inline int64_t* room_for_classes(Running* _sums, const Search* search) except? NULL nogil:
     if Running is ClassPairs or Running is ClassLogs or Running is ClassBins:
-        classes = <int64_t*>take(&search.worker.scratch, search.fixed.n_classes * sizeof(int64_t))
-    start(sums, search, run, classes)
-    if checks_sides:  # two calls, so that the compiler drops the check from the usual one
-        return scan(sums, search, run, True, gains)
-    return scan(sums, search, run, False, gains)
+        return <int64_t*>take(&search.worker.scratch, search.fixed.n_classes * sizeof(int64_t))
+    else:
+        return NULL
 
 
 cdef int scan_run(const Search* search, Run* run) except -1 nogil:
@@ -146,11 +173,99 @@ cdef int scan_run(const Search* search, Run* run) except -1 nogil:
         greatest = start_and_scan(&class_bins, search, run, checks_sides, gains)
     else:
         search.objective.criterion.score_cuts(search, run, gains)
-        greatest = scan(&scored, search, run, False, gains)
+        greatest = scan(&scored, search, run, 1, NOTE_GAINS, gains)
     if greatest >= gain_to_beat(search.best, run.order):
         offer_leaders(search, run, gains, greatest)
     search.worker.scratch = mark
     return 0
+
+
+cdef Py_ssize_t bound_presorted(
+    const Search* search, const Node* node, const Column* columns, const int32_t* features,
+    Py_ssize_t n_features, double enough, double* bounds,
+) except -2 nogil:
+    """A quick first look: bound each feature's gains, and return the feature with the most, or -1.
+
+    The bound is infinite for a feature that takes more than its presorted entries to search,
+    and for all that follow one whose bound is `enough`.
+    """
+    cdef UnitMean unit_mean
+    cdef WholeMean whole_mean
+    cdef Mean mean
+    cdef ClassPairs class_pairs
+    cdef ClassLogs class_logs
+    cdef Py_ssize_t j
+    for j in range(n_features):
+        bounds[j] = INFINITY
+    if search.row_scan == WHOLE_MEAN and search.store.counts == NULL:
+        return bound_each(&unit_mean, search, node, columns, features, n_features, enough, bounds)
+    if search.row_scan == WHOLE_MEAN:
+        return bound_each(&whole_mean, search, node, columns, features, n_features, enough, bounds)
+    if search.row_scan == MEAN:
+        return bound_each(&mean, search, node, columns, features, n_features, enough, bounds)
+    if search.row_scan == CLASS_PAIRS:
+        return bound_each(&class_pairs, search, node, columns, features, n_features, enough, bounds)
+    if search.row_scan == CLASS_LOGS:
+        return bound_each(&class_logs, search, node, columns, features, n_features, enough, bounds)
+    return -1
+
+
+cdef inline Py_ssize_t bound_each(
+    Running* sums, const Search* search, const Node* node, const Column* columns,
+    const int32_t* features, Py_ssize_t n_features, double enough, double* bounds,
+) except -2 nogil:
+    cdef int64_t* classes = room_for_classes(sums, search)
+    cdef Py_ssize_t j, leader = -1, n = node.rows.n
+    cdef Run run = run_of(NULL, n, 0)
+    cdef double most = 0, rounding = rounding_at(search.best, 0)
+    narrow_to_legal_sizes(search, &run)
+    for j in range(n_features):
+        run.entries = presorted_entries(node, features[j])
+        if run.entries == NULL or run.entries[n - 1].rank == MISSING_RANK:
+            continue
+        if run.entries[0].rank == run.entries[n - 1].rank or columns[features[j]].n_levels:
+            continue
+        start(sums, search, &run, classes)
+        bounds[j] = quickest_bound(sums, search, run)
+        leader = j if bounds[j] > most else leader
+        most = max(most, bounds[j])
+        if most + rounding >= enough:
+            break
+        count_work(search.worker, n)
+    return leader
+
+
+cdef inline double quickest_bound(Running* sums, const Search* search, Run run) noexcept nogil:
+    cdef const Entry* entries = run.entries
+    cdef Py_ssize_t n = run.n, middle = n // 2
+    if n < MIN_ROWS_TO_SKIP_CHECKS:
+        return scan(sums, search, &run, 1, TRUE_CUTS, NULL)
+    # Where one value fills half the entries, every cut lies among the others.
+    if entries[0].rank == entries[middle].rank:
+        run.entries += n - 1
+        run.stop = min(run.stop, count_until(run.entries, -1, n - middle, entries[0].rank))
+        return scan(sums, search, &run, -1, TRUE_CUTS, NULL)
+    if entries[n - 1].rank == entries[middle].rank:
+        run.stop = min(run.stop, count_until(entries, 1, middle + 1, entries[middle].rank))
+    elif not (is_tied(entries) | is_tied(entries + middle) | is_tied(entries + n - n // 4)):
+        return scan(sums, search, &run, 1, ANY_CUT, NULL)
+    return scan(sums, search, &run, 1, TRUE_CUTS, NULL)
+
+
+cdef inline bint is_tied(const Entry* entries) noexcept nogil:
+    return entries[0].rank == entries[1].rank
+
+
+cdef inline Py_ssize_t count_until(
+    const Entry* entries, Py_ssize_t step, Py_ssize_t n, int32_t rank
+) noexcept nogil:
+    """How many entries precede the first of this rank, which the n-th has. By bisection."""
+    cdef Py_ssize_t half, count = 0
+    while n > 1:
+        half = n // 2
+        count += half * (entries[(count + half - 1) * step].rank != rank)
+        n -= half
+    return count
 
 
 cdef inline bint narrow_to_legal_sizes(const Search* search, Run* run) noexcept nogil:

@@ -88,6 +88,10 @@ cdef inline double tolerance_at(const BestSplit* best, double gain) noexcept nog
     return tie_tolerance() * max(best.loss, gain)
 
 
+cdef inline double rounding_at(const BestSplit* best, double gain) noexcept nogil:
+    return tolerance_at(best, gain) * (1.0 / STEPS_PER_TOLERANCE)
+
+
 cdef inline double gain_to_beat(const BestSplit* best, int64_t order) noexcept nogil:
     """A cut of this order or later need not be offered if it gains less."""
     cdef double share = 1.0 / STEPS_PER_TOLERANCE if best.leader < order else -1.0
@@ -96,7 +100,7 @@ cdef inline double gain_to_beat(const BestSplit* best, int64_t order) noexcept n
 
 cdef inline bint has_reached(const BestSplit* best, double gain) noexcept nogil:
     """Whether some cut has this gain, but for rounding."""
-    return best.greatest + tolerance_at(best, gain) * (1.0 / STEPS_PER_TOLERANCE) >= gain
+    return best.greatest + rounding_at(best, gain) >= gain
 
 
 cdef inline void offer(BestSplit* best, Cut cut) noexcept nogil:

@@ -52,6 +52,9 @@ cpdef enum:
     MIN_ROWS_TO_PRESORT_DRAWS = 32
     MAX_TINY_ROWS = 6  # a tiny node sorts its features one by one, and stops at a perfect one
     FEATURES_PER_TINY_ROW = 5
+    MIN_FEATURES_TO_BOUND = 3  # presorted; with fewer, a first look saves no scan
+    MIN_ROWS_TO_SKIP_CHECKS = 16  # for a first look to be worth choosing the cheapest way
+    PREFETCHED_NODE_ROWS = 24  # a node this small fetches its rows of X, to read thresholds from
     FEW_VALUES = 20  # up to here, counting the smaller ones beats a radix sort
     FEW_KEYS = 64  # the same for integers
     MIN_BOUNDED_ROWS = 96  # a run this long is worth upper bounds, if a cut is dear to score

@@ -26,6 +26,14 @@ cdef struct WholeMean:
     double factor
     const double* inverse
 
+# The same where every row weighs 1, which spares reading the weights.
+cdef struct UnitMean:
+    const Term* terms
+    Term left
+    Term total
+    double factor
+    const double* inverse
+
 # Gini with whole weights. A side's loss is 2 pairs / W, counting its pairs of different classes.
 cdef struct ClassPairs:
     const Term* terms
@@ -62,6 +70,7 @@ cdef struct Scored:
 ctypedef fused Running:
     Mean
     WholeMean
+    UnitMean
     ClassPairs
     ClassLogs
     ClassBins
@@ -93,10 +102,10 @@ cdef inline void start(
     cdef const FixedPoint* fixed = &search.fixed
     cdef int64_t left, right
     cdef Py_ssize_t i
-    if Running is Mean or Running is WholeMean:
+    if Running is Mean or Running is WholeMean or Running is UnitMean:
         sums.terms = search.store.terms if run.cells == NULL else <Term*>run.cells
         sums.left, sums.total, sums.factor = Term(0, 0), fixed.total, fixed.gain_factor
-        if Running is WholeMean:
+        if Running is not Mean:
             sums.inverse = fixed.table
         else:
             if run.before != NULL:
@@ -136,6 +145,9 @@ cdef inline void move_left(Running* sums, Py_ssize_t row) noexcept nogil:
     if Running is Mean or Running is WholeMean:
         sums.left.weight += sums.terms[row].weight
         sums.left.value += sums.terms[row].value
+    elif Running is UnitMean:
+        sums.left.weight += 1
+        sums.left.value += sums.terms[row].value
     elif Running is ClassPairs or Running is ClassLogs:
         weight, k = sums.terms[row].weight, sums.terms[row].value
         left, right = sums.classes[k], sums.totals[k] - sums.classes[k]
@@ -162,7 +174,7 @@ cdef inline double gain_at(const Running* sums, Py_ssize_t cut) noexcept nogil:
         left, right = sums.left.weight, sums.total.weight - sums.left.weight
         cross = sums.left.value * right - (sums.total.value - sums.left.value) * left
         return sums.factor * cross * cross / (left * right)
-    elif Running is WholeMean:
+    elif Running is WholeMean or Running is UnitMean:
         return <double>sums.left.value * <double>sums.left.value * sums.factor * (
             sums.inverse[sums.left.weight] + sums.inverse[sums.total.weight - sums.left.weight]
         )

@@ -27,6 +27,7 @@ cdef struct DatasetView:
     Py_ssize_t n_rows
     Py_ssize_t n_features
     const Column* columns
+    bint has_short_rows  # each row's values lie together, in a few cache lines
     SparseColumns sparse
 
     const FeatureBins* feature_bins  # NULL without bins

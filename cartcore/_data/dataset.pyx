@@ -22,6 +22,7 @@ cdef class Dataset:
         self.columns, self.arrays = Columns(X, n_levels), []
         self.view.columns, self.view.n_features = self.columns.each, self.columns.count
         self.view.n_rows = self.columns.n_rows
+        self.view.has_short_rows = isinstance(X, np.ndarray) and X.itemsize < X.strides[0] <= 256
 
     @staticmethod
     def from_sparse(matrix, tuple n_levels, ThreadPool pool):
@@ -55,6 +56,7 @@ cdef class Dataset:
             each[j].is_exact &= has_bins(&self.view.columns[j])
             if each[j].is_exact and each[j].stop - each[j].first <= MAX_UNSORTED_BINS:
                 self.view.n_few_valued += 1
+        self.view.has_short_rows &= not all([each[j].is_exact for j in range(n_features)])
         self.binning = binning
         self.arrays += ranges, described
         self.view.feature_bins, self.view.bin_ranges = each, bin_ranges

@@ -26,7 +26,7 @@ cdef struct RowSet:
     int n_bits
 
 
-def find_representatives(Dataset dataset, y):
+def find_representatives(Dataset dataset, y, bint is_for_many_fits):
     """For each row, the first that equals it; or None if more than a third are distinct."""
     cdef Py_ssize_t i, row, n_equal = 0, n_distinct = 0, n_rows = dataset.view.n_rows
     cdef Py_ssize_t n_features = dataset.view.n_features
@@ -36,13 +36,15 @@ def find_representatives(Dataset dataset, y):
         return None
     cdef RowSet rows
     open_row_set(&rows, &dataset.view, y)
+    if rows.n_inexact and not is_for_many_fits:  # comparing values costs more than one fit gains
+        return None
 
     # m of n rows that have k distinct values hold about m^2 / 2k equal pairs, less m^2 / 2n.
     slots = empty_slots(&rows, n_sample)
     for i in range(n_sample):
         row = i * n_hashed // n_sample + random_below(1, i, n_hashed // n_sample)
-        n_equal += add_row(&rows, row) != row
-    if n_equal * n_rows < n_sample * n_sample:
+        n_equal += add_row(&rows, row, rows.n_words, rows.n_inexact) != row
+    if n_equal * n_rows < n_sample * n_sample * (1 if is_for_many_fits else 8):
         return None
 
     slots = empty_slots(&rows, n_rows // 3 + 1)
@@ -50,7 +52,10 @@ def find_representatives(Dataset dataset, y):
     cdef int32_t* first = <int32_t*>address_of(representatives)
     with nogil:
         for row in range(n_hashed):
-            first[row] = add_row(&rows, row)
+            if rows.n_words == 1 and rows.n_inexact == 0:  # spelled out, for the compiler
+                first[row] = add_row(&rows, row, 1, 0)
+            else:
+                first[row] = add_row(&rows, row, rows.n_words, rows.n_inexact)
             n_distinct += first[row] == row
             if 3 * n_distinct > n_rows:
                 break
@@ -118,27 +123,31 @@ cdef inline uint64_t add_to_hash(uint64_t hashed, uint64_t word) noexcept nogil:
     return (hashed ^ word ^ (word >> 32)) * 0x9E3779B97F4A7C15ULL
 
 
-cdef inline bint are_equal(const RowSet* rows, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+cdef inline bint are_equal(
+    const RowSet* rows, Py_ssize_t a, Py_ssize_t b, Py_ssize_t n_words, Py_ssize_t n_inexact
+) noexcept nogil:
     cdef uint64_t difference = target_of(rows, a) ^ target_of(rows, b)
     cdef Py_ssize_t k
-    for k in range(rows.n_words):
+    for k in range(n_words):
         difference |= word_of(rows, a, k) ^ word_of(rows, b, k)
-    for k in range(rows.n_inexact):
+    for k in range(n_inexact):
         difference |= value_bits(rows, a, k) ^ value_bits(rows, b, k)
     return difference == 0
 
 
-cdef inline Py_ssize_t add_row(RowSet* rows, Py_ssize_t row) noexcept nogil:
+cdef inline Py_ssize_t add_row(
+    RowSet* rows, Py_ssize_t row, Py_ssize_t n_words, Py_ssize_t n_inexact
+) noexcept nogil:
     """Return the row in the set that equals this one, which is itself if there was none."""
     cdef uint64_t hashed = add_to_hash(0, target_of(rows, row))
     cdef Py_ssize_t k
-    for k in range(rows.n_words):
+    for k in range(n_words):
         hashed = add_to_hash(hashed, word_of(rows, row, k))
-    for k in range(rows.n_inexact):
+    for k in range(n_inexact):
         hashed = add_to_hash(hashed, value_bits(rows, row, k))
     cdef size_t slot = hashed >> (64 - rows.n_bits), mask = ((<size_t>1) << rows.n_bits) - 1
     while rows.slots[slot]:
-        if are_equal(rows, rows.slots[slot] - 1, row):
+        if are_equal(rows, rows.slots[slot] - 1, row, n_words, n_inexact):
             return rows.slots[slot] - 1
         slot = (slot + 1) & mask
     rows.slots[slot] = row + 1

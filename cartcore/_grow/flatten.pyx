@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from cartcore._core.arena cimport address_of
+from cartcore._core.compiler cimport prefetch
 from cartcore._core.node cimport value_of
 from cartcore._search.fit cimport right_child
 
@@ -77,6 +78,7 @@ cdef dict flatten(const Fit* fit, const TreeNode* root, Py_ssize_t n_nodes, Py_s
                     offsets[node + 1] += at.levels[0]
                 stack[n_waiting] = WaitingChild(right_child(fit, at), node)
                 n_waiting += 1
+                prefetch(right_child(fit, at).children)
             at = at.children
         if observed != NULL:
             share_out_counts(observed, right, n_samples, n_nodes, n_values)

@@ -40,7 +40,9 @@ def with_dataset(data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits:
     sorts_at_each_node = growth.max_features is not None and not growth.random_cuts
     if sorts_at_each_node and n_fits >= MIN_FITS_TO_RANK and len(data.y) < MAX_RANKED_ROWS:
         dataset.rank(pool)
-    representatives = find_representatives(dataset, data.y) if data.y.shape[1] == 1 else None
+    representatives = None
+    if data.y.shape[1] == 1:
+        representatives = find_representatives(dataset, data.y, n_fits > 1)
     return data._replace(dataset=dataset, representatives=representatives)
 
 

@@ -17,6 +17,8 @@ from cartcore._core.best_split cimport (
     tolerance_at,
     winner_of,
 )
+from cartcore._core.compiler cimport prefetch
+from cartcore._core.costs cimport PREFETCHED_NODE_ROWS
 from cartcore._core.node cimport (
     FeatureSet,
     Rows,
@@ -24,11 +26,13 @@ from cartcore._core.node cimport (
     StoredValues,
     TreeNode,
     count_words,
+    origin_of,
     value_of,
 )
 from cartcore._core.pool cimport count_work
 from cartcore._core.random cimport random_bits
 from cartcore._criteria.criterion cimport Objective, Search
+from cartcore._data.dataset cimport DatasetView
 from cartcore._data.stored_values cimport is_sparse, node_feature_at
 from cartcore._grow.statistics cimport in_callers_units, in_root_units, summarize, summarize_rest
 from cartcore._search.by_rows cimport move_off_plateau, search_rows
@@ -138,6 +142,9 @@ cdef Py_ssize_t split_node(Worker* worker, const Fit* fit, Node* node, Node** ch
         worker.n_listed_levels += split.levels[0]
     cdef Node* left = new_child(worker, fit, node, split.children, 0, n_left)
     cdef Node* right = new_child(worker, fit, node, right_child(fit, split), n_left, node.rows.n - n_left)
+    if node.rows.n > PREFETCHED_NODE_ROWS and not is_screened(node):
+        prefetch_if_small(fit.dataset, &left.rows)
+        prefetch_if_small(fit.dataset, &right.rows)
     cdef Node* large = left if left.rows.n >= right.rows.n else right
     cdef Node* small = right if left.rows.n >= right.rows.n else left
     summarize(worker, fit, small)
@@ -191,6 +198,19 @@ cdef inline Node* new_child(
         for word in range(count_words(fit.dataset.n_features)):
             child.varying.bits[word] = parent.varying.bits[word]
     return child
+
+
+cdef inline void prefetch_if_small(const DatasetView* dataset, const Rows* rows) noexcept nogil:
+    """Thresholds are read from X, a few values at a time. Each would wait for memory alone."""
+    cdef Py_ssize_t i, offset, stride = dataset.columns.stride
+    if not (1 < rows.n <= PREFETCHED_NODE_ROWS and dataset.has_short_rows):
+        return
+    cdef const char* row
+    for i in range(rows.n):
+        row = dataset.columns.data + origin_of(rows.store, rows.numbers[i]) * stride
+        for offset in range(0, stride, 64):
+            prefetch(row + offset)
+        prefetch(row + stride - 1)
 
 
 cdef inline Py_ssize_t count_samples(const Rows* rows) noexcept nogil:

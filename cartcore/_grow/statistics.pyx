@@ -3,7 +3,7 @@
 from libc.math cimport fabs, ilogb, ldexp
 
 from cartcore._core.costs cimport MIN_ROWS_TO_SUBTRACT
-from cartcore._core.node cimport Statistics, value_of
+from cartcore._core.node cimport RowStore, Statistics, count_of, value_of
 from cartcore._criteria.criterion cimport (
     LINEAR,
     SHORT_WIDTH,
@@ -14,6 +14,7 @@ from cartcore._criteria.criterion cimport (
     has_short_sums,
 )
 from cartcore._criteria.numbers cimport move_centre
+from cartcore._search.fit cimport is_screened
 
 
 cdef enum:
@@ -23,12 +24,28 @@ cdef enum:
 cdef int summarize(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
     """Fill in the node's statistics and its value, starting from the scales that it inherited."""
     cdef Py_ssize_t attempt
+    if node.rows.n == 1 and fit.objective.n_values == 1 and node.depth and not is_screened(node):
+        if node.rows.store.y != NULL:
+            return summarize_one_row(&fit.objective, node)
     for attempt in range(MAX_CENTRINGS):
         fit.source.tally(worker, fit, node, attempt == 0)
         if centre_on_mean(&fit.objective, &node.stats):
             break
     describe(worker, fit, node)
     node.stats.source_loss = node.stats.loss
+    return 0
+
+
+cdef inline int summarize_one_row(const Objective* objective, Node* leaf) noexcept nogil:
+    """Half the nodes of a full regression tree are such leaves."""
+    cdef const RowStore* store = leaf.rows.store
+    cdef Py_ssize_t output, row = leaf.rows.numbers[0]
+    leaf.stats.is_pure, leaf.stats.weight_scale, leaf.tree_node.impurity = True, 1, 0
+    leaf.tree_node.weight = count_of(store, row) if store.weights == NULL else store.weights[row]
+    leaf.stats.sums[WEIGHT] = leaf.tree_node.weight
+    value_of(leaf.tree_node)[0] = store.y[row * objective.n_outputs]
+    for output in range(1, objective.n_outputs):
+        value_of(leaf.tree_node)[output] = store.y[row * objective.n_outputs + output]
     return 0
 
 
@@ -49,7 +66,7 @@ cdef int summarize_rest(
         return describe(worker, fit, node)
     if node.rows.n < MIN_ROWS_TO_SUBTRACT or not has_short_sums(objective):
         return summarize(worker, fit, node)
-    if sibling.stats.scale != stats.scale:
+    if sibling.stats.scale != stats.scale or (sibling.rows.n == 1 and not is_screened(sibling)):
         return summarize(worker, fit, node)
     assign(objective, taken, sibling.stats.sums)
     move_centre(taken, 0, parent.stats.centre[0] - sibling.stats.centre[0])
@@ -84,14 +101,14 @@ cdef inline double scale_for(double size) noexcept nogil:
     return ldexp(1, min(1020, max(-1020, -ilogb(size))))
 
 
-cdef inline bint rescale_targets(const Objective* objective, Statistics* stats) noexcept nogil:
+cdef inline bint rescale_targets(Statistics* stats, Py_ssize_t n_outputs) noexcept nogil:
     """Return whether the scale had to change.
 
     An output that is constant has no deviations, so it only needs to stay finite when scaled.
     """
     cdef double size, largest = 0, largest_varying = 0, scale
     cdef Py_ssize_t output
-    for output in range(objective.n_outputs):
+    for output in range(n_outputs):
         size = max(fabs(stats.low[output]), fabs(stats.high[output]))
         largest = max(largest, size)
         largest_varying = max(largest_varying, size if stats.low[output] < stats.high[output] else 0)
@@ -108,14 +125,22 @@ cdef inline bint rescale_targets(const Objective* objective, Statistics* stats) 
 
 cdef inline bint centre_on_mean(const Objective* objective, Statistics* stats) noexcept nogil:
     """Return False if the sums were too imprecise to keep, and must be taken again."""
+    if objective.n_outputs == 1:  # spelled out, so that the compiler drops the loops
+        return centre_outputs(objective, stats, 1)
+    return centre_outputs(objective, stats, objective.n_outputs)
+
+
+cdef inline bint centre_outputs(
+    const Objective* objective, Statistics* stats, Py_ssize_t n_outputs
+) noexcept nogil:
     cdef double mean, squared = stats.sums[SQUARED]
-    cdef Py_ssize_t output, n_outputs = objective.n_outputs
+    cdef Py_ssize_t output
     cdef bint is_rescaled = not is_near_one(stats.heaviest, stats.weight_scale)
     if is_rescaled:
         stats.weight_scale = scale_for(stats.heaviest)
     if objective.criterion.classifies:
         return not is_rescaled
-    if rescale_targets(objective, stats) or is_rescaled:
+    if rescale_targets(stats, n_outputs) or is_rescaled:
         for output in range(n_outputs):
             stats.centre[output] = stats.low[output] * stats.scale
         return False

@@ -1,20 +1,27 @@
 """The search of a node by its rows. Each feature is counted, presorted, or sorted here and now."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from cartcore._core.arena cimport Arena, take
+from cartcore._core.arena cimport Arena, take, take_doubles
 from cartcore._core.best_split cimport (
     BestSplit,
     Cut,
     feature_of,
+    gain_to_beat,
     has_reached,
     merge_best_splits,
+    midpoint,
+    new_cut,
+    offer,
     open_best_split,
+    rounding_at,
+    tie_order,
     tolerance_at,
     winner_of,
 )
-from cartcore._core.costs cimport MAX_TINY_ROWS
+from cartcore._core.costs cimport MAX_TINY_ROWS, MIN_FEATURES_TO_BOUND
 from cartcore._core.node cimport (
     Entry,
     FeatureSet,
@@ -22,18 +29,21 @@ from cartcore._core.node cimport (
     count_words,
     drop_feature,
     has_feature,
+    is_missing,
     presorted_entries,
 )
 from cartcore._core.pool cimport Part, Worker, count_work, parallel_for, plan_parts
 from cartcore._core.sort cimport sort_values
 from cartcore._criteria.criterion cimport Run
+from cartcore._data.dataset cimport feature_at
 from cartcore._search.categorical cimport search_levels
 from cartcore._search.counting cimport count_tile, is_counted, scan_counts, search_random_cut
 from cartcore._search.fit cimport is_categorical
 from cartcore._search.presorted cimport is_tiny, sorted_entries
 from cartcore._search.runs cimport search_both_ways
+from cartcore._search.sampling cimport random_threshold
 from cartcore._search.tiles cimport Tile
-from cartcore._splitter cimport prepare_scan, run_of, scan_run
+from cartcore._splitter cimport bound_presorted, prepare_scan, run_of, scan_run
 
 
 cdef enum:
@@ -57,6 +67,8 @@ cdef int search_rows(
 ) except -1 nogil:
     """Try every split of these features, and drop from the node those that prove constant."""
     cdef Worker* worker = search.worker
+    if node.rows.n == 2 and search_pair(search, fit, node, features, n_features):
+        return 0
     prepare_scan(search, &node.rows)
     cdef Py_ssize_t n_parts = plan_parts(worker, n_features, node.rows.n * n_features)
     if n_parts == 1:
@@ -79,6 +91,41 @@ cdef int search_rows(
     return 0
 
 
+cdef inline bint search_pair(
+    const Search* search, const Fit* fit, const Node* node, const int32_t* features,
+    Py_ssize_t n_features,
+) noexcept nogil:
+    """Parting two rows gains all their loss, so the first feature that can do it wins.
+
+    A third of a full tree's splits are such. Return False if it takes the general search after all.
+    """
+    if not (fit.objective.criterion.is_quadratic and has_no_constraints(node)):
+        return False
+    cdef Py_ssize_t j
+    cdef double a, b, threshold
+    for j in range(n_features):
+        a = feature_at(fit.dataset, node.rows.store, features[j], node.rows.numbers[0])
+        b = feature_at(fit.dataset, node.rows.store, features[j], node.rows.numbers[1])
+        if a == b:
+            continue
+        if is_missing(a) or is_missing(b) or is_categorical(fit, features[j]):
+            return False
+        if fit.limits.random_cuts:
+            threshold = random_threshold(node, features[j], min(a, b), max(a, b))
+        else:
+            threshold = midpoint(min(a, b), max(a, b))
+        offer(search.best, new_cut(tie_order(features[j], False, 1), node.stats.loss, threshold, False))
+        break
+    return True
+
+
+cdef inline bint has_no_constraints(const Node* node) noexcept nogil:
+    return (
+        node.constraints.min_rows == 1 and node.constraints.min_weight == 0
+        and node.constraints.monotonic == NULL
+    )
+
+
 cdef int search_share(Worker* worker, void* context, Part part) except -1 nogil:
     cdef const Sharing* task = <Sharing*>context
     cdef Findings* findings = &task.findings[part.index]
@@ -94,15 +141,29 @@ cdef inline int search_features(
     const Search* search, const Fit* fit, const Node* node, const int32_t* features,
     Py_ssize_t n_features, FeatureSet* varying,
 ) except -1 nogil:
-    """In the order that breaks ties, so that a split which none can beat ends the search."""
-    cdef Arena mark = search.worker.scratch
+    """The most promising first, to rule out the others; then the rest in the order of ties."""
+    cdef Arena start = search.worker.scratch
     cdef double most = greatest_possible_gain(search, fit, node)
-    cdef Py_ssize_t j, feature, n_scanned = 0
+    cdef double* bounds = NULL
+    cdef Py_ssize_t j, feature, leader = -1, n_scanned = 0
     cdef bint varies
     cdef Tile tile
     tile.n_features = 0
+    if node.presorted.entries != NULL and n_features >= MIN_FEATURES_TO_BOUND:
+        bounds = take_doubles(&search.worker.scratch, n_features)
+        leader = bound_presorted(search, node, fit.dataset.columns, features, n_features, most, bounds)
+    if leader >= 0:
+        search_feature(search, fit, node, features[leader])
+        bounds[leader] = -INFINITY
+    cdef Arena mark = search.worker.scratch
     for j in range(n_features):
         feature = features[j]
+        if j > leader and has_reached(search.best, most):
+            break  # later features can only tie
+        if leader >= 0 and bounds[j] + rounding_at(search.best, 0) / 2 < gain_to_beat(
+            search.best, tie_order(feature, False, 0)
+        ):
+            continue
         if not fit.limits.random_cuts and is_counted(search, fit, node, feature):
             if n_scanned == tile.n_features:
                 search.worker.scratch, n_scanned = mark, 0
@@ -113,10 +174,8 @@ cdef inline int search_features(
             varies = search_feature(search, fit, node, feature)
         if not varies:
             drop_feature(varying, feature)
-        elif has_reached(search.best, most):
-            break
         count_work(search.worker, node.rows.n + 16)
-    search.worker.scratch = mark
+    search.worker.scratch = start
     return 0
 
 
@@ -149,11 +208,7 @@ cdef inline double greatest_possible_gain(
 ) except? -1 nogil:
     """Of any way to part the rows. For a few numbers, the best is a cut of their own order."""
     cdef Py_ssize_t i, n = node.rows.n
-    cdef bint is_free = (
-        node.constraints.min_rows == 1 and node.constraints.min_weight == 0
-        and node.constraints.monotonic == NULL
-    )
-    if n == 2 or not is_tiny(fit, node) or fit.objective.criterion.classifies or not is_free:
+    if n == 2 or not is_tiny(fit, node) or node.rows.store.y == NULL or not has_no_constraints(node):
         return node.stats.loss
     cdef double[MAX_TINY_ROWS] y
     cdef Entry[MAX_TINY_ROWS] entries

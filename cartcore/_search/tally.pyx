@@ -5,9 +5,20 @@ from libc.stdint cimport int32_t
 
 from cartcore._core.arena cimport Arena, take, take_doubles, take_zeros
 from cartcore._core.costs cimport TALLY_BLOCK_ROWS
-from cartcore._core.node cimport Range, Rows, RowStore, Statistics, widen
+from cartcore._core.node cimport Range, Rows, RowStore, Statistics, count_of, widen
 from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
-from cartcore._criteria.criterion cimport PLAIN_SUM_ROWS, Objective, add_block, clear, sum_rows
+from cartcore._criteria.criterion cimport (
+    LINEAR,
+    PLAIN_SUM_ROWS,
+    ROWS,
+    SQUARED,
+    WEIGHT,
+    Objective,
+    add_block,
+    clear,
+    has_short_sums,
+    sum_rows,
+)
 
 
 cdef struct Tallying:
@@ -22,13 +33,17 @@ cdef int tally(Worker* worker, const Fit* fit, Node* node, bint is_first) except
     cdef Statistics* stats = &node.stats
     cdef const RowStore* store = node.rows.store
     cdef Py_ssize_t i, output, n_outputs = objective.n_outputs, width = objective.width
+    cdef bint is_short = node.rows.n <= PLAIN_SUM_ROWS
+    if is_short and is_first and has_short_sums(objective) and store.y != NULL:
+        if store.weights == NULL:
+            return tally_one_number(stats, store, node.rows.numbers, node.rows.n)
     if is_first:  # one of its own targets is near enough to the node's mean
         for output in range(n_outputs):
             stats.centre[output] = 0
             if store.y != NULL:
                 stats.centre[output] = store.y[node.rows.numbers[0] * n_outputs + output] * stats.scale
-    if node.rows.n <= PLAIN_SUM_ROWS:
-        tally_rows(objective, stats, store, node.rows.numbers, node.rows.n, NULL)
+    if is_short:
+        tally_rows(objective, stats, store, node.rows.numbers, node.rows.n, stats.sums)  # needs no spare
         return 0
 
     cdef Arena mark = worker.scratch
@@ -52,6 +67,25 @@ cdef int tally(Worker* worker, const Fit* fit, Node* node, bint is_first) except
                 stats.low[output] = min(stats.low[output], blocks[i].low[output])
                 stats.high[output] = max(stats.high[output], blocks[i].high[output])
     worker.scratch = mark
+    return 0
+
+
+cdef inline int tally_one_number(
+    Statistics* stats, const RowStore* store, const int32_t* rows, Py_ssize_t n
+) noexcept nogil:
+    """The same in one loop. It is the case of nearly all the nodes of a full regression tree."""
+    cdef double y = store.y[rows[0]], scale = stats.scale, centre = y * scale
+    cdef double r, count, weight = 0, linear = 0, squared = 0
+    cdef Range seen = Range(y, y)
+    cdef Py_ssize_t i
+    for i in range(n):
+        y, count = store.y[rows[i]], count_of(store, rows[i])
+        r = y * scale - centre
+        weight, linear, squared = weight + count, linear + count * r, squared + count * r * r
+        widen(&seen, y)
+    stats.centre[0], stats.low[0], stats.high[0] = centre, seen.low, seen.high
+    stats.sums[ROWS], stats.sums[WEIGHT] = weight, weight
+    stats.sums[SQUARED], stats.sums[LINEAR] = squared, linear
     return 0
 
 
