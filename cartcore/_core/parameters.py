@@ -30,8 +30,9 @@ class GrowthParameters(NamedTuple):
     max_features: int | None = None
     seed: int = 0  # below 2**64; read only with max_features or random_cuts
     random_cuts: bool = False  # splitter="random"
-    categorical_split: str = "auto"
+    one_vs_rest: bool = False  # categorical_split="one_vs_rest"
     monotonic: tuple[int, ...] = ()  # per feature: the sign of the mean, or of class 1's share
     screen: bool = True  # False is search="sorted"
     terms: Terms | None = None  # not with random_cuts or monotonic
+    is_charged: tuple[bool, ...] = ()  # per feature: its subsets pay for what chance gives them
     observes: bool = False  # also record each node's unweighted class shares

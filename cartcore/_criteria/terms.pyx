@@ -108,7 +108,7 @@ cdef inline void write_deviations(Search* search, const Rows* rows) noexcept nog
         row = numbers[i]
         deviation = (store.y[row] * scale - centre - mean) * unit
         if store.weights == NULL:
-            term = Term(count_of(&store, row), count_of(&store, row) * <int64_t>deviation)
+            term = Term(count_of(&store, row), <int64_t>(count_of(&store, row) * deviation))
         else:
             weight = store.weights[row] * stats.weight_scale
             term = Term(<int64_t>(weight * weight_unit), <int64_t>(weight * deviation))

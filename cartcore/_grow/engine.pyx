@@ -147,7 +147,7 @@ cdef class Engine(FitHolder):
 
     cdef int describe_limits(self, growth, Py_ssize_t max_sorted_rows) except -1:
         cdef Fit* fit = &self.fit
-        cdef Py_ssize_t j, min_rows = limit(growth.min_samples_leaf)
+        cdef Py_ssize_t min_rows = limit(growth.min_samples_leaf)
         cdef double fraction = growth.min_weight_fraction_leaf
         cdef bint is_whole = fit.objective.has_whole_weights
         if is_whole and self.store.counts == NULL:  # then a weight is a number of rows
@@ -158,8 +158,7 @@ cdef class Engine(FitHolder):
             min_samples_split=max(limit(growth.min_samples_split), 2 * min_rows),
             max_sorted_rows=max_sorted_rows, min_weight_fraction=fraction,
             min_impurity_decrease=growth.min_impurity_decrease, random_cuts=growth.random_cuts,
-            one_vs_rest=growth.categorical_split == "one_vs_rest",
-            charges_for_chance=growth.categorical_split == "auto" and not growth.random_cuts,
+            one_vs_rest=growth.one_vs_rest, is_charged=self.per_feature(growth.is_charged),
             screens=(
                 fit.dataset.feature_bins != NULL and growth.screen and not growth.random_cuts
                 and fit.objective.criterion.has_histograms
@@ -170,19 +169,21 @@ cdef class Engine(FitHolder):
             (is_whole or min_rows == 1) and fit.objective.n_outputs == 1
             and (fit.objective.criterion.classifies or fit.objective.criterion.is_quadratic)
         )
-        cdef int8_t* signs = NULL
-        if any(growth.monotonic):
-            signs = <int8_t*>self.keep(fit.dataset.n_features)
-            for j in range(fit.dataset.n_features):
-                signs[j] = growth.monotonic[j]
         self.root_node.constraints = Constraints(
             min_rows=min_rows, min_weight=min_rows if is_whole and min_rows > 1 else 0,
-            monotonic=signs, lower=-INFINITY, upper=INFINITY,
+            monotonic=self.per_feature(growth.monotonic), lower=-INFINITY, upper=INFINITY,
         )
         self.max_leaves = limit(growth.max_leaf_nodes)
         fit.root.planned_depth = min(fit.root.planned_depth, fit.limits.max_depth)
         self.planned_progress = self.root_node.rows.n * fit.root.planned_depth
         return 0
+
+    cdef const int8_t* per_feature(self, tuple settings) except? NULL:
+        """NULL if none is set."""
+        if not any(settings):
+            return NULL
+        self.owners.append(np.array(settings, np.int8))
+        return <int8_t*>address_of(self.owners[len(self.owners) - 1])
 
     @property
     def histogram_bytes(self):

@@ -55,7 +55,7 @@ from cartcore._splitter cimport run_of
 
 
 cdef enum:
-    MAX_EXHAUSTIVE_LEVELS = 12  # a feature with more is also charged for chance, if any is
+    MAX_EXHAUSTIVE_LEVELS = 12
     FIRST_MASK = MAX_EXHAUSTIVE_LEVELS * (BY_AXIS + MAX_AXES)
 
 cdef struct Subsets:
@@ -78,8 +78,7 @@ cdef int search_levels(
     cdef Arena mark = search.worker.scratch
     cdef Subsets s
     open_subsets(&s, search, fit, node, feature)
-    cdef bint has_many_levels = fit.dataset.columns[feature].n_levels > MAX_EXHAUSTIVE_LEVELS
-    if fit.limits.charges_for_chance and has_many_levels:
+    if fit.limits.is_charged != NULL and fit.limits.is_charged[feature]:
         offer_best_subset_less_chance(s)
     else:
         offer_subsets(&s)
@@ -311,7 +310,7 @@ cdef const Entry* order_at_random(const Subsets* s, Py_ssize_t* n_left) except N
     cdef double* keys = take_doubles(&s.search.worker.scratch, n)
     cdef Entry* order = <Entry*>take(&s.search.worker.scratch, n * sizeof(Entry))
     for i in range(n):
-        keys[i] = random_level_key(s.node, s.feature, s.levels.codes[i])
+        keys[i] = random_level_key(s.node, s.feature, i)
     sort_values(s.search.worker, keys, NULL, n, order)
     cdef double threshold = random_threshold(
         s.node, s.feature, keys[order[0].row], keys[order[n - 1].row]

@@ -1,5 +1,5 @@
 from cpython.object cimport PyObject
-from libc.stdint cimport int32_t
+from libc.stdint cimport int8_t, int32_t
 
 from cartcore._core.node cimport Node, Range, RowStore, TreeNode
 from cartcore._core.pool cimport ThreadPool, Worker
@@ -66,7 +66,7 @@ cdef struct Limits:
     double min_impurity_decrease
     bint random_cuts
     bint one_vs_rest
-    bint charges_for_chance  # a feature of many levels
+    const int8_t* is_charged  # per feature: its subsets pay for what chance gives them; or NULL
     bint screens
 
 # What the limits and the gains are shares of.

@@ -236,7 +236,7 @@ cdef void add_packed(const Pass* rows) noexcept nogil:
     for i in range(rows.n_rows):
         r, count = store.y[rows.rows[i]] * scale - centre, count_of(store, rows.rows[i])
         terms[i].weight = count * (one_row + <int64_t>(r * r * steps_per_square))
-        terms[i].value = count * <int64_t>(r * packing.unit + copysign(0.5, r))
+        terms[i].value = <int64_t>(count * r * packing.unit + copysign(0.5, r))
     add_staged(rows, 0, <Term*>terms)
 
 

@@ -50,6 +50,6 @@ cdef inline double random_threshold(
 
 
 cdef inline double random_level_key(
-    const Node* node, Py_ssize_t feature, int32_t level
+    const Node* node, Py_ssize_t feature, Py_ssize_t place
 ) noexcept nogil:
-    return random_fraction(random_bits(random_bits(node.seed, LEVELS), feature), level + 1)
+    return random_fraction(random_bits(random_bits(node.seed, LEVELS), feature), place)
