@@ -15,7 +15,8 @@ if checked
   c_args += link_args + ['-O1', '-g', '-UNDEBUG']
 endif
 bounds = checked ? 'True' : 'False'
-cython_args = ['-X', 'boundscheck=@0@,initializedcheck=@0@'.format(bounds),
+# A warning is an error, so that a criterion's table cannot leave a field out.
+cython_args = ['-Werror', '-X', 'boundscheck=@0@,initializedcheck=@0@'.format(bounds),
                '-X', 'wraparound=False,cdivision=True,auto_pickle=False']
 
 kernels = {

@@ -3,7 +3,8 @@
     loss(rows with x_j <= s) + loss(rows with x_j > s).
 
 A run holds rows in the order of one feature. Moving s past a row moves that row from right to left,
-and running statistics then give the new gain in constant time. Every search ends in this scan.
+and running statistics then give the new gain in constant time. Every search passes its ordered
+rows to this scan. Only cuts between groups, and subsets of levels, are scored from sums elsewhere.
 """
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
@@ -67,7 +68,8 @@ cdef inline double scan(
 ) noexcept nogil:
     """The greatest gain of the run's cuts. With a `step` of -1, its entries run backwards.
 
-    The loop has no branch that depends on the data, since the processor could not predict one.
+    Unless it checks the sides, the loop has no branch that depends on the data, since the
+    processor could not predict one.
     """
     cdef const Entry* entry = run.entries
     cdef double[2] if_values_are_equal = [0, -INFINITY]
@@ -104,7 +106,7 @@ cdef inline bint has_legal_sides(
 cdef void offer_leaders(
     const Search* search, const Run* run, const double* gains, double greatest
 ) noexcept nogil:
-    """Offer the cuts that are tied for the run's best, up to the first that has the most."""
+    """Offer the cuts that are tied for the run's best. Those after the greatest cannot win."""
     cdef double useful = least_useful_gain(search, run, greatest)
     cdef Py_ssize_t cut
     for cut in range(run.first, run.stop):
@@ -132,17 +134,14 @@ cdef void offer_cut(
 cdef inline double start_and_scan(
     Running* sums, const Search* search, const Run* run, bint checks_sides, double* gains
 ) except? -1 nogil:
-    start(sums, search, run, room_for_classes(sums, search))
+    start(sums, search, run, room_for_classes(search))
     if checks_sides:
         return scan(sums, search, run, 1, CHECK_SIDES, gains)
     return scan(sums, search, run, 1, NOTE_GAINS, gains)
 
 
-cdef inline int64_t* room_for_classes(Running* _sums, const Search* search) except? NULL nogil:
-    if Running is ClassPairs or Running is ClassLogs or Running is ClassBins:
-        return <int64_t*>take(&search.worker.scratch, search.fixed.n_classes * sizeof(int64_t))
-    else:
-        return NULL
+cdef inline int64_t* room_for_classes(const Search* search) except NULL nogil:
+    return <int64_t*>take(&search.worker.scratch, search.fixed.n_classes * sizeof(int64_t))
 
 
 cdef int scan_run(const Search* search, Run* run) except -1 nogil:
@@ -214,7 +213,7 @@ cdef inline Py_ssize_t bound_each(
     Running* sums, const Search* search, const Node* node, const Column* columns,
     const int32_t* features, Py_ssize_t n_features, double enough, double* bounds,
 ) except -2 nogil:
-    cdef int64_t* classes = room_for_classes(sums, search)
+    cdef int64_t* classes = room_for_classes(search)
     cdef Py_ssize_t j, leader = -1, n = node.rows.n
     cdef Run run = run_of(NULL, n, 0)
     cdef double most = 0, rounding = rounding_at(search.best, 0)
@@ -272,7 +271,8 @@ cdef inline bint narrow_to_legal_sizes(const Search* search, Run* run) noexcept 
     """Leave out the cuts with too few rows on a side. Return whether sides still need weighing."""
     cdef Py_ssize_t min_rows = search.constraints.min_rows, n_before = 0, n_after = 0
     run.stop = min(run.stop, run.n - 1)
-    if run.cells != NULL or search.store.counts != NULL:  # then min_weight stands for min_rows
+    # An entry may stand for many rows. Then the sides are weighed, and min_weight holds min_rows.
+    if run.cells != NULL or search.store.counts != NULL:
         return min_rows > 1 or search.constraints.min_weight > 0
     if min_rows > 1:
         if run.before != NULL:
@@ -289,6 +289,7 @@ cdef void open_search(
     search.worker, search.best, search.objective = worker, best, objective
     search.stats, search.constraints, search.store = &node.stats, &node.constraints, node.rows.store
     search.row_scan = search.bin_scan = SCORED
+    search.fixed.n_classes, search.fixed.table = 0, NULL
     search.min_bounded_rows, search.rows_per_bound = PY_SSIZE_T_MAX, ROWS_PER_BOUND
     search.cost, search.slack, node.stats.workspace = node.stats.loss, 1e-9 * node.stats.loss, NULL
     if objective.criterion.has_histograms and not objective.criterion.classifies:

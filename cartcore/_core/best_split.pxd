@@ -1,5 +1,6 @@
-# The tie rule. A cut is tied for best when its gain is within 1e-12 of the node's loss of the
-# greatest. Of those the lowest feature wins, then missing-goes-right, then the lowest threshold.
+# The tie rule. The tolerance is 1e-12 times the node's loss, and a cut is tied for best when its
+# gain is within the tolerance of the greatest. Of those the lowest feature wins, then
+# missing-goes-right, then the lowest threshold.
 #
 # The greatest gain is known only at the end, so a BestSplit keeps every cut that could still win.
 # Cuts may therefore be offered in any order.
@@ -10,7 +11,7 @@ from libc.stdint cimport int32_t, int64_t
 
 
 cdef enum:
-    # Gains closer than this fraction of the tolerance differ by rounding alone, and count as equal.
+    # Gains less than one step apart differ by rounding alone, and count as equal.
     # The cuts that are kept differ by more, which bounds their number.
     STEPS_PER_TOLERANCE = 250
     MAX_KEPT_CUTS = STEPS_PER_TOLERANCE + 6
@@ -19,17 +20,17 @@ cdef struct Cut:
     int64_t order  # from tie_order(): the least wins a tie
     double gain
     double charge  # what was taken off the gain of a many-level split, for chance
-    double threshold  # NaN if it has yet to be read from the two rows below
+    double threshold  # NaN if it has yet to be read from row_below and row_above
     int32_t row_below
     int32_t row_above
     bint saw_missing
 
 cdef struct BestSplit:
-    double loss  # that the tolerance is a share of
+    double loss  # the tolerance is a share of this
     double greatest  # of the gains offered
     int64_t leader  # the order of the cut that has it
     double floor  # some legal cut is known to gain more than this, by more than the tolerance
-    double* profile  # if set, only note the best gain at each position
+    double* profile  # for split_profile: if set, keep no cuts, only the best gain per position
     Py_ssize_t n
     Cut[MAX_KEPT_CUTS] cuts
 

@@ -1,4 +1,4 @@
-# Every tuning constant of the engine. They decide how long a fit takes, never which split wins.
+# The engine's main tuning constants. They decide how long a fit takes, never which split wins.
 
 cpdef enum:
     # Threads. A unit of work is about one value read once.
@@ -18,10 +18,10 @@ cpdef enum:
     MIN_BINS = 64
     FREQUENT_VALUE = 48  # a value that fills one in this many rows gets a bin to itself
     BINNING_BLOCK = 128  # rows whose features are all binned while they are in cache
-    MIN_FITS_TO_RANK = 8  # ranking every column pays for this many fits that draw features
+    MIN_FITS_TO_RANK = 8  # with this many fits that draw features, ranking every column pays
     MAX_MERGED_FEATURES = 32  # wider rows hardly ever repeat
     MERGE_SAMPLE_ROWS = 2048  # show whether enough rows repeat
-    MIN_SORTED_MAPPED_ROWS = 1 << 16  # that a thread may presort, however few a mapped file has
+    MIN_SORTED_MAPPED_ROWS = 1 << 16  # of a mapped file, a thread may always presort this many
 
     # Caches.
     PREFETCH_ROWS = 48  # about one trip to memory ahead
@@ -46,7 +46,7 @@ cpdef enum:
 
     # Searching a node by its rows.
     MAX_UNSORTED_BINS = 64  # a feature with no more values than this is never presorted
-    CELLS_PER_COUNTED_ROW = 6  # a feature is counted if it needs no more cells than this
+    CELLS_PER_COUNTED_ROW = 6  # a feature is counted if it needs at most this many cells per row
     FEATURES_PER_DRAW_TO_PRESORT = 6  # with more features to each one drawn, sort at every node
     RANKED_FEATURES_PER_DRAW_TO_PRESORT = 3
     MIN_ROWS_TO_PRESORT_DRAWS = 32

@@ -13,7 +13,8 @@ cdef struct Entry:
     int32_t row
     int32_t rank
 
-# What a row adds to the running statistics of a scan, in fixed point.
+# What a row adds to the running statistics of a scan, in fixed point. A criterion that keeps
+# arrays of its own puts the row's index into them in `value` instead: see index_rows().
 cdef struct Term:
     int64_t weight
     int64_t value  # weight times deviation from the node's mean; or the number of the row's class
@@ -79,7 +80,7 @@ cdef struct TreeNode:
 
 # A node's sums per bin. The cells follow this header in memory.
 cdef struct Histogram:
-    double source_loss  # of the node that it was built for: its rounding error scales with these
+    double source_loss  # of the node that was summed from its rows: rounding scales with these
     double source_weight
     double square_step  # a sum of squares is rounded up by at most this much per row
 
@@ -106,7 +107,7 @@ cdef struct Node:
     Statistics stats
     Constraints constraints
     Py_ssize_t depth
-    Py_ssize_t place  # how many rows lie in the leaves to its left
+    Py_ssize_t place  # how many rows lie in the leaves to its left, which also identifies it
     uint64_t seed
 
     FeatureSet varying

@@ -16,7 +16,7 @@ cdef struct Worker:
     FreeList nodes
     FreeList histograms
     int32_t* screening_order  # the features, those that led most recently first
-    int32_t* deck  # the features in order, for drawing from
+    int32_t* deck  # 0, 1, 2, ...: draw_features() shuffles part of it, then restores it
     Py_ssize_t work  # done since the last check for an interrupt
     Py_ssize_t progress
     Py_ssize_t n_nodes  # that this thread added to the tree

@@ -121,7 +121,7 @@ cdef inline bint are_whole(const double* values, Py_ssize_t n) noexcept nogil:
 cdef bint sort_by_place(
     Worker* worker, const double* values, Py_ssize_t n, Entry* entries
 ) except -1 nogil:
-    """Return False if the range is not finite. Integers are their own places."""
+    """Rank roughly by distance from the least value. Return False if the range is too extreme."""
     cdef Range seen = find_range(values, n)
     cdef double low = seen.low, span = seen.high - seen.low
     if not ((span == 0 and fabs(low) < 1e15) or 1e-290 < span < 1e300):

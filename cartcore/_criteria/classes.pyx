@@ -90,7 +90,7 @@ cdef int describe_classes(
         for k in range(n_classes, objective.n_values):
             value[k] = 0
         if not objective.has_whole_weights:
-            level_tied_classes(value, n_classes)
+            equalize_tied_classes(value, n_classes)
         value += objective.n_values
     stats.n_classes, stats.is_pure = n_present, n_present == objective.n_outputs
     stats.loss = 0 if stats.is_pure else objective.criterion.cost(objective, stats, stats.sums)
@@ -98,7 +98,7 @@ cdef int describe_classes(
 
 
 cdef inline void round_to_counts(const Objective* objective, double* sums) noexcept nogil:
-    """A class weighs a whole number of its factor. So one that a subtraction emptied is empty."""
+    """Round each class to a whole multiple of its factor, so that an empty one is exactly 0."""
     cdef const double* factors = objective.class_factors
     cdef Py_ssize_t k
     sums[WEIGHT] = 0
@@ -108,7 +108,7 @@ cdef inline void round_to_counts(const Objective* objective, double* sums) noexc
             sums[WEIGHT] += sums[CLASSES + k]
 
 
-cdef inline void level_tied_classes(double* shares, Py_ssize_t n) noexcept nogil:
+cdef inline void equalize_tied_classes(double* shares, Py_ssize_t n) noexcept nogil:
     """Classes that only rounding sets behind the heaviest get its share, so the first wins."""
     cdef double greatest = 0
     cdef Py_ssize_t k

@@ -16,11 +16,11 @@ from cartcore._data.columns cimport Column
 
 
 cdef enum:  # places in the sums
-    ROWS = 0  # with each row's count
+    ROWS = 0  # the number of rows, each taken as often as its count says
     WEIGHT = 1
     CLASSES = 2  # for classes: the weight of each, for all the outputs
     SQUARED = 2  # for numbers: the sum of w r^2 over all the outputs
-    LINEAR = 3  # then each output's sum of w r, and in some criteria of w y
+    LINEAR = 3  # each output's sum of w r; then, under `has_totals`, each one's sum of w y
     SHORT_WIDTH = 4  # the sums of two classes, or of one output: common enough to unroll
     PLAIN_SUM_ROWS = 256  # more rows are summed in blocks, with a compensated total
     MISSING_LEVEL = -1
@@ -48,7 +48,7 @@ cdef struct Edge:
     Side right
     double legal_gain  # -inf if the cut may not be taken
     double root_gain  # sqrt(gain)
-    double leverage  # sqrt(1 / left weight + 1 / right weight)
+    double root_scale  # sqrt(1 / left weight + 1 / right weight)
 
 # Some of a node's rows, or its bins, in one feature's order. Cut i lies after entry i.
 cdef struct Run:
@@ -80,8 +80,8 @@ cdef struct Criterion:
     bint classifies
     int unit_power  # multiplying y by c multiplies the loss by c ** unit_power
     bint is_additive  # the sums of a set give its cost
-    bint has_histograms  # and they need nothing that is worked out for one node's search
-    bint needs_only_sums  # to describe a node, so its rows may be on other machines
+    bint has_histograms  # rows can be summed per bin, without prepare_scan
+    bint needs_only_sums  # describe() reads no rows, so they may be on other machines
     bint is_quadratic  # the loss is a squared distance from the mean
     bint has_ordered_subsets  # with one mean per level, the best subset is a cut of their order
     bint has_plateaus  # whole stretches of cuts often gain exactly nothing
@@ -232,7 +232,8 @@ cdef inline void add_block(
 ) noexcept nogil:
     """Move a block's sums into a compensated total: a plain sum of many rows drifts too far."""
     cdef Py_ssize_t k
-    if stats.workspace != NULL and objective.criterion.merge != add_sums:  # moments do not drift
+    # A model tree's moments are not plain sums, and their own merge is precise enough.
+    if stats.workspace != NULL and objective.criterion.merge != add_sums:
         merge(objective, total, total, block)
     else:
         for k in range(objective.width):
@@ -366,9 +367,11 @@ cdef inline bint has_both_sides(const Edge* first, const Edge* last) noexcept no
 cdef inline double quadratic_bound(
     const Edge* first, const Edge* last, double stray
 ) noexcept nogil:
-    """For squared distances, if the left sum strays this far at most from the edges' line."""
+    """For squared distances. Between the edges, the left side's sum of w r stays within `stray`
+    of the straight line that joins its values at them. docs/search.md has the proof.
+    """
     cdef double root = max(
-        first.root_gain + stray * first.leverage, last.root_gain + stray * last.leverage
+        first.root_gain + stray * first.root_scale, last.root_gain + stray * last.root_scale
     )
     return root * root
 

@@ -22,7 +22,7 @@ cdef class Definition:
 
 
 cdef Definition define(str name, Criterion criterion, check_targets):
-    """A table that leaves a field out does not compile. One that sets a needed one NULL ends here."""
+    """Refuse a table in which a needed function is NULL. The table must set every field."""
     has = {
         "lay_out": criterion.lay_out != NULL,
         "add_rows": criterion.add_rows != NULL,

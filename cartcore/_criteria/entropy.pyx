@@ -107,8 +107,7 @@ cdef int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
     prepare_classes(search, rows)
     search.bin_scan, fixed.gain_of_classes = CLASS_BINS, gain_by_logarithms
     # In a nearly pure node, w log w is so much larger than the loss that its rounding would show.
-    fixed.table = tabulate(search, rows, xlogx, SMALL_XLOGX) if 64 * search.cost > weight else NULL
-    if fixed.table != NULL:
+    if 64 * search.cost > weight and tabulate(search, rows, xlogx, SMALL_XLOGX):
         search.row_scan, fixed.gain_of_classes = CLASS_LOGS, gain_by_table
         fixed.gain_factor = fixed.table[fixed.total.weight] / 2.0 ** 62
         fixed.value_unit = 1 / fixed.gain_factor

@@ -38,10 +38,10 @@ from cartcore._criteria.sweeps cimport (
     score_vectors,
 )
 from cartcore._criteria.terms cimport (
-    inverse_weights,
     prepare_classes,
     prepare_mean,
     suits_fixed_point,
+    tabulate_inverses,
 )
 
 
@@ -79,7 +79,7 @@ cdef double cost(
 cdef double upper_bound(
     const Search* search, const Edge* first, const double* inside, const Edge* last, double enough
 ) noexcept nogil:
-    """That of squared error. No class strays by more than half the loss, which helps a rare one."""
+    """Squared error's bound; or with a stray of loss / sqrt(2), which is less for a rare class."""
     cdef double bound = outer_bound(search, first, last, 0)
     if bound < enough or not has_both_sides(first, last):
         return bound
@@ -109,8 +109,7 @@ cdef int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
         return prepare_mean(search, rows)
     prepare_classes(search, rows)
     search.bin_scan, search.fixed.gain_of_classes = CLASS_BINS, gain_of_classes
-    search.fixed.table = inverse_weights(search, rows)
-    if search.fixed.table != NULL:
+    if tabulate_inverses(search, rows):
         search.row_scan = CLASS_PAIRS
     return 0
 

@@ -44,7 +44,7 @@ from cartcore._criteria.terms cimport index_rows
 
 
 cdef enum:  # a node's value is these, and then the coefficients
-    MEAN
+    MEAN_Y
     LOW
     HIGH
     INTERCEPT
@@ -120,7 +120,7 @@ cdef int describe(
     for k in range(1, target):
         intercept -= solution[k] * f.origin[k]
         value[COEFFICIENTS + k - 1] = solution[k] * (f.scale[k] / stats.scale)
-    write_centres(objective, stats, value + MEAN)
+    write_centres(objective, stats, value + MEAN_Y)
     value[LOW], value[HIGH], value[INTERCEPT] = stats.low[0], stats.high[0], intercept / stats.scale
     worker.scratch = mark
     return 0
@@ -139,7 +139,7 @@ cdef int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
     cdef double[MAX_VARIABLES] unit
     cdef double* row
     cdef double unweighted
-    for k in range(q):  # variable k is column q - k: the residuals first, as they are
+    for k in range(q):  # variable k is column q - k. The residuals come first, and are not scaled
         j = q - k
         unit[k] = 1 if k == 0 else sqrt(f.squares[0] / f.squares[j]) if f.squares[j] else 0
         design.noise[k] = 16 * DBL_EPSILON * f.size[j] * unit[k] / sqrt(f.squares[0])
@@ -191,7 +191,7 @@ cdef int restore_if_swamped(
     return 0
 
 
-LINEAR = define("linear", Criterion(
+LEAST_SQUARES = define("linear", Criterion(
     classifies=False, unit_power=2, is_additive=True, has_histograms=False, needs_only_sums=False,
     is_quadratic=False, has_ordered_subsets=False, has_plateaus=False,
     lay_out=lay_out, add_rows=add_rows, merge=merge, cost=cost,

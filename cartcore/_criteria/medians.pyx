@@ -26,7 +26,7 @@ cdef struct Link:
     int32_t previous
     int32_t next
 
-# A set of rows with a finger on its median. Weights are in steps.
+# A shrinking set of rows, and where its median lies. Weights are in fixed point.
 cdef struct Walk:
     Py_ssize_t median  # a place
     int64_t weight
@@ -302,7 +302,7 @@ cdef int describe_subsets(const Search* search, const Levels* levels, Side* each
 cdef int add_subset_costs(
     const Search* search, const Levels* levels, const Ranking* ranking, Side* each
 ) except -1 nogil:
-    """Go up the places in blocks. Only in the block that holds a subset's median is it followed."""
+    """Sum the targets in ascending blocks. Read single rows only where a subset's median lies."""
     cdef Arena mark = search.worker.scratch
     cdef Py_ssize_t i, mask, stop, start = 0, n_masks = 1 << levels.n
     cdef Py_ssize_t block = <Py_ssize_t>sqrt(2.0 * ranking.n) + 4

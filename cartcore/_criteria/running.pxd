@@ -1,6 +1,6 @@
 # The running statistics of the rows left of a cut, as the scan in _splitter.pyx keeps them.
 # Each kind has start(), move_left() and gain_at(), which are chosen at compile time and inlined.
-# They sum integers, so they are exact whatever the order of the rows.
+# All but Scored sum integers, so they are exact whatever the order of the rows.
 
 from libc.math cimport llrint
 from libc.stdint cimport int64_t

@@ -34,8 +34,8 @@ for whole in range(1, TABULATED_WEIGHTS):
 cdef bint suits_fixed_point(const Search* search, const Rows* rows) noexcept nogil:
     """Whether rounding the rows' weights to 62 bits of the node's moves no gain by a tolerance.
 
-    Each weight moves by 2^-62 of the node's at most. That moves a gain by no more than 2^-62 of the
-    loss times either `spread`, or the rows times the leverage of the farthest target.
+    A weight moves by at most 2^-62 of the node's weight. A gain then moves by at most 2^-62 of the
+    loss, times the lesser of `spread` and of the number of rows times outlier_leverage().
     """
     cdef const Statistics* stats = search.stats
     if search.objective.has_whole_weights:
@@ -46,26 +46,27 @@ cdef bint suits_fixed_point(const Search* search, const Rows* rows) noexcept nog
     return spread <= 2.0 ** 50 and rows.n * outlier_leverage(search.objective, stats) <= 2.0 ** 24
 
 
-cdef const double* tabulate(
-    const Search* search, const Rows* rows, WeightFunction function, const double* small
-) except? NULL nogil:
-    """The function at each whole weight up to the node's; or NULL if that is not worth its time."""
+cdef bint tabulate(
+    Search* search, const Rows* rows, WeightFunction function, const double* small
+) except -1 nogil:
+    """Give the search the function at each whole weight up to the node's, if that is worth it."""
     cdef double total = search.stats.sums[WEIGHT]
     if not search.objective.has_whole_weights:
-        return NULL
+        return False
     if total < TABULATED_WEIGHTS:
-        return small
+        search.fixed.table = small
+        return True
     if total > 4 * rows.n:
-        return NULL
+        return False
     cdef double* table = take_doubles(&search.worker.scratch, <Py_ssize_t>total + 1)
     cdef int32_t weight
-    table[0] = 0
+    search.fixed.table, table[0] = table, 0
     for weight in range(<int32_t>total):
         table[weight + 1] = function(weight + 1)
-    return table
+    return True
 
 
-cdef const double* inverse_weights(const Search* search, const Rows* rows) except? NULL nogil:
+cdef bint tabulate_inverses(Search* search, const Rows* rows) except -1 nogil:
     return tabulate(search, rows, inverse, SMALL_INVERSES)
 
 
@@ -88,9 +89,9 @@ cdef int prepare_mean(Search* search, const Rows* rows) except -1 nogil:
     else:
         write_deviations(search, rows)
     fixed.gain_factor = (1 + classifies) * fixed.weight_unit / (fixed.value_unit * fixed.value_unit)
-    fixed.table = inverse_weights(search, rows) if fixed.total.weight == weight else NULL
-    search.row_scan = search.bin_scan = MEAN if fixed.table == NULL else WHOLE_MEAN
-    if fixed.table != NULL and weight > PLAIN_SUM_ROWS and not classifies:
+    cdef bint has_table = fixed.total.weight == weight and tabulate_inverses(search, rows)
+    search.row_scan = search.bin_scan = WHOLE_MEAN if has_table else MEAN
+    if has_table and weight > PLAIN_SUM_ROWS and not classifies:
         share_out_rounding(fixed, rows)
     return 0
 

@@ -103,7 +103,7 @@ cdef double slot_start(const BinMapper* mapper, int32_t slot) noexcept nogil:
 
 
 cdef bint try_integer_grid(BinMapper* mapper, const Distinct* distinct) noexcept nogil:
-    """Beyond an end that is rare in the sample, the grid has room for values that it missed."""
+    """If the sample's least or greatest value is rare, leave slots beyond it for unseen ones."""
     cdef Py_ssize_t i, last = distinct.n - 1
     for i in range(distinct.n):
         if distinct.values[i] != floor(distinct.values[i]) or fabs(distinct.values[i]) > 1e15:
@@ -162,7 +162,10 @@ cdef void start_a_bin_at_each_slot(BinMapper* mapper) noexcept nogil:
 cdef void choose_starts(
     BinMapper* mapper, const Distinct* distinct, Py_ssize_t most_bins
 ) noexcept nogil:
-    """Bins start where slots do if they can. The gaps beside a frequent value are bins too."""
+    """Bins of about equal counts, which start at a slot's edge where they can.
+
+    A frequent value gets a bin to itself, so the next bin starts just above it.
+    """
     cdef Py_ssize_t i, spare_bins, in_bin = 0, n_frequent = 0, rows_left = distinct.n_rows
     cdef double value, edge, wanted
     cdef bint is_edge_between

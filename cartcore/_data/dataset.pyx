@@ -63,7 +63,7 @@ cdef class Dataset:
         self.view.bins, self.view.n_bins = <uint8_t*>address_of(binning.bins), offsets[n_features]
 
     def rank(self, ThreadPool pool):
-        """Number the distinct values of each feature whose bins do not, for quicker sorts."""
+        """Rank the values of each feature whose bins are not exact, for quicker sorts."""
         cdef FeatureBins* each = <FeatureBins*>self.view.feature_bins
         cdef Py_ssize_t j
         for j in range(self.view.n_features):

@@ -39,7 +39,8 @@ def find_representatives(Dataset dataset, y, bint is_for_many_fits):
     if rows.n_inexact and not is_for_many_fits:  # comparing values costs more than one fit gains
         return None
 
-    # m of n rows that have k distinct values hold about m^2 / 2k equal pairs, less m^2 / 2n.
+    # If n rows have k distinct values, a sample of m holds about m^2 / 2k - m^2 / 2n equal pairs.
+    # For k = n / 3 that is m^2 / n.
     slots = empty_slots(&rows, n_sample)
     for i in range(n_sample):
         row = i * n_hashed // n_sample + random_below(1, i, n_hashed // n_sample)

@@ -48,9 +48,14 @@ cdef int renumber_rows(
     store.origin = rows.numbers
     if old.origin != NULL:
         store.origin = <int32_t*>copy_records(arena, old.origin, rows, sizeof(int32_t))
-    store.repeats = <int32_t*>copy_records(arena, old.repeats, rows, sizeof(int32_t))
-    store.bins = <uint8_t*>copy_records(arena, old.bins, rows, dataset.n_features)
-    store.ranks = <int32_t*>copy_records(arena, old.ranks, rows, dataset.n_ranked * sizeof(int32_t))
+    if old.repeats != NULL:
+        store.repeats = <int32_t*>copy_records(arena, old.repeats, rows, sizeof(int32_t))
+    if old.bins != NULL:
+        store.bins = <uint8_t*>copy_records(arena, old.bins, rows, dataset.n_features)
+    if old.ranks != NULL:
+        store.ranks = <int32_t*>copy_records(
+            arena, old.ranks, rows, dataset.n_ranked * sizeof(int32_t)
+        )
     rows.store, rows.numbers = store, take_ints(arena, rows.n)
     for i in range(rows.n):
         rows.numbers[i] = i
@@ -70,12 +75,25 @@ cdef inline void copy_numbers(
             memcpy(target + i * per_row, source + rows.numbers[i] * per_row, per_row * sizeof(Number))
 
 
+cdef inline void copy_bytes(char* target, const char* source, Py_ssize_t size) noexcept nogil:
+    """A short record goes as two moves that may overlap, which is quicker than a call."""
+    if 16 <= size <= 32:
+        memcpy(target, source, 16)
+        memcpy(target + size - 16, source + size - 16, 16)
+    elif 8 <= size < 16:
+        memcpy(target, source, 8)
+        memcpy(target + size - 8, source + size - 8, 8)
+    elif 4 <= size < 8:
+        memcpy(target, source, 4)
+        memcpy(target + size - 4, source + size - 4, 4)
+    else:
+        memcpy(target, source, size)
+
+
 cdef inline void* copy_records(
     Arena* arena, const void* source, const Rows* rows, Py_ssize_t size
-) except? NULL nogil:
-    """`size` bytes for each row; NULL if the source is."""
-    if source == NULL:
-        return NULL
+) except NULL nogil:
+    """`size` bytes for each row."""
     cdef char* target = <char*>take(arena, rows.n * size)
     cdef const char* ahead
     cdef Py_ssize_t i
@@ -83,5 +101,5 @@ cdef inline void* copy_records(
         ahead = <char*>source + rows.numbers[min(i + PREFETCH_ROWS, rows.n - 1)] * size
         prefetch(ahead)
         prefetch(ahead + size - 1)
-        memcpy(target + i * size, <char*>source + rows.numbers[i] * size, size)
+        copy_bytes(target + i * size, <char*>source + rows.numbers[i] * size, size)
     return target

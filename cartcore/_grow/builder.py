@@ -42,7 +42,7 @@ def grow(
     with _pool_for(data, growth, n_jobs) as pool:
         pool.watch = watch
         data = with_dataset(data, growth, pool, 1)
-        engine = _plant(data, find_pattern(data), counts, growth, pool, pool.size)
+        engine = _start(data, find_pattern(data), counts, growth, pool, pool.size)
         if verbose:
             with progress_bar(engine.planned_progress, verbose) as pool.watch:
                 engine.grow()
@@ -74,7 +74,7 @@ def grow_many(
             seed, counts, weights = plan(index)
             rows = data if weights is None else data._replace(weights=weights)
             own = pattern if weights is None else find_pattern(rows)
-            engine = _plant(
+            engine = _start(
                 rows, own, counts, growth._replace(seed=seed), own_pools[member], pool.size
             )
             engine.grow()
@@ -90,7 +90,7 @@ def cut_profile(data: Data, growth: GrowthParameters) -> tuple[np.ndarray, np.nd
     """The threshold of every cut of a single column, ascending, and the loss that it leaves."""
     growth, pool = growth._replace(screen=False, observes=False), ThreadPool()
     data = with_dataset(data, growth, pool, 1)
-    return _plant(data, find_pattern(data), None, growth, pool, 1).profile()
+    return _start(data, find_pattern(data), None, growth, pool, 1).profile()
 
 
 def assemble(engine: Engine, data: Data, growth: GrowthParameters) -> Tree:
@@ -126,7 +126,7 @@ def _pool_for(data: Data, growth: GrowthParameters, n_jobs: int | None) -> Threa
     return ThreadPool(1 if is_small else count_threads(n_jobs), None, MIN_SHARED_WORK)
 
 
-def _plant(
+def _start(
     data: Data,
     pattern: Weighting,
     counts: np.ndarray | None,

@@ -58,8 +58,8 @@ cdef class Engine(FitHolder):
     cdef TreeNode* tree
     cdef Node* root_node
     cdef Py_ssize_t max_leaves
-    cdef readonly Py_ssize_t planned_progress  # the pool's, when the tree is grown
-    cdef readonly Leaf root  # None if the root is all there is
+    cdef readonly Py_ssize_t planned_progress  # what the pool's progress reaches in the end
+    cdef readonly Leaf root  # None if the root may not be split
 
     def __init__(
         self, data, weighting, criterion, growth, ThreadPool pool, Py_ssize_t max_sorted_rows,
@@ -81,7 +81,7 @@ cdef class Engine(FitHolder):
         else:
             fit.source, self.root_node.rows = source.source, Rows(&self.store, NULL, source.n_rows)
             self.tree.n_samples = source.n_rows
-        self.plant(growth.seed, weighting.class_factors)
+        self.summarize_root(growth.seed, weighting.class_factors)
         self.describe_limits(growth, max_sorted_rows)
         if is_splittable(fit, self.root_node):
             self.root = leaf_of(self.root_node)
@@ -124,7 +124,7 @@ cdef class Engine(FitHolder):
             self.store.goes_right = <uint8_t*>self.keep(self.store.n)
         return 0
 
-    cdef int plant(self, seed, class_factors) except -1:
+    cdef int summarize_root(self, seed, class_factors) except -1:
         cdef Fit* fit = &self.fit
         cdef Worker* worker = self.pool.queue.workers
         cdef Node* root = self.root_node

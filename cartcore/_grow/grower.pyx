@@ -46,10 +46,10 @@ cdef int grow_depth_first(Worker* worker, const Fit* fit, Node* top) except -1 n
 
 cdef inline bint has_scattered_bins(const Fit* fit, const Node* node) noexcept nogil:
     """Whether each pass over the screened node wastes most of the cache lines that it waits for."""
-    cdef Py_ssize_t n_stored = node.rows.store.n, n_features = fit.dataset.n_features
+    cdef Py_ssize_t n_all = node.rows.store.n, n_features = fit.dataset.n_features
     return (
-        node.rows.n * 6 <= n_stored and node.depth + 2 <= fit.limits.max_depth
-        and n_stored * (n_features + 8) > CACHED_BIN_BYTES and n_features <= MAX_RENUMBERED_FEATURES
+        node.rows.n * 6 <= n_all and node.depth + 2 <= fit.limits.max_depth
+        and n_all * (n_features + 8) > CACHED_BIN_BYTES and n_features <= MAX_RENUMBERED_FEATURES
         and is_worth_screening(fit, node)
     )
 
@@ -93,7 +93,8 @@ cdef int grow_best_first(
     cdef Node* children[2]
     cdef Py_ssize_t i, _n_leaves, n_children = 1
     cdef size_t spare_bytes = root.rows.n * fit.dataset.n_features // 2  # for waiting histograms
-    while 2 * frontier.size < root.rows.n:  # a leaf that can split has two rows: place / 2 is its own
+    # A leaf that can split has two rows or more, so no two such leaves share the slot place // 2.
+    while 2 * frontier.size < root.rows.n:
         frontier.size *= 2
     frontier.best = <Node**>take_zeros(&worker.scratch, 2 * frontier.size * sizeof(Node*))
     children[0] = root

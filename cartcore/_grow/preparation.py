@@ -12,7 +12,7 @@ from cartcore._core.parameters import GrowthParameters
 from cartcore._core.pool import ThreadPool
 from cartcore._criteria import CRITERIA
 from cartcore._criteria.criterion import Definition
-from cartcore._criteria.linear import LINEAR
+from cartcore._criteria.linear import LEAST_SQUARES
 from cartcore._data.binning import bin_values, draw_mappers
 from cartcore._data.dataset import MAX_RANKED_ROWS, Dataset
 from cartcore._data.repeats import find_representatives
@@ -20,7 +20,7 @@ from cartcore._data.rows import Binning, Data, Sparse, count_features, is_sparse
 
 
 def criterion_of(growth: GrowthParameters) -> Definition:
-    return CRITERIA[growth.criterion] if growth.terms is None else LINEAR
+    return CRITERIA[growth.criterion] if growth.terms is None else LEAST_SQUARES
 
 
 def with_dataset(data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits: int) -> Data:

@@ -113,7 +113,7 @@ cdef inline int record_split(
     cdef TreeNode* split = node.tree_node
     cdef double gain = cut.gain + cut.charge
     split.feature, split.gain_share, split.levels_left = feature_of(cut), 0, False
-    if gain > tolerance_at(search.best, 0) and fit.root.loss > 0:  # then it must not round to 0
+    if gain > tolerance_at(search.best, 0) and fit.root.loss > 0:  # a real gain never becomes 0
         split.gain_share = max(in_root_units(fit, node, gain) / fit.root.loss, DBL_MIN)
     if is_categorical(fit, split.feature):
         return record_subset(search, fit, node, cut)

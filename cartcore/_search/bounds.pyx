@@ -41,7 +41,7 @@ cdef void measure_edge(
     edge.left, edge.right = side_of(search, left), side_of(search, right)
     cdef double gain = search.cost - edge.left.cost - edge.right.cost
     edge.root_gain = sqrt(max(gain, 0.0) + 1e-3 * search.slack)
-    edge.leverage = sqrt(1 / left[WEIGHT] + 1 / right[WEIGHT])
+    edge.root_scale = sqrt(1 / left[WEIGHT] + 1 / right[WEIGHT])
     if is_a_cut and min(left[ROWS], right[ROWS]) >= search.constraints.min_rows:
         edge.legal_gain = gain_of_sides(search, bounding.feature, &edge.left, &edge.right)
         bounding.best = max(bounding.best, edge.legal_gain)
@@ -69,7 +69,7 @@ cdef int descend(
     cdef bint has_one_inner_cut = height == 1 and is_uniform[2 * index] and is_uniform[2 * index + 1]
     if height == 0 and (is_uniform[index] or inside[ROWS] == 1):
         bound = min(bound, max(first.legal_gain, last.legal_gain))
-    elif not has_one_inner_cut:  # which is sooner measured than bounded
+    elif not has_one_inner_cut:  # one cut is quicker to score than to bound
         bound = min(
             bound,
             objective.criterion.upper_bound(search, first, inside, last, least_open_bound(bounding)),

@@ -206,7 +206,7 @@ cdef int search_feature(
 cdef inline double greatest_possible_gain(
     const Search* search, const Fit* fit, const Node* node
 ) except? -1 nogil:
-    """Of any way to part the rows. For a few numbers, the best is a cut of their own order."""
+    """No cut of any feature gains more. For a few rows, that is the best cut in the order of y."""
     cdef Py_ssize_t i, n = node.rows.n
     if n == 2 or not is_tiny(fit, node) or node.rows.store.y == NULL or not has_no_constraints(node):
         return node.stats.loss

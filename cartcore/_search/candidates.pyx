@@ -50,10 +50,11 @@ cdef Py_ssize_t slice_candidates(
 ) except -1 nogil:
     """Replace the candidates by finer groups, if the source finds that worth it. Count those."""
     cdef Piece* pieces = <Piece*>take(&worker.scratch, n * sizeof(Piece))
-    cdef Py_ssize_t p, feature, n_slices = 0
+    cdef Py_ssize_t p, feature
+    cdef double* slices
     cdef Py_ssize_t n_pieces = cut_into_pieces(candidates, n, PY_SSIZE_T_MAX, pieces)
-    cdef const double* slices = fit.source.sum_slices(worker, fit, node, pieces, n_pieces, &n_slices)
-    if slices == NULL:
+    cdef Py_ssize_t n_slices = fit.source.sum_slices(worker, fit, node, pieces, n_pieces, &slices)
+    if n_slices == 0:
         return 0
     cdef Groups* room = new_groups(worker, &fit.objective, MAX_BINS + 1)
     for p in range(n_pieces):

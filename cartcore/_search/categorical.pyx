@@ -140,7 +140,7 @@ cdef int offer_subsets(const Subsets* s) except -1 nogil:
 
 
 cdef inline bint is_best_subset_a_cut(const Subsets* s) noexcept nogil:
-    """Of the levels in the order of their means, if no limit forbids it."""
+    """Whether the best subset, legal or not, is a cut of the levels in the order of their means."""
     cdef const Objective* objective = s.search.objective
     if not objective.criterion.has_ordered_subsets or objective.n_outputs > 1:
         return False
@@ -196,7 +196,7 @@ cdef inline bint has_enough_rows(const Subsets* s, double n_left) noexcept nogil
 cdef double* sum_later_levels(const Subsets* s, const Entry* order) except NULL nogil:
     """For each level in this order, or else in their own, the sums of those after it.
 
-    Two more follow, of which the first is cleared.
+    Room for two more vectors of sums follows, for the caller. The first is cleared.
     """
     cdef const Objective* objective = s.search.objective
     cdef Py_ssize_t i, n = s.levels.n, width = objective.width

@@ -110,7 +110,8 @@ cdef int search_random_cut(
         run.entries, run.n = list_by_side(search, node, values, threshold, &run.first), n
     cdef bint varies = run.entries[0].rank != run.entries[run.n - 1].rank
     if varies:
-        run.stop, run.values = run.first + 1, &threshold  # every rank has this one value
+        # With a value_step of 0 both neighbours read as the threshold, so their midpoint is too.
+        run.stop, run.values = run.first + 1, &threshold
         search_both_ways(search, &run)
     search.worker.scratch = mark
     return varies

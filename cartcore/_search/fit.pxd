@@ -39,11 +39,11 @@ cdef struct RowSource:
     int (*sum_levels)(
         const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature, Levels* levels
     ) except -1 nogil
-    # Sum each candidate in `n_slices` even slices of its range; NULL if gathering costs less.
-    double* (*sum_slices)(
+    # Sum each candidate in even slices of its range, and return how many; 0 if gathering costs less.
+    Py_ssize_t (*sum_slices)(
         Worker* worker, const Fit* fit, const Node* node, const Piece* pieces, Py_ssize_t n_pieces,
-        Py_ssize_t* n_slices,
-    ) except? NULL nogil
+        double** slices,
+    ) except -1 nogil
     # Fill in the pieces' stores and values.
     int (*gather)(
         Worker* worker, const Fit* fit, const Node* node, Piece* pieces, Py_ssize_t n_pieces
@@ -83,7 +83,7 @@ cdef struct Fit:
     Limits limits
     RowSource source
     Root root
-    bint counts_features  # the scans can take bins for rows, at least in most nodes
+    bint counts_features  # few-valued features may be summed by value: see counting.pyx
     size_t tree_node_size
     bint observes  # each leaf's value is followed by how many rows of each class it has
 
@@ -115,7 +115,7 @@ cdef inline bint is_categorical(const Fit* fit, Py_ssize_t feature) noexcept nog
 
 
 cdef inline bint is_screened(const Node* node) noexcept nogil:
-    """Once a node is searched by its rows, so is its whole subtree."""
+    """Whether the node may still be screened: neither it nor an ancestor was searched by rows."""
     return node.rows.store.terms == NULL
 
 

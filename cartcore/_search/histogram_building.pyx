@@ -247,7 +247,7 @@ cdef void add_sums(const Pass* rows, double* sums) noexcept nogil:
     cdef LongSums[STAGED_ROWS] pointers
     cdef Py_ssize_t i, width = objective.width
     cdef double r, weight
-    if has_short_sums(objective):  # squared error with weights
+    if has_short_sums(objective) and objective.criterion.is_quadratic:
         for i in range(rows.n_rows):
             weight = weight_of(objective, stats, store, rows.rows[i])
             r = store.y[rows.rows[i]] * stats.scale - stats.centre[0]

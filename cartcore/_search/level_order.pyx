@@ -22,7 +22,7 @@ cdef const Entry* order_levels(
     cdef double* keys = take_doubles(&search.worker.scratch, n)
     cdef double spread = totals[WEIGHT] if objective.criterion.classifies else totals[SQUARED]
     if objective.criterion.is_additive and not objective.criterion.has_histograms:
-        spread = search.stats.loss  # its sums are its own
+        spread = search.stats.loss  # a model tree's sums are moments, without SQUARED
     if ordering == BY_PREDICTION:
         search.predict_levels(search, levels, keys)
         sort_values(search.worker, keys, NULL, n, <Entry*>keys)
@@ -80,7 +80,7 @@ cdef int project_on_principal_component(
     cdef double* deviations = take_doubles(&search.worker.scratch, levels.n * n_axes)
     cdef double length, pull
     for axis in range(n_axes):
-        direction[axis] = sqrt(axis + 1.0)  # any start that favours no two axes alike
+        direction[axis] = sqrt(axis + 1.0)  # unequal, so that symmetric data cannot cancel it
         for level in range(levels.n):
             deviations[level * n_axes + axis] = deviation(search, levels, level, axis)
     for _iteration in range(POWER_ITERATIONS):

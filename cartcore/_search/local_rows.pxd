@@ -4,6 +4,6 @@ from cartcore._search.fit cimport Fit, Piece, RowSource
 
 
 cdef RowSource local_row_source() noexcept
-cdef Rows keep_candidate_rows(
-    Worker* worker, const Fit* fit, const Rows* rows, const Piece* pieces, Py_ssize_t n_pieces
-) except * nogil
+cdef int keep_candidate_rows(
+    Worker* worker, const Fit* fit, Rows* rows, const Piece* pieces, Py_ssize_t n_pieces
+) except -1 nogil

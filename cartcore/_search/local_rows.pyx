@@ -52,11 +52,11 @@ cdef RowSource local_row_source() noexcept:
     )
 
 
-cdef double* never_slice(
+cdef Py_ssize_t never_slice(
     Worker* _worker, const Fit* _fit, const Node* _node, const Piece* _pieces, Py_ssize_t _n_pieces,
-    Py_ssize_t* _n_slices,
-) except? NULL nogil:
-    return NULL
+    double** _slices,
+) except -1 nogil:
+    return 0
 
 
 cdef inline void prefetch_bin(
@@ -65,10 +65,10 @@ cdef inline void prefetch_bin(
     prefetch(bins + rows[min(i + PREFETCH_ROWS, n - 1)] * stride)
 
 
-cdef Rows keep_candidate_rows(
-    Worker* worker, const Fit* fit, const Rows* rows, const Piece* pieces, Py_ssize_t n_pieces
-) except * nogil:
-    """Those of the rows that any of the pieces has to sort, in scratch memory."""
+cdef int keep_candidate_rows(
+    Worker* worker, const Fit* fit, Rows* rows, const Piece* pieces, Py_ssize_t n_pieces
+) except -1 nogil:
+    """Narrow the rows down to those that any of the pieces has to sort, in scratch memory."""
     cdef Py_ssize_t p, i, n = 0, most = n_pieces + FEATURES_PER_TILE
     cdef int32_t* features = <int32_t*>take_zeros(&worker.scratch, most * sizeof(int32_t))
     cdef uint8_t* wants = <uint8_t*>take_zeros(&worker.scratch, most * (MAX_BINS + 1))
@@ -93,7 +93,8 @@ cdef Rows keep_candidate_rows(
     for p in range(1, n_parts):
         memmove(task.kept + n, task.kept + rows.n * p // n_parts, task.n_kept[p] * sizeof(int32_t))
         n += task.n_kept[p]
-    return Rows(rows.store, task.kept, n)
+    rows.numbers, rows.n = task.kept, n
+    return 0
 
 
 cdef int filter_rows(Worker* worker, void* context, Part part) except -1 nogil:
@@ -132,9 +133,8 @@ cdef int gather(
 ) except -1 nogil:
     """Few rows are candidates, so first keep those that any piece wants."""
     cdef Arena mark = worker.scratch
-    cdef Gathering task = Gathering(
-        fit, keep_candidate_rows(worker, fit, &node.rows, pieces, n_pieces), pieces
-    )
+    cdef Gathering task = Gathering(fit, node.rows, pieces)
+    keep_candidate_rows(worker, fit, &task.candidates, pieces, n_pieces)
     parallel_for(
         worker, gather_pieces, &task, n_pieces, plan_parts(worker, n_pieces, 16 * task.candidates.n)
     )
@@ -154,7 +154,7 @@ cdef int gather_pieces(Worker* worker, void* context, Part pieces) except -1 nog
             continue
         rows = task.candidates
         if rows.n != piece.store.n or rows.store.counts != NULL:
-            rows = keep_candidate_rows(worker, task.fit, &task.candidates, piece, 1)
+            keep_candidate_rows(worker, task.fit, &rows, piece, 1)
         copy_targets(piece.store, &rows, task.fit.objective.n_outputs)
         gather_values(
             &task.fit.dataset.columns[piece.candidates.feature], rows.store.origin, rows.numbers,

@@ -1,6 +1,7 @@
 """A node's rows in the order of each feature: sorted once and partitioned down the subtree.
 
-Features that are counted, or seldom drawn, are left out, and sorted at the nodes that need them.
+Features that are counted are left out, as are all when few are drawn. A node that then needs one
+in order sorts it on demand.
 """
 
 from libc.stdint cimport int32_t, uint8_t, uint64_t
@@ -51,8 +52,8 @@ cdef int prepare_rows(Worker* worker, const Fit* fit, Node* node) except -1 nogi
 
     The scratch memory that this takes must last as long as the node's subtree grows.
     """
-    cdef Py_ssize_t n = node.rows.n, n_stored = node.rows.store.n
-    if is_screened(node) or (n_stored > CACHED_ROWS and MIN_RENUMBERED_ROWS <= n <= n_stored // 8):
+    cdef Py_ssize_t n = node.rows.n, n_all = node.rows.store.n
+    if is_screened(node) or (n_all > CACHED_ROWS and MIN_RENUMBERED_ROWS <= n <= n_all // 8):
         move_to_own_store(worker, fit, node)
     if node.presorted.entries == NULL and is_worth_presorting(fit, node):
         presort(worker, fit, node)

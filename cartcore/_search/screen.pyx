@@ -65,7 +65,7 @@ cdef inline bint must_screen(const Fit* fit, const Node* node) noexcept nogil:
     return node.rows.n > fit.limits.max_sorted_rows
 
 
-cdef double cost_by_rows(const Fit* fit, const Node* node) noexcept nogil:
+cdef double time_by_rows(const Fit* fit, const Node* node) noexcept nogil:
     """Of one feature at one depth. Rows that are presorted are sorted once for all depths."""
     cdef double n_depths = min(fit.limits.max_depth - node.depth, 4)
     cdef double counted = <double>fit.dataset.n_few_valued / fit.dataset.n_features
@@ -80,7 +80,7 @@ cdef double cost_by_rows(const Fit* fit, const Node* node) noexcept nogil:
     )
 
 
-cdef double cost_of_histogram(const Fit* fit, const Node* node) noexcept nogil:
+cdef double time_of_histogram(const Fit* fit, const Node* node) noexcept nogil:
     """Of one feature: building its cells, and bounding them."""
     cdef double n_bins = <double>fit.dataset.n_bins / fit.dataset.n_features
     cdef double building = COST_TO_BUILD_HISTOGRAM * (1 if draws_features(fit) else 0.5)
@@ -93,13 +93,13 @@ cdef double cost_of_histogram(const Fit* fit, const Node* node) noexcept nogil:
 cdef bint is_worth_screening(const Fit* fit, const Node* node) noexcept nogil:
     if not (is_screened(node) and fit.limits.screens):
         return False
-    return must_screen(fit, node) or cost_of_histogram(fit, node) < cost_by_rows(fit, node)
+    return must_screen(fit, node) or time_of_histogram(fit, node) < time_by_rows(fit, node)
 
 
 cdef bint is_worth_gathering(
     const Screening* task, Py_ssize_t n_features, Py_ssize_t n_pieces, Py_ssize_t n_to_sort
 ) noexcept nogil:
-    """Whether this depth, and others like it, cost less than a search by the rows would."""
+    """Whether sorting these candidates, and screening on, is quicker than a search by rows."""
     cdef const Fit* fit = task.fit
     cdef const Node* node = task.node
     cdef double cost = (
@@ -107,15 +107,15 @@ cdef bint is_worth_gathering(
         + n_pieces * (COST_TO_COUNT * node.rows.n + COST_OF_A_SCREENED_FEATURE * fit.objective.width)
     )
     if fit.limits.max_depth - node.depth > 1:
-        cost += n_features * cost_of_histogram(fit, node) / 2
+        cost += n_features * time_of_histogram(fit, node) / 2
     cdef double out_of_cache = max(1.0, (log2(node.rows.n) / 14) ** 2)
-    return n_to_sort == 0 or cost < n_features * cost_by_rows(fit, node) * out_of_cache
+    return n_to_sort == 0 or cost < n_features * time_by_rows(fit, node) * out_of_cache
 
 
 cdef int screen(
     const Search* search, const Fit* fit, Node* node, const int32_t* features, Py_ssize_t n_features
 ) except -1 nogil:
-    """Offer every cut that could win and return 1; or return 0 if the rows are searched sooner."""
+    """Offer every cut that could win and return 1; or return 0 if a search by rows is quicker."""
     cdef Worker* worker = search.worker
     if node.histogram == NULL:
         open_histogram(worker, fit, node)

@@ -1,7 +1,8 @@
 """The search of a sparse node, in time that follows its stored values.
 
-A feature's rows form three groups: negative, zero and positive. The zeros are never visited, since
-their sums are the node's less the others'. Most features are ruled out by a bound before even that.
+A feature's rows form four groups: negative, zero, positive and missing. The zeros' sums are the
+node's less the others', so they need no visit. Under a quadratic loss, a bound rules most features
+out before even that. Where sums cannot serve, the feature is searched by all the node's rows.
 """
 
 from libc.float cimport DBL_EPSILON
@@ -51,7 +52,7 @@ cdef enum:  # a feature's rows, about a threshold that is 0 unless it is random
     MISSING
     N_GROUPS
 
-# Under a quadratic loss, parting any of some rows from all the others gains at most
+# Under a quadratic loss, a cut with only some of these rows on one side gains at most
 #   their squares * W / (W - their weight).
 cdef struct Squares:
     double weight

@@ -15,6 +15,7 @@ from cartcore._criteria.criterion cimport (
     WEIGHT,
     Objective,
     add_block,
+    add_sums,
     clear,
     has_short_sums,
     sum_rows,
@@ -35,7 +36,7 @@ cdef int tally(Worker* worker, const Fit* fit, Node* node, bint is_first) except
     cdef Py_ssize_t i, output, n_outputs = objective.n_outputs, width = objective.width
     cdef bint is_short = node.rows.n <= PLAIN_SUM_ROWS
     if is_short and is_first and has_short_sums(objective) and store.y != NULL:
-        if store.weights == NULL:
+        if store.weights == NULL and objective.criterion.merge == add_sums:
             return tally_one_number(stats, store, node.rows.numbers, node.rows.n)
     if is_first:  # one of its own targets is near enough to the node's mean
         for output in range(n_outputs):

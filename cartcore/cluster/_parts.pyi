@@ -3,6 +3,6 @@ from typing import Any
 from cartcore._core.pool import ThreadPool
 from cartcore._data.rows import Data
 
-class Part:
+class Responder:
     def __init__(self, data: Data, pool: ThreadPool) -> None: ...
     def __getattr__(self, question: str) -> Any: ...

@@ -52,7 +52,7 @@ cdef struct Found:
     int32_t* candidates  # the one that each row lies in
 
 
-cdef class Part(FitHolder):
+cdef class Responder(FitHolder):
     """A node is given as an int32 array of its rows here: ascending, and not empty."""
 
     cdef Worker* worker
@@ -164,7 +164,7 @@ cdef class Part(FitHolder):
             pieces[p].candidates = <Candidate*>address_of(described[p])
             pieces[p].n_candidates = len(described[p]) // sizeof(Candidate)
         with nogil:
-            self.node.rows = keep_candidate_rows(self.worker, &self.fit, &self.node.rows, pieces, n_pieces)
+            keep_candidate_rows(self.worker, &self.fit, &self.node.rows, pieces, n_pieces)
         return pieces
 
 
@@ -180,7 +180,8 @@ cdef int find_rows(
     for c in range(piece.n_candidates - 1, -1, -1):
         first[candidates[c].bin] = c
         count[candidates[c].bin] += 1
-    found.rows = keep_candidate_rows(worker, fit, rows, piece, 1)
+    found.rows = rows[0]
+    keep_candidate_rows(worker, fit, &found.rows, piece, 1)
     found.values = take_doubles(&worker.scratch, found.rows.n)
     found.candidates = take_ints(&worker.scratch, found.rows.n)
     gather_values(&fit.dataset.columns[feature], NULL, found.rows.numbers, found.rows.n, found.values)
@@ -205,7 +206,7 @@ cdef int add_to_slices(
     Worker* worker, const Fit* fit, const Node* node, const Piece* piece, Py_ssize_t n_slices,
     double* slices,
 ) except -1 nogil:
-    """A candidate of endless range falls in one slice, whose range a later round can part."""
+    """A candidate with an infinite range falls in one slice. A later round can divide that."""
     cdef const Objective* objective = &fit.objective
     cdef Arena mark = worker.scratch
     cdef Found found

@@ -84,22 +84,23 @@ cdef int sum_levels(
     return 0
 
 
-cdef double* sum_slices(
+cdef Py_ssize_t sum_slices(
     Worker* worker, const Fit* fit, const Node* node, const Piece* pieces, Py_ssize_t n_pieces,
-    Py_ssize_t* n_slices,
-) except? NULL with gil:
+    double** slices,
+) except -1 with gil:
     cdef Py_ssize_t p, n_candidates = 0, n_rows = 0
     for p in range(n_pieces):
         n_candidates += pieces[p].n_candidates
         n_rows += count_rows_to_sort(&pieces[p])
     rows = <object>fit.source.context
-    n_slices[0] = rows.slices_worth_summing(n_candidates, n_rows)
-    if n_slices[0] == 0:
-        return NULL
-    slices = rows.sum_slices(node.place, outline_of(node), describe_pieces(pieces, n_pieces), n_slices[0])
-    cdef double* copy = take_doubles(&worker.scratch, slices.size)
-    array_over(copy, slices.size, float)[:] = slices.ravel()
-    return copy
+    cdef Py_ssize_t n_slices = rows.slices_worth_summing(n_candidates, n_rows)
+    if n_slices:
+        sums = rows.sum_slices(
+            node.place, outline_of(node), describe_pieces(pieces, n_pieces), n_slices
+        )
+        slices[0] = take_doubles(&worker.scratch, sums.size)
+        array_over(slices[0], sums.size, float)[:] = sums.ravel()
+    return n_slices
 
 
 cdef int gather(

@@ -1,4 +1,4 @@
-"""Growth policy for remote rows: a level at a time, until a node is cheaper to gather whole."""
+"""Growth policy for remote rows: a depth at a time, until a node is cheaper to gather whole."""
 
 import math
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ from cartcore.tree import Tree
 
 MAX_NODES_PER_ROUND = 256
 MAX_HISTOGRAM_BYTES_PER_ROUND = 1 << 28
-CANDIDATE_SHARE = 1 / 32  # of a node's bytes, what a level of screening is expected to fetch
+CANDIDATE_SHARE = 1 / 32  # of a node's bytes, what one depth of screening is expected to fetch
 GATHERED_BYTES = 1 << 20, 1 << 28  # the least and the most that one task may be allowed to gather
 GATHERS_PER_SHARD = 16  # so that all the tasks that run at once hold a small share of the rows
 FILE_BLOCK_BYTES = 1 << 28
@@ -87,7 +87,7 @@ def grow(
                     buds.append(_set_aside(engine, leaf, growth))
                 else:
                     screened.append(leaf)
-            leaves = _split_level(engine, screened, rows, round_size)
+            leaves = _split_depth(engine, screened, rows, round_size)
             progress = engine.planned_progress - work_in(leaves + [bud.leaf for bud in buds])
             show(progress)
         for bud, tree in _finish(buds, rows):
@@ -97,7 +97,7 @@ def grow(
     return graft(builder.assemble(engine, data, growth), subtrees)
 
 
-def _split_level(engine: Engine, leaves: list[Leaf], rows: RemoteRows, size: int) -> list[Leaf]:
+def _split_depth(engine: Engine, leaves: list[Leaf], rows: RemoteRows, size: int) -> list[Leaf]:
     """Split each leaf once, `size` of them at a time. List what may split next."""
     return [
         child
@@ -119,10 +119,10 @@ def _is_worth_gathering(
     """Whether the leaf's rows fit in one task, and are fewer bytes than screening would move."""
     if leaf.n_rows > _most_gathered_rows(rows):
         return False
-    levels = min((growth.max_depth or MAX_ROWS) - leaf.depth, leaf.n_rows.bit_length())
-    n_histograms = min(2 ** (levels - 1), leaf.n_rows / max(growth.min_samples_leaf, 1))
+    depths = min((growth.max_depth or MAX_ROWS) - leaf.depth, leaf.n_rows.bit_length())
+    n_histograms = min(2 ** (depths - 1), leaf.n_rows / max(growth.min_samples_leaf, 1))
     size = leaf.n_rows * rows.row_bytes
-    return size < n_histograms * histogram_bytes + levels * CANDIDATE_SHARE * size
+    return size < n_histograms * histogram_bytes + depths * CANDIDATE_SHARE * size
 
 
 def _set_aside(engine: Engine, leaf: Leaf, growth: GrowthParameters) -> Bud:

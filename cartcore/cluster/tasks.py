@@ -15,13 +15,13 @@ from cartcore._data.binning import bin_values
 from cartcore._data.dataset import Dataset
 from cartcore._data.rows import Binning, Data, join_rows, take_rows
 from cartcore._grow import builder
-from cartcore.cluster._parts import Part
+from cartcore.cluster._parts import Responder
 from cartcore.cluster.runners import stop_if_unwanted
 from cartcore.tree import Tree
 
 ROOT = 1
 
-Question: TypeAlias = tuple[str, int, tuple[Any, ...]]  # a method of Part, a node, the arguments
+Question: TypeAlias = tuple[str, int, tuple[Any, ...]]  # Responder's method, node, arguments
 Placement: TypeAlias = dict[int, np.ndarray]  # a partition's rows in each node that has some
 
 
@@ -87,12 +87,12 @@ def merge(kind: str, replies: list[Any]) -> Any:
     return MERGE[kind](replies) if replies else None
 
 
-def _parts(shard: list[Data], binnings: list[Binning] | None) -> Iterator[Part]:
+def _parts(shard: list[Data], binnings: list[Binning] | None) -> Iterator[Responder]:
     for at, data in enumerate(shard):
         data = _with_dataset(data)
         if binnings:
             data.dataset.adopt(Binning(*map(_aligned, binnings[at])))
-        yield Part(data, ThreadPool(1, stop_if_unwanted))
+        yield Responder(data, ThreadPool(1, stop_if_unwanted))
 
 
 def _with_dataset(data: Data) -> Data:
