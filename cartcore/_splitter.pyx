@@ -75,7 +75,7 @@ cdef inline double scan(
     cdef double[2] if_values_are_equal = [0, -INFINITY]
     cdef double gain, greatest = -INFINITY
     cdef Py_ssize_t cut
-    for cut in range(run.first):
+    for _ in range(run.first):
         move_left(sums, entry.row)
         entry += step
     for cut in range(run.first, run.stop):

@@ -10,7 +10,8 @@ from cartcore._criteria.criterion cimport CLASSES, ROWS, WEIGHT, has_short_sums,
 cdef void lay_out_classes(Objective* objective) noexcept nogil:
     cdef const Py_ssize_t* starts = objective.class_starts
     cdef Py_ssize_t output
-    objective.width, objective.n_values, objective.has_totals = starts[objective.n_outputs], 0, False
+    objective.width = starts[objective.n_outputs]
+    objective.n_values, objective.has_totals = 0, False
     for output in range(objective.n_outputs):
         objective.n_values = max(objective.n_values, starts[output + 1] - starts[output])
 

@@ -130,13 +130,16 @@ cdef inline int score_by_deviance(
     cdef Totals* left = <Totals*>take(&search.worker.scratch, 2 * n_cuts * sizeof(Totals))
     cdef Totals* right = left + n_cuts
     sum_from_end(search, run.entries, 1, run.stop, run.before, left)
-    sum_from_end(search, run.entries + n_cuts, -1, n_cuts - run.first, run.after, right + n_cuts - 1)
+    sum_from_end(
+        search, run.entries + n_cuts, -1, n_cuts - run.first, run.after, right + n_cuts - 1
+    )
 
     cdef double centre = search.stats.centre[0], useful = least_useful_gain(search, run, -INFINITY)
     cdef Side left_side, right_side
     for cut in range(run.first, run.stop):
         gains[cut] = -INFINITY
-        if search.cost + 1.000001 * (bound(&left[cut], centre) + bound(&right[cut], centre)) < useful:
+        both_sides = bound(&left[cut], centre) + bound(&right[cut], centre)
+        if search.cost + 1.000001 * both_sides < useful:
             continue
         if run.entries[cut].rank != run.entries[cut + 1].rank:
             left_side = deviance_side(deviance, left[cut], centre)

@@ -6,7 +6,7 @@ so every cut has the same loss, but they are well conditioned. The design's sums
 """
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport fabs, ilogb, ldexp, sqrt
+from libc.math cimport INFINITY, fabs, ilogb, ldexp, sqrt
 from libc.stdint cimport int32_t
 
 from cartcore._core.arena cimport Arena, take, take_doubles
@@ -178,15 +178,25 @@ cdef int restore_if_swamped(
     read_term(&objective.regressors, term, &few, typical)
     sort_values(search.worker, typical, NULL, N_TYPICAL, order)
     cdef double middle = typical[order[N_TYPICAL // 2].row] * f.scale[term + 1]
-    cdef double usual = (typical[order[N_TYPICAL - 3].row] - typical[order[2].row]) * f.scale[term + 1]
+    cdef double usual = typical[order[N_TYPICAL - 3].row] - typical[order[2].row]
+    usual *= f.scale[term + 1]
+    cdef double gap
     if usual * usual * f.squares[0] >= 1e-8 * f.spread[term + 1]:
-        return 0
+        usual = INFINITY  # the far values may be many, so look at the two closest
+        for i in range(1, N_TYPICAL):
+            gap = (typical[order[i].row] - typical[order[i - 1].row]) * f.scale[term + 1]
+            if 0 < gap < usual:
+                usual, middle = gap, typical[order[i].row] * f.scale[term + 1]
+        if usual * usual * f.squares[0] >= 1e-20 * f.spread[term + 1]:
+            return 0
 
     cdef double* values = take_doubles(&search.worker.scratch, rows.n)
-    cdef double unit = ldexp(1, min(-ilogb(max(usual, fabs(middle), 1e-300)), 300))
+    cdef double value, size = max(usual, fabs(middle))
+    cdef double unit = ldexp(1, min(-ilogb(size), 1000) if size else 300)
     read_term(&objective.regressors, term, rows, values)
-    for i in range(rows.n):
-        design.rows[i * stride + variable] = (values[i] * f.scale[term + 1] - middle) * unit
+    for i in range(rows.n):  # clipped, so that the squares stay in range
+        value = (values[i] * f.scale[term + 1] - middle) * unit
+        design.rows[i * stride + variable] = min(max(value, -1e100), 1e100)
     design.noise[variable] = 16 * DBL_EPSILON * fabs(middle) * unit
     return 0
 

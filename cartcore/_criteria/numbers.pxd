@@ -24,7 +24,7 @@ cdef inline void add_numbers(
     const Objective* objective, const Statistics* stats, const RowStore* store,
     const int32_t* rows, Py_ssize_t step, Py_ssize_t n, double* sums,
 ) noexcept nogil:
-    cdef Py_ssize_t i, row, output, n_outputs = objective.n_outputs
+    cdef Py_ssize_t i, row, n_outputs = objective.n_outputs
     cdef double r, w, weight = 0, linear = 0, squared = 0
     cdef double scale = stats.scale, centre = stats.centre[0]
     cdef const double* y
@@ -48,7 +48,7 @@ cdef inline void add_numbers(
 cdef inline double add_outputs(
     double* sums, double weight, const double* y, double scale, const double* centre, Py_ssize_t n
 ) noexcept nogil:
-    """Add one row's w r to each sum, and return the sum of r^2. Pairs become vector instructions."""
+    """Add a row's w r to each sum and return the sum of r^2. Pairs become vector instructions."""
     cdef double[2] r, squares = [0, 0]
     cdef Py_ssize_t k, lane
     for k in range(0, n - 1, 2):

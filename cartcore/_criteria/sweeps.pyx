@@ -171,7 +171,8 @@ cdef Py_ssize_t score_light_side(
         for k in range(n_axes):
             sums[k] = outside[first + k] - weight * (totals[first + k] / totals[WEIGHT])
     for i in range(n_cuts):
-        vector = <double*>search.stats.workspace + search.store.terms[entry.row].value * (1 + n_axes)
+        vector = <double*>search.stats.workspace
+        vector += search.store.terms[entry.row].value * (1 + n_axes)
         weight += vector[0]
         rest = totals[WEIGHT] - weight
         if step > 0 and weight > rest:

@@ -41,9 +41,11 @@ cdef bint suits_fixed_point(const Search* search, const Rows* rows) noexcept nog
     if search.objective.has_whole_weights:
         return True
     cdef double spread = stats.sums[WEIGHT] / (stats.lightest * stats.weight_scale)
-    if spread <= 2.0 ** 24:
+    # Rows of one weight all round the same way, so a small node gets a stricter limit.
+    cdef double most = min(2.0 ** 24, max(2.0 ** 18, 2.0 ** 8 * rows.n))
+    if spread <= most:
         return True
-    return spread <= 2.0 ** 50 and rows.n * outlier_leverage(search.objective, stats) <= 2.0 ** 24
+    return spread <= 2.0 ** 50 and rows.n * outlier_leverage(search.objective, stats) <= most
 
 
 cdef bint tabulate(

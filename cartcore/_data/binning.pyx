@@ -208,7 +208,7 @@ cdef inline void bin_integers(
     const BinMapper* mapper, Range* ranges, uint8_t* is_used, const double* values, Py_ssize_t n,
     uint8_t* bins, Py_ssize_t stride,
 ) noexcept nogil:
-    """If every value is its slot's integer, noting the slots in use is enough to know the ranges."""
+    """If every value is its slot's integer, the slots in use are enough to know the ranges."""
     cdef int32_t[BINNING_BLOCK] slots
     cdef double distance, origin = mapper.origin
     cdef uint64_t bits, any_distance = 0

@@ -72,7 +72,9 @@ cdef inline void copy_numbers(
         if per_row == 1:
             target[i] = source[rows.numbers[i]]
         else:
-            memcpy(target + i * per_row, source + rows.numbers[i] * per_row, per_row * sizeof(Number))
+            memcpy(
+                target + i * per_row, source + rows.numbers[i] * per_row, per_row * sizeof(Number)
+            )
 
 
 cdef inline void copy_bytes(char* target, const char* source, Py_ssize_t size) noexcept nogil:

@@ -151,7 +151,9 @@ cdef class Engine(FitHolder):
         cdef double fraction = growth.min_weight_fraction_leaf
         cdef bint is_whole = fit.objective.has_whole_weights
         if is_whole and self.store.counts == NULL:  # then a weight is a number of rows
-            min_rows = max(min_rows, <Py_ssize_t>ceil(fraction * (1 - tie_tolerance()) * fit.root.weight))
+            min_rows = max(
+                min_rows, <Py_ssize_t>ceil(fraction * (1 - tie_tolerance()) * fit.root.weight)
+            )
             fraction = 0
         fit.limits = Limits(
             max_depth=limit(growth.max_depth), max_features=limit(growth.max_features),

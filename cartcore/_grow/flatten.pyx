@@ -36,7 +36,9 @@ cdef dict flatten(const Fit* fit, const TreeNode* root, Py_ssize_t n_nodes, Py_s
     cdef int32_t* n_samples = <int32_t*>add_array(arrays, "n_node_samples", empty(n_nodes, INT))
     cdef int32_t* levels = <int32_t*>add_array(arrays, "levels", empty(n_levels, INT))
     cdef int64_t* offsets = <int64_t*>add_array(arrays, "level_offsets", zeros(n_nodes + 1, LONG))
-    cdef uint8_t* missing_left = <uint8_t*>add_array(arrays, "missing_go_to_left", empty(n_nodes, BYTE))
+    cdef uint8_t* missing_left = <uint8_t*>add_array(
+        arrays, "missing_go_to_left", empty(n_nodes, BYTE)
+    )
     cdef uint8_t* saw_missing = <uint8_t*>add_array(arrays, "saw_missing", empty(n_nodes, BYTE))
     cdef uint8_t* levels_left = <uint8_t*>add_array(arrays, "levels_go_left", empty(n_nodes, BYTE))
     cdef double* threshold = <double*>add_array(arrays, "threshold", empty(n_nodes))
@@ -68,7 +70,10 @@ cdef dict flatten(const Fit* fit, const TreeNode* root, Py_ssize_t n_nodes, Py_s
                 threshold[node] = feature[node] = UNDEFINED
                 gain_share[node] = missing_left[node] = saw_missing[node] = levels_left[node] = 0
                 if observed != NULL:
-                    memcpy(observed + node * n_values, value_of(at) + n_values, n_values * sizeof(double))
+                    memcpy(
+                        observed + node * n_values, value_of(at) + n_values,
+                        n_values * sizeof(double),
+                    )
             else:
                 left[node], feature[node], threshold[node] = node + 1, at.feature, at.threshold
                 missing_left[node], saw_missing[node] = at.missing_left, at.saw_missing

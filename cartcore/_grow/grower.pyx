@@ -55,7 +55,7 @@ cdef inline bint has_scattered_bins(const Fit* fit, const Node* node) noexcept n
 
 
 cdef int grow_on_threads(Worker* worker, const Fit* fit, Node* root) except -1 nogil:
-    """Each large node is a task, whose long loops any idle thread joins. So is each small subtree."""
+    """Each small subtree is a task. So is each large node, whose long loops idle threads join."""
     cdef Py_ssize_t n_subtrees = worker.queue.n_threads * SUBTREES_PER_THREAD
     submit_subtree(worker, Subtree(fit, root, root.rows.n // n_subtrees))
     return finish_all_tasks(worker)
@@ -102,7 +102,8 @@ cdef int grow_best_first(
         for i in range(n_children):
             if choose_split(worker, fit, children[i]):
                 put_in_frontier(&frontier, children[i].place // 2, children[i])
-                if max(worker.histograms.n_in_use - 4, 0) * worker.histograms.item_size > spare_bytes:
+                n_waiting = max(worker.histograms.n_in_use - 4, 0)
+                if n_waiting * worker.histograms.item_size > spare_bytes:
                     drop_histogram(worker, children[i])
         n_children = 0
         if frontier.best[1] == NULL:

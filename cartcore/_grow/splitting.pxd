@@ -6,7 +6,9 @@ from cartcore._search.fit cimport Fit
 
 
 cdef bint choose_split(Worker* worker, const Fit* fit, Node* node) except -1 nogil
-cdef Py_ssize_t split_node(Worker* worker, const Fit* fit, Node* node, Node** children) except -1 nogil
+cdef Py_ssize_t split_node(
+    Worker* worker, const Fit* fit, Node* node, Node** children
+) except -1 nogil
 cdef void retire(Worker* worker, const Fit* fit, Node* node) noexcept nogil
 
 

@@ -128,7 +128,9 @@ cdef inline int record_split(
     return 0
 
 
-cdef Py_ssize_t split_node(Worker* worker, const Fit* fit, Node* node, Node** children) except -1 nogil:
+cdef Py_ssize_t split_node(
+    Worker* worker, const Fit* fit, Node* node, Node** children
+) except -1 nogil:
     """Carry out the chosen split. List the children that may be split, the larger first."""
     cdef TreeNode* split = node.tree_node
     cdef Py_ssize_t n_left, n_kept = 0
@@ -141,7 +143,9 @@ cdef Py_ssize_t split_node(Worker* worker, const Fit* fit, Node* node, Node** ch
     if split.levels != NULL:
         worker.n_listed_levels += split.levels[0]
     cdef Node* left = new_child(worker, fit, node, split.children, 0, n_left)
-    cdef Node* right = new_child(worker, fit, node, right_child(fit, split), n_left, node.rows.n - n_left)
+    cdef Node* right = new_child(
+        worker, fit, node, right_child(fit, split), n_left, node.rows.n - n_left
+    )
     if node.rows.n > PREFETCHED_NODE_ROWS and not is_screened(node):
         prefetch_if_small(fit.dataset, &left.rows)
         prefetch_if_small(fit.dataset, &right.rows)
@@ -258,7 +262,9 @@ cdef inline int hand_down_presorted(
     return 0
 
 
-cdef void constrain_children(const Fit* fit, const Node* node, Node* left, Node* right) noexcept nogil:
+cdef void constrain_children(
+    const Fit* fit, const Node* node, Node* left, Node* right
+) noexcept nogil:
     """Keep each child's values on its own side of the middle between the two."""
     cdef Py_ssize_t k = 1 if fit.objective.criterion.classifies else 0  # class 1's share, or y
     cdef int sign = node.constraints.monotonic[node.tree_node.feature]

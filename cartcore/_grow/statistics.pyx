@@ -88,7 +88,9 @@ cdef inline int describe(Worker* worker, const Fit* fit, Node* node) except -1 n
     node.tree_node.weight, node.tree_node.impurity = stats.sums[WEIGHT], impurity
     if stats.scale != 1 or stats.weight_scale != 1:
         node.tree_node.weight /= stats.weight_scale
-        node.tree_node.impurity = ldexp(impurity, -objective.criterion.unit_power * ilogb(stats.scale))
+        node.tree_node.impurity = ldexp(
+            impurity, -objective.criterion.unit_power * ilogb(stats.scale)
+        )
     return 0
 
 
@@ -111,7 +113,9 @@ cdef inline bint rescale_targets(Statistics* stats, Py_ssize_t n_outputs) noexce
     for output in range(n_outputs):
         size = max(fabs(stats.low[output]), fabs(stats.high[output]))
         largest = max(largest, size)
-        largest_varying = max(largest_varying, size if stats.low[output] < stats.high[output] else 0)
+        largest_varying = max(
+            largest_varying, size if stats.low[output] < stats.high[output] else 0
+        )
     stats.is_pure = largest_varying == 0
     size = largest if stats.is_pure else largest_varying
     if is_near_one(size, stats.scale) and largest * stats.scale < 1e270:
@@ -171,7 +175,7 @@ cdef double in_root_units(const Fit* fit, const Node* node, double loss) noexcep
 
 cdef double in_callers_units(const Fit* fit, const Node* node, double loss) noexcept nogil:
     """A loss of the node, per output and per unit of the root's weight."""
+    cdef int exponent = loss_exponent(fit, node.stats.scale, node.stats.weight_scale)
     return ldexp(
-        loss / (fit.root.weight * fit.objective.n_outputs),
-        ilogb(fit.root.weight_scale) - loss_exponent(fit, node.stats.scale, node.stats.weight_scale),
+        loss / (fit.root.weight * fit.objective.n_outputs), ilogb(fit.root.weight_scale) - exponent
     )

@@ -17,7 +17,9 @@ cdef const double* sum_groups(Bounding* bounding, double* groups, Py_ssize_t n) 
     bounding.layers[0], bounding.sizes[0] = groups, n
     while n > 1:
         for i in range(n // 2):
-            merge(objective, upper + i * width, groups + 2 * i * width, groups + (2 * i + 1) * width)
+            merge(
+                objective, upper + i * width, groups + 2 * i * width, groups + (2 * i + 1) * width
+            )
         if n % 2:
             assign(objective, upper + (n // 2) * width, groups + (n - 1) * width)
         height, n = height + 1, (n + 1) // 2
@@ -66,13 +68,17 @@ cdef int descend(
     cdef const double* inside = bounding.layers[height] + index * width
     if min(last.left_sums[ROWS], first.right_sums[ROWS]) < search.constraints.min_rows:
         return 0
-    cdef bint has_one_inner_cut = height == 1 and is_uniform[2 * index] and is_uniform[2 * index + 1]
+    cdef bint has_one_inner_cut = (
+        height == 1 and is_uniform[2 * index] and is_uniform[2 * index + 1]
+    )
     if height == 0 and (is_uniform[index] or inside[ROWS] == 1):
         bound = min(bound, max(first.legal_gain, last.legal_gain))
     elif not has_one_inner_cut:  # one cut is quicker to score than to bound
         bound = min(
             bound,
-            objective.criterion.upper_bound(search, first, inside, last, least_open_bound(bounding)),
+            objective.criterion.upper_bound(
+                search, first, inside, last, least_open_bound(bounding)
+            ),
         )
     if bound < least_open_bound(bounding):
         return 0

@@ -114,7 +114,8 @@ cdef inline bint search_pair(
             threshold = random_threshold(node, features[j], min(a, b), max(a, b))
         else:
             threshold = midpoint(min(a, b), max(a, b))
-        offer(search.best, new_cut(tie_order(features[j], False, 1), node.stats.loss, threshold, False))
+        order = tie_order(features[j], False, 1)
+        offer(search.best, new_cut(order, node.stats.loss, threshold, False))
         break
     return True
 
@@ -151,7 +152,9 @@ cdef inline int search_features(
     tile.n_features = 0
     if node.presorted.entries != NULL and n_features >= MIN_FEATURES_TO_BOUND:
         bounds = take_doubles(&search.worker.scratch, n_features)
-        leader = bound_presorted(search, node, fit.dataset.columns, features, n_features, most, bounds)
+        leader = bound_presorted(
+            search, node, fit.dataset.columns, features, n_features, most, bounds
+        )
     if leader >= 0:
         search_feature(search, fit, node, features[leader])
         bounds[leader] = -INFINITY
@@ -208,7 +211,7 @@ cdef inline double greatest_possible_gain(
 ) except? -1 nogil:
     """No cut of any feature gains more. For a few rows, that is the best cut in the order of y."""
     cdef Py_ssize_t i, n = node.rows.n
-    if n == 2 or not is_tiny(fit, node) or node.rows.store.y == NULL or not has_no_constraints(node):
+    if n == 2 or not (is_tiny(fit, node) and node.rows.store.y and has_no_constraints(node)):
         return node.stats.loss
     cdef double[MAX_TINY_ROWS] y
     cdef Entry[MAX_TINY_ROWS] entries
@@ -227,7 +230,7 @@ cdef inline double greatest_possible_gain(
 cdef int move_off_plateau(const Search* search, const Fit* fit, const Node* node) except -1 nogil:
     """If no cut gains anything, start the winning feature's search from its middle value.
 
-    The lowest threshold would take one row off the node at each depth, in a chain as deep as the rows.
+    The lowest threshold would take off one row at each depth, in a chain as deep as the rows.
     """
     cdef const Cut* winner = winner_of(search.best)
     if winner == NULL or search.best.greatest > tolerance_at(search.best, 0):

@@ -131,7 +131,7 @@ cdef int scan_candidates(
 ) except -1 nogil:
     """Offer the cuts inside and between one feature's candidates.
 
-    `entries` are the sorted rows of those that hold several values, and `values` those of the ranks.
+    `entries` are the sorted rows of those with several values; `values` has each rank's value.
     """
     cdef const Objective* objective = search.objective
     cdef Arena mark = search.worker.scratch
@@ -168,7 +168,9 @@ cdef inline int scan_one_way(
     for i in range(n):
         candidate, edge = &candidates[i], candidates[i].index * width
         run.n = count_entries(search.store, run.entries, candidate.n_to_sort)
-        run.order = tie_order(run.feature, missing_left, <Py_ssize_t>left[edge + ROWS] - n_missing + 1)
+        run.order = tie_order(
+            run.feature, missing_left, <Py_ssize_t>left[edge + ROWS] - n_missing + 1
+        )
         if run.n > 1 and candidate.bound + search.slack >= gain_to_beat(search.best, run.order):
             run.first, run.stop = 0, run.n - 1
             run.before, run.after = left + edge, right + edge + width
@@ -178,7 +180,8 @@ cdef inline int scan_one_way(
 
         if i + 1 < n and candidate[1].index == candidate.index + 1:
             threshold = midpoint(
-                highest, values[run.entries.rank] if candidate[1].n_to_sort else candidate[1].values.low
+                highest,
+                values[run.entries.rank] if candidate[1].n_to_sort else candidate[1].values.low,
             )
         elif candidate.index == groups.n - 1:
             threshold = INFINITY  # present against missing

@@ -256,7 +256,7 @@ cdef bint offer_cuts(const Subsets* s, Py_ssize_t ordering) except -1 nogil:
 cdef double score_cuts(
     const Subsets* s, const Entry* order, Py_ssize_t first, Py_ssize_t stop, double* gains
 ) except? -1 nogil:
-    """Write the gain of each of these cuts of the order. Return the most that an illegal one has."""
+    """Write the gain of each of these cuts of the order. Return the best of the illegal ones."""
     cdef const Search* search = s.search
     cdef Py_ssize_t i, width = search.objective.width
     cdef double best_illegal = -INFINITY
@@ -272,7 +272,8 @@ cdef double score_cuts(
         gains[i] = gain_of_sums(search, s.feature, before, after + i * width)
         if gains[i] == -INFINITY:
             best_illegal = max(
-                best_illegal, search.cost - cost_of(search, before) - cost_of(search, after + i * width)
+                best_illegal,
+                search.cost - cost_of(search, before) - cost_of(search, after + i * width),
             )
     return best_illegal
 

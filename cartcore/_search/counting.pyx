@@ -1,4 +1,4 @@
-"""Features with few values need no sorting: sum the rows by value, and scan the sums in their place.
+"""Features with few values need no sorting: sum the rows by value, and scan those sums.
 
 A random cut is the extreme case. Its rows have one of three values: left, right or missing.
 """
@@ -39,13 +39,17 @@ cdef int count_tile(
             continue
         bins = &fit.dataset.feature_bins[features[j]]
         cells = <int64_t*>take(&search.worker.scratch, (bins.missing + 1) * width * sizeof(int64_t))
-        memset(cells + bins.first * width, 0, (bins.missing + 1 - bins.first) * width * sizeof(int64_t))
+        memset(
+            cells + bins.first * width, 0, (bins.missing + 1 - bins.first) * width * sizeof(int64_t)
+        )
         tile.bins[k], tile.cells[k], k = node.rows.store.bins + features[j], cells, k + 1
         if k == FEATURES_PER_TILE:
             break
     tile.n_features, tile.row_stride = k, fit.dataset.n_features
     if search.bin_scan == CLASS_BINS:
-        add_to_tile(tile, width, node.rows.numbers, node.rows.n, <ClassTerm*>search.store.terms, True)
+        add_to_tile(
+            tile, width, node.rows.numbers, node.rows.n, <ClassTerm*>search.store.terms, True
+        )
     else:
         add_to_tile(tile, 0, node.rows.numbers, node.rows.n, search.store.terms, True)
     return 0

@@ -39,7 +39,7 @@ cdef struct RowSource:
     int (*sum_levels)(
         const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature, Levels* levels
     ) except -1 nogil
-    # Sum each candidate in even slices of its range, and return how many; 0 if gathering costs less.
+    # Sum each candidate in even slices of its range. Return how many, or 0 if gathering costs less.
     Py_ssize_t (*sum_slices)(
         Worker* worker, const Fit* fit, const Node* node, const Piece* pieces, Py_ssize_t n_pieces,
         double** slices,
@@ -100,7 +100,9 @@ cdef class FitHolder:
     cdef list owners
 
     cdef void* keep(self, size_t size) except NULL
-    cdef int describe_fit(self, Dataset dataset, data, weighting, criterion, ThreadPool pool) except -1
+    cdef int describe_fit(
+        self, Dataset dataset, data, weighting, criterion, ThreadPool pool
+    ) except -1
 
 
 cdef Node* new_node(Worker* worker, const Fit* fit, TreeNode* tree_node) except NULL nogil

@@ -16,7 +16,9 @@ cdef class FitHolder:
     cdef void* keep(self, size_t size) except NULL:
         return take(&self.pool.queue.workers.kept, size)
 
-    cdef int describe_fit(self, Dataset dataset, data, weighting, criterion, ThreadPool pool) except -1:
+    cdef int describe_fit(
+        self, Dataset dataset, data, weighting, criterion, ThreadPool pool
+    ) except -1:
         """`objective.regressors` must be set by now, if the criterion reads them."""
         self.pool, self.owners = pool, [dataset, data, weighting]
         pool.rewind()

@@ -103,7 +103,8 @@ cdef void subtract_histogram(
             subtract_sums(<double*>cells, <double*>taken, n_bins, 1, parent, small, large)
         else:
             subtract_sums(
-                <double*>cells, <double*>taken, n_bins, fit.objective.n_outputs, parent, small, large
+                <double*>cells, <double*>taken, n_bins, fit.objective.n_outputs,
+                parent, small, large,
             )
 
 

@@ -128,7 +128,9 @@ cdef const size_t* lay_out_block(
     Worker* worker, const Building* task, bint packed
 ) except NULL nogil:
     cdef size_t* offsets = <size_t*>take(&worker.scratch, (task.n_features + 1) * sizeof(size_t))
-    cdef size_t size = sizeof(Term) if packed else cell_size(&task.fit.objective, task.node.rows.store)
+    cdef size_t size = (
+        sizeof(Term) if packed else cell_size(&task.fit.objective, task.node.rows.store)
+    )
     cdef Py_ssize_t j
     offsets[0] = 0
     for j in range(task.n_features):
@@ -136,7 +138,9 @@ cdef const size_t* lay_out_block(
     return offsets
 
 
-cdef inline char* block_cells_of(const Building* task, Py_ssize_t block, Py_ssize_t j) noexcept nogil:
+cdef inline char* block_cells_of(
+    const Building* task, Py_ssize_t block, Py_ssize_t j
+) noexcept nogil:
     if task.block_cells == NULL:
         return cells_of(task.fit, task.node, task.features[j])
     return task.block_cells + block * task.offsets[task.n_features] + task.offsets[j]
@@ -217,7 +221,9 @@ cdef void add_labels(const Pass* rows) noexcept nogil:
             continue
         for i in range(rows.n_rows):
             row = rows.rows[i]
-            counts[i] = ClassCount(first + store.labels[row * n_outputs + output], count_of(store, row))
+            counts[i] = ClassCount(
+                first + store.labels[row * n_outputs + output], count_of(store, row)
+            )
         if has_short_sums(objective):  # spelled out, so that a cell's address takes no product
             add_staged(rows, 2, <ClassCount*>counts)
         else:

@@ -129,7 +129,9 @@ cdef int presort(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
     # An odd number of cache lines apart, the features' entries do not evict one another.
     node.presorted.stride = 8 * ((node.rows.n + 7) // 8 | 1)
     node.presorted.slots = slots
-    node.presorted.entries = <Entry*>take(&worker.scratch, n * node.presorted.stride * sizeof(Entry))
+    node.presorted.entries = <Entry*>take(
+        &worker.scratch, n * node.presorted.stride * sizeof(Entry)
+    )
     cdef Sorting task = Sorting(fit, node, features)
     return parallel_for(worker, sort_features, &task, n, plan_parts(worker, n, 8 * node.rows.n * n))
 
@@ -143,11 +145,15 @@ cdef int sort_features(Worker* worker, void* context, Part part) except -1 nogil
     cdef Rows block
     cdef Entry* entries
     while start < node.rows.n:
-        block = Rows(node.rows.store, node.rows.numbers + start, min(READ_BLOCK, node.rows.n - start))
+        block = Rows(
+            node.rows.store, node.rows.numbers + start, min(READ_BLOCK, node.rows.n - start)
+        )
         for j in range(part.start, part.stop):
             feature = task.features[j]
             if not has_keys(dataset, feature):
-                read_feature(dataset, &block, feature, <double*>presorted_entries(node, feature) + start)
+                read_feature(
+                    dataset, &block, feature, <double*>presorted_entries(node, feature) + start
+                )
                 count_work(worker, block.n)
         start += block.n
     for j in range(part.start, part.stop):

@@ -34,7 +34,8 @@ cdef inline int search_both_ways(const Search* search, Run* run) except -1 nogil
     run.has_missing, run.stop = True, min(run.stop, n_present)
     cdef Run missing_left = run[0]
     missing_left.entries, missing_left.order = rotated, tie_order(run.feature, True, 1 - n_missing)
-    missing_left.first, missing_left.stop = run.first + n_missing, min(run.stop + n_missing, run.n - 1)
+    missing_left.first = run.first + n_missing
+    missing_left.stop = min(run.stop + n_missing, run.n - 1)
     search_run(search, run)
     search_run(search, &missing_left)
     search.worker.scratch = mark

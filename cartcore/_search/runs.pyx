@@ -52,7 +52,8 @@ cdef int bound_entries(
     cdef Arena mark = search.worker.scratch
     cdef Grouping grouping
     cdef Bounding* bounding = &grouping.bounding
-    grouping.run, bounding.search, bounding.feature, bounding.best = run, search, run.feature, best[0]
+    grouping.run = run
+    bounding.search, bounding.feature, bounding.best = search, run.feature, best[0]
     bounding.is_uniform, bounding.visit, bounding.context = grouping.is_uniform, visit, &grouping
     cdef Py_ssize_t g, n_rows, n = form_groups(&grouping, start, stop), width = objective.width
     cdef double* groups = take_doubles(&search.worker.scratch, room_for_groups(objective, n))

@@ -29,7 +29,8 @@ cdef int draw_features(
     if varying.n <= fit.limits.max_features:
         drawn[0] = varying[0]
         return 0
-    drawn.n, drawn.bits = 0, <uint64_t*>take_zeros(&worker.scratch, count_words(n) * sizeof(uint64_t))
+    drawn.n = 0
+    drawn.bits = <uint64_t*>take_zeros(&worker.scratch, count_words(n) * sizeof(uint64_t))
     if worker.deck == NULL:
         worker.deck = take_ints(&worker.kept, n)
         for i in range(n):

@@ -102,10 +102,9 @@ cdef bint is_worth_gathering(
     """Whether sorting these candidates, and screening on, is quicker than a search by rows."""
     cdef const Fit* fit = task.fit
     cdef const Node* node = task.node
-    cdef double cost = (
-        COST_OF_A_CANDIDATE_ROW * (n_to_sort * (node.rows.n / node.stats.sums[ROWS]))
-        + n_pieces * (COST_TO_COUNT * node.rows.n + COST_OF_A_SCREENED_FEATURE * fit.objective.width)
-    )
+    cdef double cost = COST_OF_A_CANDIDATE_ROW * (n_to_sort * (node.rows.n / node.stats.sums[ROWS]))
+    cost += n_pieces * COST_TO_COUNT * node.rows.n
+    cost += n_pieces * COST_OF_A_SCREENED_FEATURE * fit.objective.width
     if fit.limits.max_depth - node.depth > 1:
         cost += n_features * time_of_histogram(fit, node) / 2
     cdef double out_of_cache = max(1.0, (log2(node.rows.n) / 14) ** 2)
@@ -134,8 +133,10 @@ cdef int screen(
     task.most_groups = fit.dataset.n_bins
     task.sliced = <Groups**>take_zeros(&worker.scratch, fit.dataset.n_features * sizeof(Groups*))
     find_candidates(&task)
-    for i in range(MAX_REFINEMENTS):
-        n_groups = slice_candidates(worker, fit, node, task.candidates, task.n_candidates, task.sliced)
+    for _ in range(MAX_REFINEMENTS):
+        n_groups = slice_candidates(
+            worker, fit, node, task.candidates, task.n_candidates, task.sliced
+        )
         if n_groups == 0:
             break
         task.most_groups += n_groups

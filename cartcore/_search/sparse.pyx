@@ -72,7 +72,9 @@ cdef int search_stored_values(Search* search, const Fit* fit, const Node* node) 
         draw_stored_features(search.worker, fit, node, &drawn)
         features = list_features(&search.worker.scratch, &drawn)
         for j in range(drawn.n):
-            search_if_promising(search, fit, node, squares, stored_values_of(sparse, node, features[j]))
+            search_if_promising(
+                search, fit, node, squares, stored_values_of(sparse, node, features[j])
+            )
         return 0
     while stored.entries < end:
         stored.n = end - stored.entries
@@ -114,7 +116,9 @@ cdef int draw_stored_features(
 ) except -1 nogil:
     cdef const SparseColumns* sparse = &fit.dataset.sparse
     cdef FeatureSet varying = FeatureSet(
-        <uint64_t*>take_zeros(&worker.scratch, count_words(fit.dataset.n_features) * sizeof(uint64_t)),
+        <uint64_t*>take_zeros(
+            &worker.scratch, count_words(fit.dataset.n_features) * sizeof(uint64_t)
+        ),
         0,
     )
     cdef const Entry* entries = node.stored.entries
@@ -261,7 +265,10 @@ cdef inline void offer_random_cut(
             right if missing_left else with_missing,
         )
         if gain > -INFINITY:
-            offer(search.best, new_cut(tie_order(feature, missing_left, 0), gain, threshold, has_missing))
+            offer(
+                search.best,
+                new_cut(tie_order(feature, missing_left, 0), gain, threshold, has_missing),
+            )
 
 
 cdef Py_ssize_t partition_stored_values(Worker* worker, const Node* node) except -1 nogil:

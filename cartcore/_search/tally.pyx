@@ -42,9 +42,10 @@ cdef int tally(Worker* worker, const Fit* fit, Node* node, bint is_first) except
         for output in range(n_outputs):
             stats.centre[output] = 0
             if store.y != NULL:
-                stats.centre[output] = store.y[node.rows.numbers[0] * n_outputs + output] * stats.scale
-    if is_short:
-        tally_rows(objective, stats, store, node.rows.numbers, node.rows.n, stats.sums)  # needs no spare
+                stats.centre[output] = store.y[node.rows.numbers[0] * n_outputs + output]
+                stats.centre[output] *= stats.scale
+    if is_short:  # needs no spare sums
+        tally_rows(objective, stats, store, node.rows.numbers, node.rows.n, stats.sums)
         return 0
 
     cdef Arena mark = worker.scratch
@@ -55,9 +56,12 @@ cdef int tally(Worker* worker, const Fit* fit, Node* node, bint is_first) except
         blocks[i] = stats[0]
         if i:
             blocks[i].sums = take_doubles(&worker.scratch, width + 2 * n_outputs)
-            blocks[i].low, blocks[i].high = blocks[i].sums + width, blocks[i].sums + width + n_outputs
+            blocks[i].low = blocks[i].sums + width
+            blocks[i].high = blocks[i].low + n_outputs
     cdef Tallying task = Tallying(objective, &node.rows, blocks)
-    parallel_for(worker, tally_blocks, &task, n_blocks, plan_parts(worker, n_blocks, 4 * node.rows.n))
+    parallel_for(
+        worker, tally_blocks, &task, n_blocks, plan_parts(worker, n_blocks, 4 * node.rows.n)
+    )
     stats[0] = blocks[0]
     for i in range(1, n_blocks):
         add_block(objective, stats, stats.sums, carry, blocks[i].sums)

@@ -92,8 +92,11 @@ cdef class Responder(FitHolder):
             drop_histogram(self.worker, self.node)
             open_histogram(self.worker, fit, self.node)
             fit.source.build_histogram(self.worker, fit, self.node, &features[0], len(features))
-        cells = array_over(self.node.histogram + 1, histogram_size(fit, &self.store) - sizeof(Histogram), "u1")
-        return cells.view("i4" if cell_kind(&fit.objective, &self.store) == CLASS_COUNTS else float).copy()
+        cells = array_over(
+            self.node.histogram + 1, histogram_size(fit, &self.store) - sizeof(Histogram), "u1"
+        )
+        has_counts = cell_kind(&fit.objective, &self.store) == CLASS_COUNTS
+        return cells.view("i4" if has_counts else float).copy()
 
     def sum_levels(self, rows, tuple outline, Py_ssize_t feature):
         """The codes and the sums of the levels that occur, for a feature without bins."""
@@ -184,11 +187,14 @@ cdef int find_rows(
     keep_candidate_rows(worker, fit, &found.rows, piece, 1)
     found.values = take_doubles(&worker.scratch, found.rows.n)
     found.candidates = take_ints(&worker.scratch, found.rows.n)
-    gather_values(&fit.dataset.columns[feature], NULL, found.rows.numbers, found.rows.n, found.values)
+    gather_values(
+        &fit.dataset.columns[feature], NULL, found.rows.numbers, found.rows.n, found.values
+    )
     cdef const uint8_t* bins = rows.store.bins + feature
     for i in range(found.rows.n):
         row, value = found.rows.numbers[i], found.values[i]
-        c, span = first[bins[row * fit.dataset.n_features]], count[bins[row * fit.dataset.n_features]]
+        c = first[bins[row * fit.dataset.n_features]]
+        span = count[bins[row * fit.dataset.n_features]]
         while span > 1:
             half = span // 2
             c += half * (candidates[c + half].values.low <= value)

@@ -5,7 +5,7 @@ a span: from spans[node, 0] up to spans[node, 1]. The functions that fill `losse
 the given nodes one after another, and sum each row's loss over the outputs.
 """
 
-from libc.math cimport INFINITY, fmax
+from libc.math cimport fmax
 from libc.stdint cimport int32_t
 
 from cartcore._criteria.criterion cimport Definition

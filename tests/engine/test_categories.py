@@ -169,7 +169,6 @@ def test_rows_alone_in_their_level_take_their_share_off_the_gain():
     assert n_overturned
 
 
-@pytest.mark.xfail(strict=False, reason="FAULT")
 @pytest.mark.parametrize("splitter", ["best", "random"])
 def test_a_level_of_weight_zero_is_absent(splitter):
     rng = np.random.default_rng(0)

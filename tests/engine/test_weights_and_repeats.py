@@ -79,7 +79,6 @@ def test_a_weight_of_three_is_three_rows(criterion, data, way, most):
     assert_same_tree(weighted.fit(*way), repeated.fit(*way), fields)
 
 
-@pytest.mark.xfail(strict=False, reason="FAULT")
 @pytest.mark.parametrize("categorical", [0, 1])
 @pytest.mark.parametrize("total", [10**7, 2 * 10**9])
 def test_large_whole_weights_keep_the_tie_rule(categorical, total):
@@ -109,7 +108,7 @@ ROW_WEIGHTS = {
     "weights",
     [
         *(name for name in ROW_WEIGHTS if name != "large and whole"),
-        pytest.param("large and whole", marks=pytest.mark.xfail(strict=False, reason="FAULT")),
+        "large and whole",
     ],
 )
 @examples(10)
@@ -167,7 +166,6 @@ def test_the_first_class_wins_where_only_rounding_parts_the_weights(y):
     assert DecisionTreeClassifier().fit([[0]] * 3, y, [0.3, 0.1, 0.2]).predict([[0]]) == [0]
 
 
-@pytest.mark.xfail(strict=False, reason="FAULT")
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
 def test_a_nearly_weightless_class_costs_the_gain_no_precision(criterion):
     x = np.arange(60) % 2

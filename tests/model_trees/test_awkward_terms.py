@@ -97,7 +97,6 @@ def test_the_search_does_not_overlook_a_term_with_a_wild_value(wild, at, gaps):
     assert loss(model.apply(X) == 1) <= best_on_column_0 * (1 + 1e-6)
 
 
-@pytest.mark.xfail(strict=False, reason="FAULT")
 @pytest.mark.parametrize("code", [1e12, 1e30, -3.4e38, 1e300])
 @pytest.mark.parametrize("share", [0.01, 0.4, 0.6])
 def test_a_huge_code_in_many_rows_hides_no_slope_in_the_others(code, share):
