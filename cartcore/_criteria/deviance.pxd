@@ -135,6 +135,7 @@ cdef inline int score_by_deviance(
     )
 
     cdef double centre = search.stats.centre[0], useful = least_useful_gain(search, run, -INFINITY)
+    cdef double both_sides
     cdef Side left_side, right_side
     for cut in range(run.first, run.stop):
         gains[cut] = -INFINITY

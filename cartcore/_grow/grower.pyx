@@ -92,6 +92,7 @@ cdef int grow_best_first(
     cdef Frontier frontier = Frontier(1, NULL)
     cdef Node* children[2]
     cdef Py_ssize_t i, _n_leaves, n_children = 1
+    cdef Py_ssize_t n_waiting
     cdef size_t spare_bytes = root.rows.n * fit.dataset.n_features // 2  # for waiting histograms
     # A leaf that can split has two rows or more, so no two such leaves share the slot place // 2.
     while 2 * frontier.size < root.rows.n:

@@ -4,6 +4,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
+from libc.stdint cimport int64_t
+
 from cartcore._core.arena cimport Arena, take, take_doubles
 from cartcore._core.best_split cimport (
     BestSplit,
@@ -102,6 +104,7 @@ cdef inline bint search_pair(
     if not (fit.objective.criterion.is_quadratic and has_no_constraints(node)):
         return False
     cdef Py_ssize_t j
+    cdef int64_t order
     cdef double a, b, threshold
     for j in range(n_features):
         a = feature_at(fit.dataset, node.rows.store, features[j], node.rows.numbers[0])

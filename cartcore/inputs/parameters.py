@@ -179,10 +179,10 @@ def have_many_levels(data: Data) -> tuple[bool, ...]:
     """Per feature. A level that only rows of weight zero have is absent, as they are."""
     many = [n_levels > MAX_UNCHARGED_LEVELS for n_levels in data.n_levels]
     if any(many) and data.remote is None and data.weights is not None and not data.weights.all():
-        for feature in np.flatnonzero(many):
+        for feature in np.flatnonzero(many).tolist():
             codes = column_of(data.X, feature)[data.weights > 0]
             counts = np.bincount(codes[codes >= 0].astype(np.intp))
-            many[feature] = np.count_nonzero(counts) > MAX_UNCHARGED_LEVELS
+            many[feature] = int(np.count_nonzero(counts)) > MAX_UNCHARGED_LEVELS
     return tuple(many)
 
 
