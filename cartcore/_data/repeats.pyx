@@ -40,7 +40,7 @@ def find_representatives(Dataset dataset, y, bint is_for_many_fits):
         return None
 
     # If n rows have k distinct values, a sample of m holds about m^2 / 2k - m^2 / 2n equal pairs.
-    # For k = n / 3 that is m^2 / n.
+    # For k = n / 3 that is m^2 / n. A single fit gains only from k = n / 17, or 8 times as many.
     slots = empty_slots(&rows, n_sample)
     for i in range(n_sample):
         row = i * n_hashed // n_sample + random_below(1, i, n_hashed // n_sample)

@@ -1,10 +1,8 @@
 """The search of a node by its rows. Each feature is counted, presorted, or sorted here and now."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
-
-from libc.stdint cimport int64_t
 
 from cartcore._core.arena cimport Arena, take, take_doubles
 from cartcore._core.best_split cimport (
