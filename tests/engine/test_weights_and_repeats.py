@@ -138,8 +138,8 @@ def test_class_factors_give_the_tree_of_plain_weights(criterion, data, way, spre
 )
 def test_a_census_table_is_merged_and_still_reports_its_own_rows(class_weight, limit):
     rng = np.random.default_rng(0)
-    X = rng.integers(0, 4, (6000, 3)) * 1.0
-    y = np.digitize(X[:, 0] * X[:, 1] + 3 * rng.normal(size=6000), [3, 8])
+    X = rng.integers(0, 4, (40_000, 3)) * 1.0
+    y = np.digitize(X[:, 0] * X[:, 1] + 3 * rng.normal(size=len(X)), [3, 8])
     problem = Problem(X, y, None, {"criterion": "gini", "class_weight": class_weight} | limit)
     with recorded_weightings() as weightings:
         model = problem.fit("auto", force=False)
