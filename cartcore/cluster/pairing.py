@@ -8,6 +8,7 @@ one call. Here they share one, or are refused.
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 from cartcore.inputs.frames import is_dask
 
@@ -44,7 +45,32 @@ def pair(named: Mapping[str, Any]) -> Paired:
             graph = HighLevelGraph.from_collections(name, graph)
         graphs.append(graph)
         keys[name] = list(flatten(collection.__dask_keys__()))
-    return Paired(HighLevelGraph.merge(*graphs), keys)
+    paired = Paired(HighLevelGraph.merge(*graphs), keys)
+    share_tasks = len(set().union(*tasks.values())) < sum(map(len, tasks.values()))
+    return _with_fresh_keys(paired) if share_tasks else paired
+
+
+def _with_fresh_keys(paired: Paired) -> Paired:
+    """Ask for the partitions under new names, so that none of them outlives its run.
+
+    Dask releases a result some time after it is dropped. Under the collections' own keys, the next
+    call could meet y from the last run and X from a new one, whose rows are in another order.
+    """
+    from dask.highlevelgraph import HighLevelGraph
+
+    layer = f"paired-{uuid4().hex}"
+    calls: dict[Any, Any] = {}
+    keys = {}
+    for name, partitions in paired.keys.items():
+        keys[name] = [(f"{name}-{layer}", at) for at in range(len(partitions))]
+        calls |= {new: (_unchanged, old) for new, old in zip(keys[name], partitions, strict=True)}
+    layers, dependencies = paired.graph.layers, paired.graph.dependencies
+    graph = HighLevelGraph({**layers, layer: calls}, {**dependencies, layer: set(layers)})
+    return Paired(graph, keys)
+
+
+def _unchanged(partition: Any) -> Any:
+    return partition
 
 
 def is_array(collection: Any) -> bool:

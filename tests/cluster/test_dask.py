@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cartcore
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor, PrunedTreeCV
 from cartcore.cluster import growth
+from cartcore.cluster.pairing import pair
 from cartcore.cluster.rows import RemoteRows
 from comparing import assert_same_splits
 
@@ -270,6 +271,15 @@ def test_reordered_rows_keep_their_own_targets_and_weights(reordered):
     assert model.get_n_leaves() == 2
     assert model.score(*rows) == 1
     assert model.prune_reduced_error(*rows).get_n_leaves() == 2
+
+
+@pytest.mark.parametrize("reordered", ["random"], indirect=True)
+def test_rows_still_held_from_one_call_are_not_paired_with_the_next(client, reordered):
+    X, y, weight = reordered[["a", "c"]], reordered["y"], reordered["weight"]
+    graph, keys = pair({"X": X, "y": y, "sample_weight": weight})
+    held = client.get(graph, keys["y"], sync=False)
+    client.gather(held)
+    assert DecisionTreeClassifier().fit(X, y, weight).get_n_leaves() == 2
 
 
 @pytest.mark.parametrize("reordered", ["set_index", "merge", "disk"], indirect=True)
