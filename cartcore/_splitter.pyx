@@ -56,15 +56,16 @@ from cartcore._criteria.running cimport (
 
 
 # How much a scan does. Each is a constant where it is called, so the compiler drops the rest.
-cdef enum Care:
-    ANY_CUT  # only find the greatest gain, as if equal values could be parted
+cdef enum ScanMode:
+    ANY_CUT  # only find the greatest gain, even counting cuts between equal values
     TRUE_CUTS  # only between different values
     NOTE_GAINS  # also write down the gain of each cut
     CHECK_SIDES  # and check the sides against the constraints
 
 
 cdef inline double scan(
-    Running* sums, const Search* search, const Run* run, Py_ssize_t step, Care care, double* gains
+    Running* sums, const Search* search, const Run* run, Py_ssize_t step, ScanMode mode,
+    double* gains,
 ) noexcept nogil:
     """The greatest gain of the run's cuts. With a `step` of -1, its entries run backwards.
 
@@ -81,11 +82,11 @@ cdef inline double scan(
     for cut in range(run.first, run.stop):
         move_left(sums, entry.row)
         gain = gain_at(sums, cut)
-        if care >= TRUE_CUTS:
+        if mode >= TRUE_CUTS:
             gain += if_values_are_equal[entry.rank == entry[step].rank]
-        if care >= CHECK_SIDES and not has_legal_sides(sums, search, run, gain, greatest):
+        if mode >= CHECK_SIDES and not has_legal_sides(sums, search, run, gain, greatest):
             gain = -INFINITY
-        if care >= NOTE_GAINS:
+        if mode >= NOTE_GAINS:
             gains[cut] = gain
         greatest = greatest if greatest > gain else gain
         entry += step
@@ -95,7 +96,7 @@ cdef inline double scan(
 cdef inline bint has_legal_sides(
     const Running* sums, const Search* search, const Run* run, double gain, double greatest
 ) noexcept nogil:
-    """A cut that cannot win is not worth the check."""
+    """Whether both sides meet the constraints. False, without checking, if the cut cannot win."""
     cdef Side left, right
     if gain < least_useful_gain(search, run, greatest):
         return False
@@ -185,8 +186,9 @@ cdef Py_ssize_t bound_presorted(
 ) except -2 nogil:
     """A quick first look: bound each feature's gains, and return the feature with the most, or -1.
 
-    The bound is infinite for a feature that takes more than its presorted entries to search,
-    and for all that follow one whose bound is `enough`.
+    The bound stays infinite for a feature that is not presorted, has missing values, is constant
+    or is categorical, and for all that follow one whose bound reaches `enough`. If the node's
+    kind of scan is not handled here, every bound stays infinite.
     """
     cdef UnitMean unit_mean
     cdef WholeMean whole_mean
@@ -235,6 +237,10 @@ cdef inline Py_ssize_t bound_each(
 
 
 cdef inline double quickest_bound(Running* sums, const Search* search, Run run) noexcept nogil:
+    """An upper bound on the run's gains, from a scan that checks no sides.
+
+    If three sampled pairs of neighbours all differ, it may skip the test for equal values too.
+    """
     cdef const Entry* entries = run.entries
     cdef Py_ssize_t n = run.n, middle = n // 2
     if n < MIN_ROWS_TO_SKIP_CHECKS:
@@ -246,19 +252,21 @@ cdef inline double quickest_bound(Running* sums, const Search* search, Run run) 
         return scan(sums, search, &run, -1, TRUE_CUTS, NULL)
     if entries[n - 1].rank == entries[middle].rank:
         run.stop = min(run.stop, count_until(entries, 1, middle + 1, entries[middle].rank))
-    elif not (is_tied(entries) | is_tied(entries + middle) | is_tied(entries + n - n // 4)):
+    elif not (
+        equals_next(entries) | equals_next(entries + middle) | equals_next(entries + n - n // 4)
+    ):
         return scan(sums, search, &run, 1, ANY_CUT, NULL)
     return scan(sums, search, &run, 1, TRUE_CUTS, NULL)
 
 
-cdef inline bint is_tied(const Entry* entries) noexcept nogil:
+cdef inline bint equals_next(const Entry* entries) noexcept nogil:
     return entries[0].rank == entries[1].rank
 
 
 cdef inline Py_ssize_t count_until(
     const Entry* entries, Py_ssize_t step, Py_ssize_t n, int32_t rank
 ) noexcept nogil:
-    """How many entries precede the first of this rank, which the n-th has. By bisection."""
+    """How many entries precede the first with this rank, by bisection. The n-th must have it."""
     cdef Py_ssize_t half, count = 0
     while n > 1:
         half = n // 2
@@ -268,10 +276,11 @@ cdef inline Py_ssize_t count_until(
 
 
 cdef inline bint narrow_to_legal_sizes(const Search* search, Run* run) noexcept nogil:
-    """Leave out the cuts with too few rows on a side. Return whether sides still need weighing."""
+    """Leave out the cuts with too few rows on a side. Return whether to check side weights."""
     cdef Py_ssize_t min_rows = search.constraints.min_rows, n_before = 0, n_after = 0
     run.stop = min(run.stop, run.n - 1)
-    # An entry may stand for many rows. Then the sides are weighed, and min_weight holds min_rows.
+    # If an entry may stand for many rows, a cut's position does not give the sides' sizes.
+    # The scan then enforces min_rows through its check of each side against min_weight.
     if run.cells != NULL or search.store.counts != NULL:
         return min_rows > 1 or search.constraints.min_weight > 0
     if min_rows > 1:

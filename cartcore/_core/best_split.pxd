@@ -11,6 +11,7 @@ from libc.stdint cimport int32_t, int64_t
 
 
 cdef enum:
+    # A step is the tolerance divided by STEPS_PER_TOLERANCE.
     # Gains less than one step apart differ by rounding alone, and count as equal.
     # The cuts that are kept differ by more, which bounds their number.
     STEPS_PER_TOLERANCE = 250
@@ -19,7 +20,7 @@ cdef enum:
 cdef struct Cut:
     int64_t order  # from tie_order(): the least wins a tie
     double gain
-    double charge  # what was taken off the gain of a many-level split, for chance
+    double charge  # a penalty for having many levels, already subtracted from `gain`
     double threshold  # NaN if it has yet to be read from row_below and row_above
     int32_t row_below
     int32_t row_above
@@ -85,7 +86,10 @@ cdef inline void open_best_split(BestSplit* best, double loss) noexcept nogil:
 
 
 cdef inline double tolerance_at(const BestSplit* best, double gain) noexcept nogil:
-    """A gain can exceed `loss` only under absolute error, which leaves far outliers out of it."""
+    """The difference within which two gains tie: a share of the greater of `loss` and `gain`.
+
+    A gain can exceed `loss` only under absolute error, whose `loss` leaves out far outliers.
+    """
     return tie_tolerance() * max(best.loss, gain)
 
 

@@ -47,8 +47,8 @@ cdef struct Edge:
     Side left
     Side right
     double legal_gain  # -inf if the cut may not be taken
-    double root_gain  # sqrt(gain)
-    double root_scale  # sqrt(1 / left weight + 1 / right weight)
+    double sqrt_gain  # sqrt(gain)
+    double sqrt_scale  # sqrt(1 / left weight + 1 / right weight)
 
 # Some of a node's rows, or its bins, in one feature's order. Cut i lies after entry i.
 cdef struct Run:
@@ -371,7 +371,7 @@ cdef inline double quadratic_bound(
     of the straight line that joins its values at them. docs/search.md has the proof.
     """
     cdef double root = max(
-        first.root_gain + stray * first.root_scale, last.root_gain + stray * last.root_scale
+        first.sqrt_gain + stray * first.sqrt_scale, last.sqrt_gain + stray * last.sqrt_scale
     )
     return root * root
 

@@ -42,7 +42,9 @@ cdef inline double deviance(double y, double r, double centre) noexcept nogil:
 
 
 cdef inline double cheap_bound(const Totals* side, double centre) noexcept nogil:
-    """deviance(m from c) <= (m - c)^2 / (2 c min(m, c))."""
+    """A bound, with no logarithm, on the side's weight times the deviance of its mean m from
+    the centre c. That deviance is at most (m - c)^2 / (2 c min(m, c)).
+    """
     return (side.linear / centre) * (side.linear / (2 * min(side.plain, centre * side.weight)))
 
 
@@ -64,7 +66,7 @@ cdef void add_rows(
         for output in range(objective.n_outputs):
             y, centre = store.y[row * objective.n_outputs + output], stats.centre[output]
             alone = Totals(1, y * stats.scale - centre, y * stats.scale)
-            # No deviance exceeds y / c + 709, since the ratio in its logarithm is kept in range.
+            # No deviance exceeds y / centre + 709: its logarithm is at least log(DBL_MIN) > -709.
             sums[objective.width - 1] += weight_of_number(stats, store, row) * min(
                 cheap_bound(&alone, centre), alone.plain / centre + 709
             )

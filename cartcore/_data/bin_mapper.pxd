@@ -29,7 +29,7 @@ cdef struct BinMapper:
 
 
 cdef int32_t count_slots(Py_ssize_t n_sample) noexcept nogil
-cdef int draw_bin_mapper(
+cdef int fit_bin_mapper(
     Worker* worker, BinMapper* mapper, const Column* column, const int32_t* sample,
     Py_ssize_t n_sample, Py_ssize_t most_bins,
 ) except -1 nogil

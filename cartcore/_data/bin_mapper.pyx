@@ -22,11 +22,11 @@ cdef struct Distinct:
 
 
 cdef int32_t count_slots(Py_ssize_t n_sample) noexcept nogil:
-    """The most that a mapper may use."""
+    """The most slots that a mapper may use. A slot is one step of a fine grid over the values."""
     return 1024 if n_sample < 256 else 4096
 
 
-cdef int draw_bin_mapper(
+cdef int fit_bin_mapper(
     Worker* worker, BinMapper* mapper, const Column* column, const int32_t* sample,
     Py_ssize_t n_sample, Py_ssize_t most_bins,
 ) except -1 nogil:
@@ -46,7 +46,8 @@ cdef int draw_bin_mapper(
     cdef Distinct distinct
     find_distinct(worker, column, sample, n_sample, &distinct)
     mapper.n_slots = count_slots(n_sample)
-    # A sample with hardly a repeat has missed most of the values.
+    # Take the feature to have few values only if at least 1/8 of the sample's values are repeats:
+    # a sample with fewer repeats has probably missed many values.
     mapper.has_few_values = distinct.n <= MAX_BINS and 8 * distinct.n <= 7 * distinct.n_rows
     if not (try_integer_grid(mapper, &distinct) or try_even_grid(mapper, &distinct, most_bins)):
         lay_squeezed_grid(mapper, &distinct)
@@ -103,7 +104,10 @@ cdef double slot_start(const BinMapper* mapper, int32_t slot) noexcept nogil:
 
 
 cdef bint try_integer_grid(BinMapper* mapper, const Distinct* distinct) noexcept nogil:
-    """If the sample's least or greatest value is rare, leave slots beyond it for unseen ones."""
+    """Use one slot per integer, if the sampled values are whole and span few enough. Else False.
+
+    If the sample's least or greatest value is rare, leave slots beyond it for unseen ones.
+    """
     cdef Py_ssize_t i, last = distinct.n - 1
     for i in range(distinct.n):
         if distinct.values[i] != floor(distinct.values[i]) or fabs(distinct.values[i]) > 1e15:
@@ -141,6 +145,7 @@ cdef bint try_even_grid(
 
 
 cdef void lay_squeezed_grid(BinMapper* mapper, const Distinct* distinct) noexcept nogil:
+    """Slots that are narrowest at the sample's median, and widen towards both tails."""
     cdef double spread = 0, middle = quantile(distinct, distinct.n_rows // 2) if distinct.n else 0
     cdef Py_ssize_t tail = distinct.n_rows // 8
     while distinct.n:  # where one value fills the middle, look further out

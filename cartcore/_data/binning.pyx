@@ -18,7 +18,7 @@ from cartcore._data.bin_mapper cimport (
     BinMapper,
     bins_of_slots,
     count_slots,
-    draw_bin_mapper,
+    fit_bin_mapper,
     even_slot,
     squeezed_slot,
 )
@@ -57,7 +57,7 @@ cdef Mappers mappers_in(array) except *:
     return Mappers(<char*>address_of(array), array.strides[0])
 
 
-def draw_mappers(Dataset dataset, ThreadPool pool, Py_ssize_t n_sample, Py_ssize_t n_all_rows):
+def fit_mappers(Dataset dataset, ThreadPool pool, Py_ssize_t n_sample, Py_ssize_t n_all_rows):
     """Each feature's bin mapper as a row of an array, and how many features have few values.
 
     The dataset holds `n_all_rows` rows, or a sample of them.
@@ -85,7 +85,7 @@ cdef int draw_some_mappers(Worker* worker, void* context, Part features) except 
     cdef const Drawing* task = <Drawing*>context
     cdef Py_ssize_t j
     for j in range(features.start, features.stop):
-        draw_bin_mapper(
+        fit_bin_mapper(
             worker, mapper_of(task.mappers, j), &task.dataset.columns[j], task.sample,
             task.n_sample, task.most_bins,
         )

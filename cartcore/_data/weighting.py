@@ -26,7 +26,7 @@ def find_pattern(data: Data) -> Weighting:
     weights = data.weights
     if weights is None:
         return Weighting()
-    if weights.max() * len(weights) <= MAX_TOTAL_COUNT and _are_whole(weights[:_FIRST_LOOK]):
+    if weights.max() <= MAX_TOTAL_COUNT / len(weights) and _are_whole(weights[:_FIRST_LOOK]):
         counts = weights.astype(np.int32)
         if (counts == weights).all():
             return Weighting(counts=counts)

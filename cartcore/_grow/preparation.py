@@ -13,7 +13,7 @@ from cartcore._core.pool import ThreadPool
 from cartcore._criteria import CRITERIA
 from cartcore._criteria.criterion import Definition
 from cartcore._criteria.linear import LEAST_SQUARES
-from cartcore._data.binning import bin_values, draw_mappers
+from cartcore._data.binning import bin_values, fit_mappers
 from cartcore._data.dataset import MAX_RANKED_ROWS, Dataset
 from cartcore._data.repeats import find_representatives
 from cartcore._data.rows import Binning, Data, Sparse, count_features, is_sparse
@@ -63,7 +63,7 @@ def _bin(
         return _bytes_as_bins(data.X.view(np.uint8))
 
     n_sample = n_rows * min(n_fits, ROWS_PER_SAMPLED_ROW) // ROWS_PER_SAMPLED_ROW + 1
-    mappers, n_few_valued = draw_mappers(dataset, pool, n_sample, n_rows)
+    mappers, n_few_valued = fit_mappers(dataset, pool, n_sample, n_rows)
     is_screened = is_forest or n_rows >= 2 * MIN_BINNED_ROWS
     if (growth.random_cuts or not is_screened) and 2 * n_few_valued < n_features:
         return None

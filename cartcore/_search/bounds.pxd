@@ -37,6 +37,6 @@ cdef inline Py_ssize_t room_for_groups(const Objective* objective, Py_ssize_t n)
     return (2 * n + 3 * MAX_HEIGHT + 2) * objective.width
 
 
-cdef inline double least_open_bound(const Bounding* bounding) noexcept nogil:
+cdef inline double bound_to_reach(const Bounding* bounding) noexcept nogil:
     """Rows whose bound is lower hold no cut that could win."""
     return bounding.best - bounding.search.slack

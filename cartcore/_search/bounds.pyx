@@ -32,18 +32,21 @@ cdef const double* sum_groups(Bounding* bounding, double* groups, Py_ssize_t n) 
 cdef void measure_edge(
     Bounding* bounding, Edge* edge, const double* left, const double* right, bint is_a_cut
 ) noexcept nogil:
-    """Either side may be empty. A legal cut raises the best gain known."""
+    """Fill in `edge` from the sums on its two sides, either of which may be empty.
+
+    If it is a legal cut that gains more than `bounding.best`, raise that to its gain.
+    """
     cdef const Search* search = bounding.search
     edge.left_sums, edge.right_sums, edge.legal_gain = left, right, -INFINITY
     if left[ROWS] == 0 or right[ROWS] == 0:
         edge.left.cost = search.cost if left[ROWS] else 0
         edge.right.cost = search.cost if right[ROWS] else 0
-        edge.root_gain = 0
+        edge.sqrt_gain = 0
         return
     edge.left, edge.right = side_of(search, left), side_of(search, right)
     cdef double gain = search.cost - edge.left.cost - edge.right.cost
-    edge.root_gain = sqrt(max(gain, 0.0) + 1e-3 * search.slack)
-    edge.root_scale = sqrt(1 / left[WEIGHT] + 1 / right[WEIGHT])
+    edge.sqrt_gain = sqrt(max(gain, 0.0) + 1e-3 * search.slack)
+    edge.sqrt_scale = sqrt(1 / left[WEIGHT] + 1 / right[WEIGHT])
     if is_a_cut and min(left[ROWS], right[ROWS]) >= search.constraints.min_rows:
         edge.legal_gain = gain_of_sides(search, bounding.feature, &edge.left, &edge.right)
         bounding.best = max(bounding.best, edge.legal_gain)
@@ -58,7 +61,10 @@ cdef int descend(
     Bounding* bounding, Py_ssize_t height, Py_ssize_t index, const Edge* first, const Edge* last,
     double bound,
 ) except -1 nogil:
-    """The span between two edges. Its parent's bound holds for it too."""
+    """Bound the groups between two edges, then rule them out, halve them, or visit the only one.
+
+    `bound` comes from the larger span that holds these groups, so it is valid for them too.
+    """
     cdef const Search* search = bounding.search
     cdef const Objective* objective = search.objective
     cdef const uint8_t* is_uniform = bounding.is_uniform
@@ -77,10 +83,10 @@ cdef int descend(
         bound = min(
             bound,
             objective.criterion.upper_bound(
-                search, first, inside, last, least_open_bound(bounding)
+                search, first, inside, last, bound_to_reach(bounding)
             ),
         )
-    if bound < least_open_bound(bounding):
+    if bound < bound_to_reach(bounding):
         return 0
     if height == 0:
         return bounding.visit(bounding.context, index, bound, first, last)
@@ -92,7 +98,7 @@ cdef int descend(
     merge(objective, left, first.left_sums, halves)
     merge(objective, right, halves + width, last.right_sums)
     measure_edge(bounding, &middle, left, right, True)
-    if first.root_gain >= last.root_gain:  # the likelier half first: it may rule out the other
+    if first.sqrt_gain >= last.sqrt_gain:  # the likelier half first: it may rule out the other
         descend(bounding, height - 1, 2 * index, first, &middle, bound)
         return descend(bounding, height - 1, 2 * index + 1, &middle, last, bound)
     descend(bounding, height - 1, 2 * index + 1, &middle, last, bound)

@@ -27,7 +27,7 @@ from cartcore._data.row_store cimport new_row_store
 from cartcore._search.bounds cimport (
     Bounding,
     branch_and_bound,
-    least_open_bound,
+    bound_to_reach,
     measure_edge,
     sum_groups,
 )
@@ -148,7 +148,7 @@ cdef int screen(
         n_to_sort += count_rows_to_sort(&pieces[i])
     if not (must_screen(fit, node) or is_worth_gathering(&task, n_features, n_pieces, n_to_sort)):
         return 0
-    search.best.floor = least_open_bound(&task.bounding)
+    search.best.floor = bound_to_reach(&task.bounding)
     while n_pieces:
         i = scan_batch(&task, pieces, n_pieces)
         pieces, n_pieces = pieces + i, n_pieces - i
@@ -218,7 +218,7 @@ cdef int find_candidates(Screening* task) except -1 nogil:
         bounding.feature = feature
         bound_groups(bounding, groups, nothing, bounds)
         for i in range(groups.n):
-            if bounds[i] >= least_open_bound(bounding):
+            if bounds[i] >= bound_to_reach(bounding):
                 found[n] = Candidate(
                     bound=bounds[i], values=range_of(fit, feature, groups, i), feature=feature,
                     index=i, bin=groups.bins[i],
@@ -233,7 +233,7 @@ cdef int find_candidates(Screening* task) except -1 nogil:
     task.candidates, task.n_candidates = found, 0
     for i in range(n):
         found[task.n_candidates] = found[i]
-        task.n_candidates += found[i].bound >= least_open_bound(bounding)
+        task.n_candidates += found[i].bound >= bound_to_reach(bounding)
     return 0
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from cartcore._core.costs import BIN_SAMPLE_ROWS
 from cartcore._core.parameters import GrowthParameters
 from cartcore._core.pool import ThreadPool
-from cartcore._data.binning import draw_mappers
+from cartcore._data.binning import fit_mappers
 from cartcore._data.dataset import Dataset
 from cartcore._data.rows import Data, columns_of, join_rows, take_rows
 from cartcore.cluster import tasks
@@ -60,7 +60,7 @@ class RemoteRows:
     def bin(self, sample: Data) -> Dataset:
         """Bin every value where it lies. The sample's dataset gets the ranges of them all."""
         dataset = Dataset(sample.X, sample.n_levels)
-        mappers, _ = draw_mappers(dataset, ThreadPool(), len(sample.y), self.n_rows)
+        mappers, _ = fit_mappers(dataset, ThreadPool(), len(sample.y), self.n_rows)
         self._binnings = self.shards.submit(tasks.bin_shard, mappers=mappers)
         merged = self.shards.runner.map(tasks.merge_binnings, self._binnings)
         dataset.adopt(tasks.merge_binnings(self.shards.runner.gather(merged)))
