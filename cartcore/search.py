@@ -17,14 +17,24 @@ _REQUIREMENTS = REQUIREMENTS | {"criterion": one_of(*CLASSIFICATION_CRITERIA, *R
 
 
 class Split(NamedTuple):
-    """Rows with `X[:, feature] <= threshold` go left; for a category, those in `left_levels`."""
+    """One question about one column, and what it gains.
+
+    Attributes:
+        feature: The column's index.
+        threshold: `x <= threshold` goes left. It is NaN for a categorical column.
+        missing_go_to_left: Whether missing values go left.
+        n_left: The number of rows that go left.
+        loss: The total loss of both sides, which is each side's weight times its impurity.
+        gain: The loss before the split, less `loss`.
+        left_levels: For a categorical column, the levels that go left.
+    """
 
     feature: int
-    threshold: float  # NaN for a categorical feature
+    threshold: float
     missing_go_to_left: bool
     n_left: int
-    loss: float  # the total over both sides: squared error, or weight times impurity
-    gain: float  # the loss before the split, less `loss`
+    loss: float
+    gain: float
     left_levels: tuple[Level, ...] = ()
 
 
@@ -38,7 +48,14 @@ def best_split(
     search: str = "auto",
     n_jobs: int | None = None,
 ) -> Split | None:
-    """The split of least loss over every column, or None if y is pure or no cut is legal."""
+    """The `Split` that a tree's root would take, or None if y is pure or no cut is legal.
+
+    Other parameters are as in `DecisionTreeClassifier` and `DecisionTreeClassifier.fit`.
+
+    Args:
+        criterion: Any criterion of a classifier or a regressor. It decides whether y holds labels
+            or numbers.
+    """
     options = {"min_samples_leaf": min_samples_leaf, "search": search, "n_jobs": n_jobs}
     data, growth, schema, _ = _pose("best_split", X, y, sample_weight, criterion, **options)
     stump = builder.grow(data, growth, n_jobs)
@@ -65,7 +82,14 @@ def best_split(
 def split_profile(
     x: Any, y: Any, *, criterion: str, sample_weight: Any = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Every threshold of one column, ascending, and the total loss of cutting there."""
+    """Two arrays: every threshold of one column, ascending, and the total loss of cutting there.
+
+    Missing rows join the better side of each cut. They also add a last threshold, inf, which sets
+    missing against present. Other parameters are as in `best_split`.
+
+    Args:
+        x: One column, of any kind but an unordered category.
+    """
     data, growth, schema, _ = _pose("split_profile", as_one_column(x), y, sample_weight, criterion)
     if len(schema.columns) != 1:
         raise ValueError(f"x has {len(schema.columns)} columns. Pass one column at a time.")

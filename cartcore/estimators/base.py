@@ -48,7 +48,18 @@ class BaseTree(Model, PruningMixin):
     _has_equations: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree. If anything fails, the estimator stays as it was."""
+        """Grow the tree, and return the estimator. If anything fails, it stays as it was.
+
+        Args:
+            X: The rows. It is a 2D array, a list of rows, a pandas, Polars or Arrow table, a SciPy
+                sparse matrix, a memory map or a Dask collection. NaN, None, null and masked values
+                are missing. Infinities are ordinary values.
+            y: The targets, as a vector or a column per output, with nothing missing or infinite.
+                Labels are text, booleans, whole numbers or dates.
+            sample_weight: A number, or one per row. Weights are finite, not negative and not all 0.
+                A row of weight 0 is absent.
+            check_input: Accepted as in scikit-learn. The input is checked all the same.
+        """
         if is_dask(X):
             grown = self._grow_on_workers(X, y, sample_weight)
         else:
@@ -57,7 +68,10 @@ class BaseTree(Model, PruningMixin):
         return self._adopt(self._finish(grown.tree, grown.classes), grown.schema, grown.classes)
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """A SciPy CSR matrix (rows, nodes), with 1 at each node that a row passes."""
+        """A SciPy CSR matrix (rows, nodes), with 1 at each node that a row passes.
+
+        Parameters are as in `predict`.
+        """
         fitted = self._fitted()
         return path_matrix(fitted.tree, self._leaves_in_memory(fitted, X))
 
@@ -66,24 +80,27 @@ class BaseTree(Model, PruningMixin):
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
+        """The number of leaves."""
         return self.tree_.n_leaves
 
     @property
     def tree_(self) -> Tree:
+        """The nodes, as the read-only arrays of a `cartcore.tree.Tree`."""
         return self._fitted().tree
 
     @property
     def max_features_(self) -> int:
+        """The number of features that each node tries."""
         return parameters.resolve_max_features(self.max_features, self.n_features_in_)
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the total drop in loss."""
+        """Each feature's share of the total gain; all 0 if nothing was gained."""
         return self.tree_.feature_importances()
 
     @property
     def shrinkage_(self) -> float:
-        """The strength that PrunedTreeCV shrank the values with; 0 if they are as observed."""
+        """The strength that `PrunedTreeCV` shrank the values with; 0 if they are as observed."""
         return self.tree_.shrinkage
 
     def _pose(self, X: Any, y: Any, sample_weight: Any) -> FitInputs:

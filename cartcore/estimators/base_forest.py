@@ -46,7 +46,10 @@ class BaseForest(Model):
     _tree_kind: ClassVar[type[BaseTree]]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. If anything fails, the estimator stays as it was."""
+        """Grow the trees, and return the estimator. If anything fails, it stays as it was.
+
+        A Dask X is refused. Parameters are as in `DecisionTreeClassifier.fit`.
+        """
         earlier = self._state if self.warm_start else None
         n_grown = len(earlier.forest.trees) if earlier else 0
         self._check_call(X, n_grown)
@@ -70,14 +73,18 @@ class BaseForest(Model):
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """A SciPy CSR matrix with 1 at each node that a row passes, and where each tree starts.
 
-        The columns from starts[i] up to starts[i + 1] are the nodes of tree i.
+        The columns from starts[i] up to starts[i + 1] are the nodes of tree i. Parameters are as in
+        `predict`.
         """
         fitted = self._fitted()
         return forest_path_matrix(fitted.forest.trees, self._leaves_in_memory(fitted, X))
 
     @property
     def estimators_(self) -> tuple[Any, ...]:
-        """The trees, as fitted estimators. Refitting one does not change the forest."""
+        """The trees, as fitted estimators. `len(forest)` and `forest[i]` read them too.
+
+        Refitting one does not change the forest.
+        """
         return self._fitted().estimators
 
     @property
@@ -94,11 +101,15 @@ class BaseForest(Model):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of a tree's total drop in loss, averaged over the trees."""
+        """The mean of the trees' own importances, scaled to add up to 1."""
         return self._fitted().forest.feature_importances()
 
     @property
     def oob_score_(self) -> float:
+        """The score of the training rows, each predicted by the trees that did not draw it.
+
+        Each row counts once, except those of weight 0 and those that every tree drew.
+        """
         return self._out_of_bag().score
 
     def __len__(self) -> int:

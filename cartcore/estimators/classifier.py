@@ -22,11 +22,18 @@ class Classifier(Model):
     _estimator_type = "classifier"
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """Each class's share of the weight in a row's leaves; a list if y has several outputs."""
+        """Each class's share of the weight in a row's leaf; in a forest, the mean over the trees.
+
+        The result is (rows, classes), or a list of such arrays if y has several outputs.
+        Parameters are as in `predict`.
+        """
         return self._per_output(Answers.shares, X)
 
     def predict_log_proba(self, X: Any) -> Any:
-        """The natural logarithm of `predict_proba`: -inf for a class that the leaf lacks."""
+        """The natural logarithm of `predict_proba`: -inf for a class that the leaf lacks.
+
+        Parameters are as in `predict`.
+        """
         return self._per_output(Answers.log_shares, X)
 
     def _per_output(self, read: Reader, X: Any) -> Any:
@@ -37,7 +44,10 @@ class Classifier(Model):
         return [shares[:, output, : len(labels)] for output, labels in enumerate(fitted.classes)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy. With several outputs, a row is right only if all of them are."""
+        """Accuracy. With several outputs, a row is right only if all of them are.
+
+        Parameters are as in `predict` and `fit`.
+        """
         fitted = self._fitted()
         predicted, y, weights = self._at_labelled_leaves(
             fitted, Answers.class_codes, X, y, sample_weight
@@ -53,6 +63,7 @@ class Classifier(Model):
 
     @property
     def n_classes_(self) -> Any:
+        """The number of labels; an array of such numbers if y has several outputs."""
         counts = [len(labels) for labels in self._classes]
         return counts[0] if len(counts) == 1 else np.array(counts)
 
@@ -67,14 +78,49 @@ class Classifier(Model):
 class DecisionTreeClassifier(Classifier, BaseTree):
     """An exact CART classification tree. A leaf predicts its class of greatest weight.
 
-    X is an array, a pandas, Polars or Arrow table, or a sparse matrix. Text, categories, dates
-    and missing values need no encoding. y holds labels of any one type, a column per output.
+    It takes arrays, sparse matrices and tables. Text, categories, dates and missing values need no
+    encoding. Parameters are keyword-only, and `fit` checks them. docs/guide.md has examples.
 
-    `criterion` is "gini", or "entropy" (also called "log_loss"). A parameter that scikit-learn's
-    tree has means the same here. `categorical_features` names columns of codes to treat as
-    categories, `categorical_split="one_vs_rest"` asks only `x == a`, and `n_jobs` limits the
-    threads. With `costs`, a dict from (true label, predicted label) to the cost of that mistake,
-    a leaf predicts its cheapest class. docs/reference.md describes every parameter.
+    Args:
+        criterion: The loss that splits lower: "gini", or "entropy" (also called "log_loss").
+            docs/reference.md has the formulas.
+        max_depth: The most splits above a leaf. None sets no limit.
+        min_samples_split: The fewest rows that a node needs to be split. A float is a fraction of
+            the rows, rounded up.
+        min_samples_leaf: The fewest rows in a leaf. A float is a fraction of the rows, rounded up.
+        min_weight_fraction_leaf: The least share of the total weight in a leaf, at most 0.5.
+        min_impurity_decrease: The least gain of a split, divided by the total weight.
+        max_leaf_nodes: The most leaves, at least 2. The leaf that gains most is split first.
+        ccp_alpha: The cost of a leaf, by which the grown tree is pruned. 0 prunes nothing.
+        class_weight: Multiplies each row's weight by a factor for its class. It is a dict from
+            label to factor, a list of these for several outputs, or "balanced", which gives every
+            class the same total weight.
+        costs: A dict from (true label, predicted label) to the cost of that mistake. Other mistakes
+            cost 1. A leaf then predicts its cheapest class, and no split or probability changes. It
+            needs y to have one output.
+        monotonic_cst: Per feature, 1 if the prediction may only rise with it, -1 if it may only
+            fall, and 0 if it is free. It may also be a dict by column name or index. For a
+            classifier, the prediction is the probability of `classes_[1]`. It is refused with
+            several outputs, with more than two classes, and on an unordered category.
+        categorical_features: The columns whose levels are split into sets. "from_dtype" takes text
+            and unordered categoricals. A list of names or indices, or a boolean mask, takes those
+            columns and all text. A listed column loses any order that it had, and an unlisted
+            categorical of numbers is read as numbers. None takes no column, and refuses text.
+        categorical_split: "subset" divides a column's levels into the two sets that gain most.
+            "auto" does too, but a column of more than 12 levels must gain more than chance would
+            give it. "one_vs_rest" asks only `x == a`. See docs/tables.md.
+        max_features: How many features each node tries: a count, a fraction, "sqrt" or "log2". They
+            are drawn from those that vary in the node. None tries all.
+        splitter: "best" tries every cut of a feature, and "random" tries one drawn at random.
+        random_state: Seeds the draws of `max_features` and `splitter`, and nothing else. It is an
+            int, a NumPy RandomState or a Generator. None uses NumPy's global generator.
+        n_jobs: The number of threads, which never changes the tree. None uses the CPUs that the
+            process may use, within its cgroup's quota, and at most OMP_NUM_THREADS if that is set.
+            -1 uses all, and -2 all but one. Small work stays on one thread, and a Dask X uses
+            Dask's own threads.
+        search: "auto" rules most cuts out before it sorts. "sorted" sorts every column, and gives
+            the same tree. It is meant for benchmarks and tests: see docs/search.md.
+        verbose: 1 shows a progress bar on standard error.
     """
 
     criterion: str = "gini"
@@ -95,7 +141,11 @@ class DecisionTreeClassifier(Classifier, BaseTree):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ExtraTreeClassifier(DecisionTreeClassifier):
-    """The tree of `ExtraTreesClassifier`: it tries one random cut of each drawn feature."""
+    """The tree of `ExtraTreesClassifier`: it tries one random cut of each drawn feature.
+
+    Only the defaults of `splitter` and `max_features` are its own. Parameters are as in
+    `DecisionTreeClassifier`.
+    """
 
     splitter: str = "random"
     max_features: int | float | str | None = "sqrt"

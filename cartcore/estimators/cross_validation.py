@@ -50,19 +50,34 @@ class Choice(NamedTuple):
 class PrunedTreeCV(Estimator):
     """Grow a tree, and prune it to the size that cross-validation favours.
 
-    estimator: a cartcore tree estimator. It is copied, never changed.
-    cv: a number of folds (shuffled; stratified for classes), a splitter, or (train, test) pairs.
-    rule: "min" takes the least held-out risk. "paired" prunes on from there, for as long as the
-        excess over that risk is within one standard error of the excess. "1se" takes the smallest
-        tree within one standard error of the least risk itself.
-    risk: "impurity", or for classes "error", which prunes and scores by the cost of mistakes.
-    random_state: shuffles the rows when `cv` is a number.
-    verbose: 1 draws a progress bar over the folds on standard error.
-    shrinkage: how strongly each node's value is drawn towards its ancestors'; "cv" chooses it.
+    Once fitted, it predicts and exports as its `best_estimator_` does, and has that tree's
+    `predict_proba` and fitted attributes. docs/pruning.md explains the method.
 
-    `fit` sets `best_estimator_`, the unpruned `full_estimator_`, `alpha_`, `shrinkage_` and
-    `cv_table_`, whose arrays `alpha`, `n_leaves`, `train_risk`, `cv_risk`, `cv_se` and `paired_se`
-    describe each subtree, from the largest to the root.
+    Args:
+        estimator: Any cartcore tree. It is copied and never changed. Its limits, `ccp_alpha`
+            included, apply to every fit.
+        cv: A number of folds, a scikit-learn splitter, or (train, test) pairs of row numbers. With
+            a number, the rows are shuffled, and stratified for classes.
+        rule: Which subtree to keep. "min" keeps the one of least `cv_risk`. "paired" prunes on from
+            there, for as long as the next subtree exceeds that least by at most its own
+            `paired_se`. "1se", the rule of Breiman and rpart, keeps the smallest subtree that
+            exceeds the least by at most the `cv_se` there.
+        risk: "impurity" prunes by the criterion. For classes, "error" prunes and scores by
+            mistakes, or by their `costs`, as rpart does.
+        shrinkage: How strongly each node's value is drawn towards its ancestors'. It is a number in
+            the units of weight, or "cv" to choose it along with alpha.
+        random_state: Seeds the shuffle when `cv` is a number.
+        verbose: 1 shows a progress bar over the folds on standard error.
+
+    Attributes:
+        best_estimator_: The chosen subtree, as a fitted estimator.
+        full_estimator_: The unpruned tree, from which any other subtree comes without a refit.
+        alpha_: The chosen cost of a leaf.
+        shrinkage_: The strength of shrinkage that was used.
+        cv_table_: A dict of arrays with an entry per subtree, largest first. `alpha`, `n_leaves`
+            and `train_risk` are the pruning path. `cv_risk` is the weighted mean loss of the
+            held-out rows, and `cv_se` its standard error. `paired_se` is the standard error of the
+            subtree's excess over the least `cv_risk`, taken row by row.
     """
 
     estimator: BaseTree
@@ -76,7 +91,11 @@ class PrunedTreeCV(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit once on all rows and once per fold, then keep the chosen subtree.
 
-        Rows with the same label in `groups` stay in one fold, and count as one observation.
+        A Dask X is refused. Other parameters are as in `DecisionTreeClassifier.fit`.
+
+        Args:
+            groups: A label per row. Rows with the same label stay in one fold, and count as one
+                observation in the standard errors.
         """
         self._check_params()
         model = self.estimator._scratch_copy()
@@ -166,21 +185,27 @@ class PrunedTreeCV(Estimator):
             )
 
     def predict(self, X: Any) -> np.ndarray:
+        """The chosen tree's predictions. Parameters are as in `DecisionTreeClassifier.predict`."""
         return self._best().predict(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The chosen tree's accuracy or R². Parameters are as in `predict` and `fit`."""
         return self._best().score(X, y, sample_weight)
 
     def apply(self, X: Any) -> np.ndarray:
+        """The leaf that each row reaches in the chosen tree. Parameters are as in `predict`."""
         return self._best().apply(X)
 
     def decision_path(self, X: Any) -> Any:
+        """The nodes that each row passes in the chosen tree. Parameters are as in `predict`."""
         return self._best().decision_path(X)
 
     def get_depth(self) -> int:
+        """The depth of the chosen tree."""
         return self._best().get_depth()
 
     def get_n_leaves(self) -> int:
+        """The number of leaves of the chosen tree."""
         return self._best().get_n_leaves()
 
     def _best(self) -> Any:

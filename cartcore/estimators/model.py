@@ -35,7 +35,7 @@ class Fitted(Protocol):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Model(VersionedPickle, Estimator):
-    """`check_input` is accepted wherever scikit-learn accepts it. Input is checked all the same."""
+    """The base of every tree and forest. DecisionTreeClassifier describes these parameters."""
 
     max_depth: int | None = None
     min_samples_split: int | float = 2
@@ -60,27 +60,42 @@ class Model(VersionedPickle, Estimator):
     _estimator_type: ClassVar[str]  # "classifier" or "regressor"
 
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """The prediction of the leaf that each row reaches; in a forest, of their mean."""
+        """The prediction of the leaf that each row reaches; in a forest, of their mean.
+
+        The result is (rows,), or (rows, outputs) for several outputs. For a Dask X it is a lazy
+        Dask array. Other parameters are as in `DecisionTreeClassifier.fit`.
+
+        Args:
+            X: New rows, in any form that `fit` takes. Columns are matched by name if both sides
+                have names, and otherwise by position.
+        """
         return self._at_leaves(self._fitted(), Answers.predictions, X)
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """The node number of the leaf that each row reaches; in a forest, a column per tree."""
+        """The node number of the leaf that each row reaches; in a forest, a column per tree.
+
+        Parameters are as in `predict`.
+        """
         return self._at_leaves(self._fitted(), Answers.numbers, X)
 
     @property
     def schema_(self) -> Schema:
+        """How X was read. Its `columns` hold a `cartcore.tree.schema.Column` for each column."""
         return self._fitted().schema
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns of X."""
         return len(self.schema_.columns)
 
     @property
     def n_outputs_(self) -> int:
+        """The number of columns of y."""
         return self._fitted().n_outputs
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns of X. The attribute is absent if they had none."""
         names = self.schema_.names
         if names is None:
             raise AttributeError("There is no feature_names_in_: X had no column names.")

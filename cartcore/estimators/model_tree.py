@@ -33,14 +33,20 @@ ROWS_PER_COEFFICIENT = 10
 class ModelTreeRegressor(Regressor, BaseTree):
     """A regression tree whose leaves are linear equations, split exactly by least squares.
 
-    min_samples_leaf: None asks for ten rows per coefficient, the intercept included.
-    ridge: shrinks each equation's slopes, the more the worse it fits. It has no units.
-    clip: keeps a leaf's predictions within the range of its training targets.
-    linear_features: the columns in the equations, as names, indices or a mask. By default, all
-        that are not categories. Any column may be split on.
+    It predicts one output. `ridge` and `clip` shape the equations and never move a split. With
+    `clip=False` and no ridge it is the textbook algorithm. See docs/model-trees.md.
 
-    `clip=False` without a ridge is the textbook algorithm; neither changes a split. y is a vector.
-    The other parameters are those of `DecisionTreeRegressor`. See docs/model-trees.md.
+    Other parameters are as in `DecisionTreeRegressor`.
+
+    Args:
+        linear_features: The terms, which are the columns in the equations, as names, indices or a
+            boolean mask. None takes numbers, booleans, dates and durations. A category, ordered or
+            not, cannot be a term, but any column can be split on.
+        clip: Whether a leaf's predictions stay within the range of its training targets.
+        ridge: Shrinks an equation's slopes, the more the worse it fits. It has no units, and 0 is
+            plain least squares.
+        min_samples_leaf: Beside a count or a fraction, it may be None. That asks for ten rows per
+            coefficient, the intercept included.
     """
 
     max_depth: int | None = 6
@@ -61,7 +67,11 @@ class ModelTreeRegressor(Regressor, BaseTree):
 
     @property
     def coef_(self) -> np.ndarray:
-        """(nodes, features): each node's slopes, and 0 for a column outside the equations."""
+        """The slopes, shaped (nodes, features), and 0 for a column that is no term.
+
+        They are in the units of X and y. Dates and durations count in microseconds, dates from 1970
+        in UTC.
+        """
         tree = self.tree_
         equations = _equations_of(tree)
         coef = np.zeros((tree.node_count, tree.n_features))
@@ -71,7 +81,7 @@ class ModelTreeRegressor(Regressor, BaseTree):
 
     @property
     def intercept_(self) -> np.ndarray:
-        """(nodes,): each node's constant term."""
+        """Each node's constant term. Nodes are numbered as `apply` numbers them."""
         return _equations_of(self.tree_).intercept
 
     def _learn_targets(

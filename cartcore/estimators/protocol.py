@@ -10,7 +10,11 @@ import numpy as np
 
 
 class NotFittedError(ValueError, AttributeError):
-    """The estimator was used before `fit`. scikit-learn's own class is raised if it is loaded."""
+    """The estimator was used before `fit`.
+
+    If scikit-learn is loaded, its own class of this name is raised instead. Both are a ValueError
+    and an AttributeError.
+    """
 
 
 class Estimator:
@@ -22,7 +26,11 @@ class Estimator:
     _state: Any = None
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters; with `deep`, also those of an inner estimator, as `outer__inner`."""
+        """The parameters, by name.
+
+        Args:
+            deep: Whether to add those of an inner estimator, as `outer__inner`.
+        """
         params = {name: getattr(self, name) for name in _defaults(type(self).__init__)}
         for name, value in list(params.items()) if deep else ():
             if isinstance(value, Estimator):
@@ -30,7 +38,11 @@ class Estimator:
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Change parameters, for the next `fit`."""
+        """Change parameters for the next `fit`, and return the estimator.
+
+        Args:
+            params: New values, under the names that `get_params` gives.
+        """
         known = _defaults(type(self).__init__)
         for key in params:
             if key.partition("__")[0] not in known:
@@ -66,18 +78,23 @@ class Estimator:
             raise self._not_fitted()
 
     def set_fit_request(self, **aliases: bool | str | None) -> Self:
-        """Under scikit-learn's metadata routing, say whether `fit` is to be given weights.
+        """Under scikit-learn's metadata routing, say what `fit` is to be given.
 
-        For example `sample_weight=True`. PrunedTreeCV takes `groups` too.
+        Args:
+            aliases: Such as `sample_weight=True`. False declines it, and a string asks for it under
+                that name. `PrunedTreeCV` also takes `groups` in `fit`.
         """
         return self._request("fit", aliases)
 
     def set_score_request(self, **aliases: bool | str | None) -> Self:
-        """Under scikit-learn's metadata routing, say whether `score` is to be given weights."""
+        """Under scikit-learn's metadata routing, say whether `score` is to be given weights.
+
+        Parameters are as in `set_fit_request`.
+        """
         return self._request("score", aliases)
 
     def get_metadata_routing(self) -> Any:
-        """The requests made so far, as scikit-learn's `MetadataRequest`."""
+        """The requests made so far, in the form that scikit-learn's routers read."""
         from sklearn.utils.metadata_routing import MetadataRequest
 
         routing = MetadataRequest(owner=type(self).__name__)

@@ -39,10 +39,9 @@ class PruningMixin:
         def _held_out(self, X: Any, y: Any, sample_weight: Any) -> AbstractContextManager[Data]: ...
 
     def pruning_path(self, risk: Risk = "impurity") -> PruningPath:
-        """The subtrees that cost-complexity pruning can select, from the largest to the root.
+        """The subtrees that `prune` can select, as a `cartcore.tree.pruning.PruningPath`.
 
-        The result has `ccp_alphas`, `impurities` (training risk per unit weight) and `n_leaves`.
-        The risk is the criterion's impurity, or with `risk="error"` the cost of mistakes.
+        Parameters are as in `prune`.
         """
         return self._weakest_links(risk).path()
 
@@ -51,7 +50,14 @@ class PruningMixin:
     ) -> Self:
         """A new estimator with the smallest subtree that minimises risk + alpha * leaves.
 
-        With `n_leaves` in place of alpha: the largest subtree on the path with at most that many.
+        Args:
+            alpha: The cost of a leaf, in the units of the risk. 0 drops only the subtrees that gain
+                nothing.
+            risk: "impurity" is the criterion's own, as in scikit-learn. For classes, "error" counts
+                mistakes or their `costs`, as in rpart. It is refused with `monotonic_cst`, whose
+                clipped shares no longer say how many rows a node gets wrong.
+            n_leaves: In place of alpha, asks for the largest subtree on the path that has at most
+                so many leaves.
         """
         if (alpha is None) == (n_leaves is None):
             raise ValueError("prune takes either alpha or n_leaves. Give exactly one of them.")
@@ -73,10 +79,16 @@ class PruningMixin:
         sample_weight: Any = None,
         method: Literal["subtree", "merge_leaves"] = "subtree",
     ) -> Self:
-        """A new estimator, pruned on held-out rows.
+        """A new estimator, pruned from the leaves up on held-out rows.
 
-        "subtree" makes a subtree a leaf whenever that is no worse on these rows. "merge_leaves",
-        for regression trees, merges sibling leaves into their plain average where that is better.
+        Other parameters are as in `predict` and `fit`.
+
+        Args:
+            method: "subtree" makes a subtree a leaf, with its training value, whenever that is no
+                worse on these rows. The result is the smallest subtree of least held-out loss.
+                "merge_leaves" is for regression trees with constant leaves. It merges two sibling
+                leaves into their plain average if that is strictly better, and collapses a subtree
+                that no row reaches by averaging its children recursively.
         """
         model = self._snapshot()
         if method not in ("subtree", "merge_leaves"):
@@ -94,7 +106,10 @@ class PruningMixin:
     def cost_complexity_pruning_path(
         self, X: Any, y: Any, sample_weight: Any = None
     ) -> PruningPath:
-        """Fit a copy of this estimator with `ccp_alpha=0`, and return its `pruning_path()`."""
+        """Fit a copy of this estimator with `ccp_alpha=0`, and return its `pruning_path`.
+
+        This is scikit-learn's call. Parameters are as in `fit`.
+        """
         twin = self._scratch_copy()
         twin.ccp_alpha = 0.0
         return twin.fit(X, y, sample_weight).pruning_path()

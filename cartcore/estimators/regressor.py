@@ -21,7 +21,10 @@ class Regressor(Model):
     _estimator_type = "regressor"
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over the outputs. A constant y scores 1 if it is met exactly, else 0."""
+        """R², averaged over the outputs. A constant y scores 1 if it is met exactly, else 0.
+
+        Parameters are as in `predict` and `fit`.
+        """
         fitted = self._fitted()
         predicted, y, weights = self._at_labelled_leaves(
             fitted, Answers.predictions, X, y, sample_weight
@@ -47,14 +50,16 @@ class Regressor(Model):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class DecisionTreeRegressor(Regressor, BaseTree):
-    """An exact CART regression tree. A leaf predicts its mean, or its median.
+    """An exact CART regression tree. A leaf predicts its mean, or under absolute error its median.
 
-    X is an array, a pandas, Polars or Arrow table, or a sparse matrix. Text, categories, dates
-    and missing values need no encoding. y holds finite numbers, a column per output.
+    It takes arrays, sparse matrices and tables. Text, categories, dates and missing values need no
+    encoding. Other parameters are as in `DecisionTreeClassifier`.
 
-    `criterion` is "squared_error", "poisson", "gamma" or "absolute_error". The other parameters
-    are those of `DecisionTreeClassifier`, without `class_weight`. docs/reference.md describes
-    every one.
+    Args:
+        criterion: The loss that splits lower. "squared_error" (also called "friedman_mse") is least
+            squares. "absolute_error" lets outliers in y count for less. "poisson" suits counts and
+            rates, and needs y >= 0 and not all 0. "gamma" suits amounts whose spread grows with
+            their size, and needs y > 0. docs/reference.md has the formulas.
     """
 
     criterion: str = "squared_error"
@@ -66,7 +71,11 @@ class DecisionTreeRegressor(Regressor, BaseTree):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ExtraTreeRegressor(DecisionTreeRegressor):
-    """The tree of `ExtraTreesRegressor`: it tries one random cut of each drawn feature."""
+    """The tree of `ExtraTreesRegressor`: it tries one random cut of each drawn feature.
+
+    Only the defaults of `splitter` and `max_features` are its own. Parameters are as in
+    `DecisionTreeRegressor`.
+    """
 
     splitter: str = "random"
     max_features: int | float | str | None = 1.0

@@ -35,7 +35,13 @@ def alternatives(
 ) -> dict[str, Any]:
     """A table of every column's best split of the rows that reach a node, greatest gain first.
 
-    It also says how well each column can imitate the split that the node took.
+    It also says how well each column can imitate the split that the node took. Pass the training
+    rows. The result is a dict of columns, which docs/segments.md lists. Model trees are refused.
+
+    Other parameters are as in `rules` and `DecisionTreeClassifier.fit`.
+
+    Args:
+        node: The number of the node to look at. The root is 0.
     """
     unwrapped = unwrap(model)
     estimator, subject = unwrapped.estimator, unwrapped.subject

@@ -33,7 +33,14 @@ _TIME_TYPES = {"datetime": "datetime64[us]", "duration": "timedelta64[us]"}
 
 
 def plot_pruning(cv_model: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """Cross-validated risk by tree size, with its standard error, and the chosen tree."""
+    """Draw the cross-validated risk of each size of tree, and return the Axes.
+
+    The chart shows the standard errors, and marks the chosen tree.
+
+    Args:
+        cv_model: A fitted `PrunedTreeCV`.
+        ax: The matplotlib Axes to draw on, if you have your own.
+    """
     cv_model = copy.copy(cv_model)  # another thread may refit the original
     model = fitted_tree(cv_model)
     if not hasattr(cv_model, "cv_table_"):
@@ -77,10 +84,16 @@ def plot_pruning(cv_model: Any, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def plot_fit(models: Any, x: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """The points (x, y) of one feature, under the curve of each model.
+    """Draw the points of one feature under the curve of each model, and return the Axes.
 
-    `models` is one model, a list, or a mapping from label to model. Beside cartcore's trees it may
-    hold anything with a `predict` method, and plain functions of x.
+    Other parameters are as in `plot_pruning`.
+
+    Args:
+        models: One model, a list, or a dict from label to model. Trees must have been fitted on
+            this feature alone. Anything else with a `predict` method works too, and so does a plain
+            function of x.
+        x: The feature's value at each point.
+        y: The target at each point.
     """
     labels, models = _label(models)
     models = [fitted_tree(model) if isinstance(model, Estimator) else model for model in models]

@@ -74,7 +74,14 @@ def set_reading(model: Any, reading: Reading) -> None:
 
 
 def save(model: Model | PrunedTreeCV, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model to one file. An existing file is replaced whole, or not at all."""
+    """Write a model to one file. An existing file is replaced whole, or not at all.
+
+    docs/saving.md says what is kept, and gives the format.
+
+    Args:
+        model: Any fitted cartcore estimator.
+        path: The file to write. No suffix is added to its name.
+    """
     document = {"format": _FORMAT, "version": state.VERSION, **_describe(model)}
     if reading := reading_of(model):
         document["reading"] = reading
@@ -83,7 +90,13 @@ def save(model: Model | PrunedTreeCV, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The model that `save` wrote. No code is run; a cut or altered file raises ValueError."""
+    """The model that `save` wrote. No code from the file is run.
+
+    A file that is cut, damaged, not a model or of a later format raises a ValueError.
+
+    Args:
+        path: The file to read.
+    """
     with open(os.fspath(path), "rb") as file:
         try:
             document = read_archive(file)

@@ -37,9 +37,16 @@ def export_graphviz(
     fontname: str = "helvetica",
     decision_tree: Any = None,
 ) -> str | None:
-    """The DOT text, unless it is to be written to `out_file`: a path, or a file open for text.
+    """The tree in Graphviz's DOT language.
 
-    The arguments are scikit-learn's. `label` and `special_characters` change nothing.
+    Other parameters are as in `plot_tree`.
+
+    Args:
+        out_file: A path, or a file open for text, to write to. With None, the text is returned.
+        rotate: Whether the tree runs from left to right, and not downwards.
+        leaves_parallel: Whether all the leaves stand in one line.
+        fontname: The name of the font.
+        special_characters: Accepted as in scikit-learn. It changes nothing.
     """
     subject = named_subject(either(model, decision_tree), feature_names, class_names)
     outline = Outline(

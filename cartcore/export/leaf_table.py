@@ -16,9 +16,14 @@ Table = dict[str, Any]
 
 
 def leaf_table(model: Any, X: Any = None, y: Any = None, sample_weight: Any = None) -> Table:
-    """Columns with an item per leaf, from left to right, for pandas or Polars to take as they are.
+    """A dict of columns with an item per leaf, from left to right, for pandas or Polars to take.
 
-    X adds how many of its rows reach each leaf, and y what is observed among them.
+    docs/segments.md lists the columns. Other parameters are as in `rules`.
+
+    Args:
+        X: Held-out rows. The table then says how many reach each leaf.
+        y: Their targets. The table then says what is observed in each leaf.
+        sample_weight: Their weights in the observed rates and means. `class_weight` plays no part.
     """
     if (y is not None and X is None) or (sample_weight is not None and y is None):
         raise ValueError("y needs X, and sample_weight needs both. Give the rows too.")

@@ -27,8 +27,11 @@ Answer = tuple[str, np.ndarray]  # a value in the graph, and an array of its typ
 def export_onnx(model: Any) -> Any:
     """An `onnx.ModelProto` that gives `label` and `probabilities`, or `prediction`.
 
-    A model fitted on a numeric array has one float64 input, `X`. One fitted on a table has an
-    input per column, with text as text. See docs/deploying.md.
+    A model fitted on a numeric array has one float64 input, `X`. One fitted on a table has an input
+    per column, with text as text. It needs the `onnx` extra. See docs/deploying.md.
+
+    Args:
+        model: A fitted tree or forest, a `PrunedTreeCV`, or a scikit-learn search over one.
     """
     trees = members(fitted_model(model))
     schema, n_class_outputs = trees[0].schema, len(trees[0].classes)

@@ -22,16 +22,27 @@ NOTEBOOK_RULES = 200
 
 @dataclass(frozen=True, repr=False)
 class Rule:
-    """A row reaches `leaf` exactly when it passes every condition."""
+    """A row reaches `leaf` exactly when it passes every condition.
 
-    leaf: int  # as `apply` numbers it
-    conditions: tuple[Condition, ...]  # one per column, in the order first asked
-    prediction: Any  # a label or a number, a list of them for several outputs, or an Equation
-    rows: int  # in training
-    # By label, as `predict_proba` gives them; a list for several outputs; None for regression.
+    Attributes:
+        leaf: The node, as `apply` numbers it.
+        conditions: One `cartcore.tree.conditions.Condition` per column, in the order first asked.
+        prediction: A label or a number, or a list of them for several outputs. In a model tree it
+            is a `cartcore.tree.equation_text.Equation`.
+        rows: The number of training rows in the leaf.
+        probabilities: A dict from label to what `predict_proba` gives. It is a list of these for
+            several outputs, and None for regression.
+        summary: The rows and the rate among them, in words.
+        qualifier: Words that say that a predicted number is weighted or shrunk, if it is.
+    """
+
+    leaf: int
+    conditions: tuple[Condition, ...]
+    prediction: Any
+    rows: int
     probabilities: Any = field(hash=False)
-    summary: str  # the rows, and the rate among them
-    qualifier: str = ""  # says that a predicted number is weighted or shrunk
+    summary: str
+    qualifier: str = ""
 
     def __repr__(self) -> str:
         premise = f"if {conjunction(self.conditions)} then" if self.conditions else "always"
@@ -65,11 +76,17 @@ class Rules(list[Rule]):
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """Why one row gets its prediction."""
+    """Why one row gets its prediction.
+
+    Attributes:
+        rule: The `Rule` that the row meets.
+        values: The row's own values, by name, in the columns that the rule reads.
+        prediction: What `predict` gives for the row.
+    """
 
     rule: Rule
-    values: dict[str, Any]  # the row's own, for the columns that the rule reads
-    prediction: Any  # as `predict` gives it
+    values: dict[str, Any]
+    prediction: Any
 
     def __repr__(self) -> str:
         rule = self.rule
@@ -103,7 +120,22 @@ def export_text(
     node_ids: bool = False,
     decision_tree: Any = None,
 ) -> str:
-    """One indented line per node, from `node` to `max_depth` levels below; None shows them all."""
+    """The tree as text, with one indented line per node. docs/reading.md explains the notation.
+
+    Other parameters are as in `rules`.
+
+    Args:
+        max_depth: How many levels to show below `node`. None shows all.
+        node: The number of the node to start from. The root is 0.
+        feature_names: Names to show, one per column, in place of the model's own.
+        class_names: Names to show, one per class, in the order of `classes_`.
+        spacing: The width of one indent.
+        decimals: A fixed number of decimals for thresholds and values. None rounds each to suit its
+            size.
+        show_weights: Whether to show the weight of each class.
+        node_ids: Whether to show each node's number.
+        decision_tree: scikit-learn's name for `model`. Give one of the two.
+    """
     check_count("spacing", spacing)
     subject = named_subject(either(model, decision_tree), feature_names, class_names)
     detail = Detail(decimals, node_ids=node_ids, show_weights=show_weights)
@@ -119,13 +151,27 @@ def export_html(
     class_names: Any = None,
     title: str = "Decision tree",
 ) -> str:
-    """A page that needs no network, on which to fold, search and read the tree."""
+    """The text of a page that needs no network, on which to fold, search and read the tree.
+
+    Other parameters are as in `export_text`.
+
+    Args:
+        title: The page's title.
+    """
     subject = named_subject(model, feature_names, class_names)
     return explorer_page(Outline(subject, max_depth, node), title)
 
 
 def rules(model: Any) -> Rules:
-    """One rule per leaf, from left to right, with the exact thresholds."""
+    """A list with one `cartcore.export.reading.Rule` per leaf, from left to right.
+
+    Thresholds are exact, and every row meets exactly one rule.
+
+    Args:
+        model: A fitted tree, a `PrunedTreeCV`, a scikit-learn search over a tree, or a pipeline
+            that ends in one. In a pipeline, the columns are those that the earlier steps produce,
+            under the names that they give. Of a forest, pass one of its `estimators_`.
+    """
     subject = unwrap(model).subject
     found = Rules(_make_rules(subject, dict(leaf_conditions(subject.tree, subject.schema))))
     found.notes = tuple(basis_notes(subject))
@@ -133,7 +179,14 @@ def rules(model: Any) -> Rules:
 
 
 def explain(model: Any, row: Any) -> Explanation:
-    """The rule that one row meets. The row is a sequence, a mapping or a table of one row."""
+    """The rule that one row meets, as a `cartcore.export.reading.Explanation`.
+
+    Other parameters are as in `rules`.
+
+    Args:
+        row: A list, an array, a dict, a Series or a table of one row. A pipeline takes only a table
+            of one row.
+    """
     unwrapped = unwrap(model)
     subject = unwrapped.subject
     leaf, values, prediction = unwrapped.follow(row)

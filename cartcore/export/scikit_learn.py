@@ -20,10 +20,13 @@ _CURE = "Shift, scale or round the values until float32 holds them, and fit agai
 
 
 def to_sklearn(model: Any, X: Any = None) -> Any:
-    """The same tree as a fitted `sklearn.tree` estimator, for SHAP, dtreeviz and the like.
+    """The same tree as a fitted `sklearn.tree` estimator, for tools that accept nothing else.
 
-    scikit-learn casts its input to float32, so the thresholds are rounded to suit. With `X`, the
-    tree is refused unless every row of it reaches the same leaf in both libraries.
+    scikit-learn casts its input to float32, so the thresholds are rounded to suit.
+    docs/deploying.md lists what is refused. Other parameters are as in `export_sql`.
+
+    Args:
+        X: Rows to check. The tree is refused unless each reaches the same leaf in both libraries.
     """
     model = fitted_tree(model)
     _check_representable(model, has_rows=X is not None)

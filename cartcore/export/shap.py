@@ -10,11 +10,13 @@ from cartcore.tree.shap import average_shap
 
 
 def shap_values(model: Any, X: Any) -> tuple[Any, Any]:
-    """`(values, base)`: exact path-dependent TreeSHAP, on the model's `n_jobs` threads.
+    """Exact path-dependent TreeSHAP, as `(values, base)`, on the model's `n_jobs` threads.
 
     `values` is (rows, features), with a last axis for the classes or for several numeric outputs.
-    `base + values.sum(axis=1)` is `predict`, or `predict_proba`. Where that gives a list, one item
-    per output, `values` and `base` are lists too.
+    `base + values.sum(axis=1)` is `predict`, or `predict_proba`. Where that gives a list, with one
+    item per output, `values` and `base` are lists too. Model trees are refused.
+
+    Parameters are as in `export_onnx` and `DecisionTreeClassifier.predict`.
     """
     model = fitted_model(model)
     trees = [fitted.tree for fitted in members(model)]

@@ -26,8 +26,13 @@ def export_sql(
 ) -> str:
     """What to put after SELECT: a CASE over the feature names for each column of the answer.
 
-    `output` is that of `predict`, of `predict_proba` (a column per class) or of `apply`.
     docs/deploying.md lists the column types that each database is expected to have.
+
+    Args:
+        model: A fitted tree, a `PrunedTreeCV`, or a scikit-learn search over a tree.
+        dialect: "duckdb", "sqlite", "postgresql", or "mysql", which also serves MariaDB.
+        output: "prediction" gives a column per output. "proba" gives a column per class, named
+            `proba_<label>`. "leaf" gives the node number, as `apply` does.
     """
     fitted = fitted_tree(model)._fitted()
     for name, value, choices in ("dialect", dialect, DIALECTS), ("output", output, _OUTPUTS):

@@ -38,10 +38,21 @@ def plot_tree(
     fontsize: float | None = None,
     decision_tree: Any = None,
 ) -> "Axes":
-    """Draw from `node` to `max_depth` levels below. `highlight` is a row, whose path is marked.
+    """Draw the tree with matplotlib, and return the Axes. docs/reading.md shows an example.
 
-    Without `ax`, it uses the current figure if that is blank, and else makes one of the size that
-    the tree needs. The other arguments are scikit-learn's; `label` changes nothing.
+    Other parameters are as in `export_text`.
+
+    Args:
+        highlight: A row, as `explain` takes it, whose path is marked.
+        ax: The Axes to draw on, where the type shrinks to fit. None takes the current figure if
+            that is blank, and otherwise makes one of the size that the tree needs.
+        filled: Whether boxes are coloured by their rate or value.
+        rounded: Whether boxes have round corners.
+        impurity: Whether to show each node's impurity.
+        proportion: Whether to show a node's rows as a share of all.
+        precision: What `export_text` calls `decimals`.
+        fontsize: The size of the type in points. None chooses it.
+        label: Accepted as in scikit-learn. It changes nothing.
     """
     unwrapped = unwrap(either(model, decision_tree))
     subject = unwrapped.subject.renamed(feature_names, class_names)

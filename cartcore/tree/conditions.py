@@ -31,18 +31,28 @@ OR_MISSING = " or missing"
 class Condition:
     """The values of one column that pass.
 
-    A category passes if it is among `levels`, or if it is not when `negated`: unseen levels pass
-    only then. Any other value passes if `low < x <= high`, where None is no bound. Bounds are the
-    tree's own thresholds, in the units that `cartcore.tree.schema` describes.
+    A category passes if it is among `levels`, or if it is not when `negated`. Unseen levels pass
+    only then. Any other value passes if `low < x <= high`. The bounds are the tree's own
+    thresholds, in the units that `cartcore.tree.Tree` describes.
+
+    Attributes:
+        feature: The column's position.
+        name: The column's name.
+        column: Its `cartcore.tree.schema.Column`.
+        missing: Whether a missing value passes.
+        low: The lower bound, or None.
+        high: The upper bound, or None.
+        codes: A category's `levels`, as the tree numbers them.
+        negated: Whether `levels` are the ones that do not pass.
     """
 
     feature: int
     name: str
     column: Column = field(repr=False)
-    missing: bool  # whether a missing value passes
+    missing: bool
     low: float | None = None
     high: float | None = None
-    codes: frozenset[int] = frozenset()  # a category's `levels`, as the tree numbers them
+    codes: frozenset[int] = frozenset()
     negated: bool = False
 
     @property

@@ -13,14 +13,23 @@ from cartcore.tree.schema import Column, Schema
 
 @dataclass(frozen=True)
 class Equation:
-    """clip(intercept + sum of coef[name] * name, low, high); fill[name] stands in for NaN."""
+    """A leaf's prediction: `intercept + sum(coef[name] * row[name])`, clipped to a range.
+
+    Attributes:
+        intercept: The constant term.
+        coef: The slopes by column name, without those that are 0.
+        fill: By column name, the number that stands in for a missing value.
+        low: The least prediction.
+        high: The greatest prediction.
+        times: The names of the terms that count microseconds.
+    """
 
     intercept: float
-    coef: dict[str, float]  # without the terms that are zero
+    coef: dict[str, float]
     fill: dict[str, float]
     low: float
     high: float
-    times: frozenset[str] = frozenset()  # the terms that count microseconds
+    times: frozenset[str] = frozenset()
 
     @staticmethod
     def of_node(tree: Tree, schema: Schema, node: int) -> "Equation":

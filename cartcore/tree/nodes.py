@@ -16,14 +16,23 @@ UNDEFINED = -2  # the feature and threshold of a leaf, as in scikit-learn
 
 @dataclass(frozen=True, eq=False)
 class Equations:
-    """A linear model per node: clip(intercept + coef @ x, low, high), with `fill` for NaN."""
+    """A linear model per node: `clip(intercept + coef @ x, low, high)`.
 
-    features: np.ndarray  # (terms,) int32: the columns that the equations read
-    fill: np.ndarray  # (terms,)
-    coef: np.ndarray  # (nodes, terms), in the caller's units
-    intercept: np.ndarray  # (nodes,)
-    low: np.ndarray  # (nodes,); -inf when not clipped
-    high: np.ndarray  # (nodes,); inf when not clipped
+    Attributes:
+        features: Per term, the column that it reads, as int32.
+        fill: Per term, the number that stands in for a missing value.
+        coef: The slopes, shaped (nodes, terms), in the units of X and y.
+        intercept: Per node, the constant term.
+        low: Per node, the least prediction; -inf if the tree is not clipped.
+        high: Per node, the greatest prediction; inf if the tree is not clipped.
+    """
+
+    features: np.ndarray
+    fill: np.ndarray
+    coef: np.ndarray
+    intercept: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
     def __post_init__(self) -> None:
         _freeze(self)
@@ -31,55 +40,84 @@ class Equations:
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """Nodes in preorder: the root is 0, a left child follows its parent, a subtree is a slice.
+    """A fitted tree, as read-only arrays with an item per node.
 
-    A numeric split sends `x <= threshold` left. A categorical split has a NaN threshold. It lists
-    the levels of its lighter child, which is the left one if `levels_go_left`; every other level,
-    seen in training or not, goes to the other child. NaN follows `missing_go_to_left` in both.
+    The nodes are in preorder: the root is 0, a left child follows its parent, and a subtree is a
+    slice. The tree sees a level as its position among its column's `levels`, and dates and
+    durations as microseconds, dates from 1970 in UTC.
+
+    Attributes:
+        n_features: The number of columns.
+        children_left: The left child's number, as int32; -1 at a leaf.
+        children_right: The right child's number, as int32; -1 at a leaf.
+        feature: The column asked about, as int32; -2 at a leaf.
+        threshold: `x <= threshold` goes left. It is NaN at a categorical split, and -2 at a leaf.
+        missing_go_to_left: Whether missing values go left, as uint8.
+        impurity: That of the node's training rows. In a model tree it is the mean squared residual
+            of plain least squares, whatever `ridge` and `clip` are.
+        n_node_samples: The number of those rows, as int32. Rows of weight 0 are not counted.
+        weighted_n_node_samples: Their weight.
+        value: The class fractions, or the one predicted number, shaped (nodes, outputs, classes).
+        gain_share: A split's gain, as a share of the root's loss. It is precise even where
+            `impurity` leaves float64's range. It is exactly 0 at a leaf, and at a split that is
+            tied with not splitting.
+        levels: The levels that categorical splits list, end to end, as int32. A split lists those
+            of its lighter child. Every other level, seen in training or not, goes to the other.
+        level_offsets: Where each node's `levels` start, and where the last node's end, as int64.
+        levels_go_left: Whether the listed levels go left, as uint8.
+        equations: A model tree's `Equations`; otherwise None.
+        observed_value: Like `value`, but with each row counted once; None if not recorded. No
+            prediction depends on it.
+        saw_missing: Whether a split's rows had gaps in its feature, as uint8; None if not recorded.
+            No prediction depends on it.
+        costs: A matrix of (true class, predicted class); None if each mistake costs 1.
+        shrinkage: The strength that `value` and `equations` were shrunk with.
+        unshrunk_value: In a shrunk tree, `value` before shrinkage, by which training errors are
+            counted; otherwise None.
     """
 
     n_features: int
-    children_left: np.ndarray  # int32
-    children_right: np.ndarray  # int32
-    feature: np.ndarray  # int32
+    children_left: np.ndarray
+    children_right: np.ndarray
+    feature: np.ndarray
     threshold: np.ndarray
-    missing_go_to_left: np.ndarray  # uint8
+    missing_go_to_left: np.ndarray
     impurity: np.ndarray
-    n_node_samples: np.ndarray  # int32
+    n_node_samples: np.ndarray
     weighted_n_node_samples: np.ndarray
-    value: np.ndarray  # (nodes, outputs, classes): class fractions, or one mean
-    # What each split gains, as a share of the root's loss: precise even where `impurity` leaves
-    # float64's range. Exactly 0 at a leaf, and at a split that is tied with not splitting.
+    value: np.ndarray
     gain_share: np.ndarray
-    levels: np.ndarray  # int32 codes; node i lists levels[level_offsets[i]:level_offsets[i + 1]]
-    level_offsets: np.ndarray  # (nodes + 1,) int64
-    levels_go_left: np.ndarray  # uint8
-    equations: Equations | None = None  # model trees only
-    # For readers alone: no prediction depends on these, and None means that they were not recorded.
-    observed_value: np.ndarray | None = None  # like `value`, but with each row counted once
-    saw_missing: np.ndarray | None = None  # uint8: a split's rows had gaps in its feature
-    costs: np.ndarray | None = None  # (true class, predicted class); None if each mistake costs 1
-    shrinkage: float = 0.0  # the strength that `value` and `equations` were shrunk with
-    unshrunk_value: np.ndarray | None = None  # of a shrunk tree: training errors are counted by it
+    levels: np.ndarray
+    level_offsets: np.ndarray
+    levels_go_left: np.ndarray
+    equations: Equations | None = None
+    observed_value: np.ndarray | None = None
+    saw_missing: np.ndarray | None = None
+    costs: np.ndarray | None = None
+    shrinkage: float = 0.0
+    unshrunk_value: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         _freeze(self)
 
     @property
     def node_count(self) -> int:
+        """The number of nodes, leaves included."""
         return len(self.feature)
 
     @property
     def n_leaves(self) -> int:
+        """The number of leaves."""
         return (self.node_count + 1) // 2
 
     @property
     def n_outputs(self) -> int:
+        """The number of columns of y."""
         return self.value.shape[1]
 
     @property
     def n_classes(self) -> np.ndarray:
-        """Per output, as in scikit-learn: 1 for regression."""
+        """The number of classes of each output, as in scikit-learn. It is 1 for regression."""
         width = self.value.shape[2]
         if self.n_outputs == 1 or width == 1:
             return np.full(self.n_outputs, width, np.intp)
@@ -93,6 +131,7 @@ class Tree:
 
     @cached_property
     def max_depth(self) -> int:
+        """The greatest number of splits above a leaf."""
         return int(self.depths().max())
 
     def depths(self) -> np.ndarray:
@@ -115,7 +154,11 @@ class Tree:
         return last + 1
 
     def levels_of(self, node: int) -> np.ndarray:
-        """The level codes that a categorical split lists, ascending."""
+        """The levels that a categorical split lists, ascending.
+
+        Args:
+            node: The split's number.
+        """
         return self.levels[self.level_offsets[node] : self.level_offsets[node + 1]]
 
     def feature_importances(self) -> np.ndarray:
@@ -124,7 +167,11 @@ class Tree:
         return gains / (gains.sum() or 1.0)
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
-        """As in scikit-learn: unless normalised, in units of the root's impurity."""
+        """Each feature's gain, as in scikit-learn.
+
+        Args:
+            normalize: True gives shares of the total gain, and False the units of `impurity`.
+        """
         return self.feature_importances() if normalize else self._gains() * self.impurity[0]
 
     def _gains(self) -> np.ndarray:
@@ -132,7 +179,12 @@ class Tree:
         return np.bincount(self.feature[is_split], self.gain_share[is_split], self.n_features)
 
     def apply(self, X: Features, n_jobs: int | None = 1) -> np.ndarray:
-        """The leaf that each row reaches. X must have `n_features` columns."""
+        """The leaf that each row reaches.
+
+        Args:
+            X: A matrix of numbers, dense or sparse, with `n_features` columns.
+            n_jobs: The number of threads.
+        """
         if hasattr(X, "tocsr"):  # scikit-learn's tree takes any sparse matrix here
             X = X.tocsr()
             if not X.has_canonical_format:

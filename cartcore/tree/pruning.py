@@ -27,7 +27,7 @@ class PruningPath(dict[str, np.ndarray]):
 
     @property
     def ccp_alphas(self) -> np.ndarray:
-        """The least alpha that selects each subtree: strictly ascending from 0."""
+        """The least alpha that selects each subtree. They ascend strictly from 0."""
         return self["ccp_alphas"]
 
     @property
@@ -37,6 +37,7 @@ class PruningPath(dict[str, np.ndarray]):
 
     @property
     def n_leaves(self) -> np.ndarray:
+        """Each subtree's number of leaves. The last has 1."""
         return self["n_leaves"]
 
 

@@ -24,10 +24,20 @@ UNSEEN = -1
 
 
 class Column(NamedTuple):
+    """What one column of X was in training.
+
+    Attributes:
+        name: Its name, or None.
+        kind: "number", "boolean", "category", "ordered", "datetime" or "duration".
+        levels: The levels of a category, sorted, or of an ordered column, in their order.
+        zoned: Whether its times, or the times that are its levels, had a time zone.
+        level_type: What the levels stand for, where they are not plain numbers or text.
+    """
+
     name: str | None = None
     kind: Kind = "number"
     levels: tuple[Level, ...] = ()
-    zoned: bool = False  # whether its times, or the times that are its levels, had a time zone
+    zoned: bool = False
     level_type: LevelType = "plain"
 
     @property
