@@ -33,6 +33,7 @@ nitpick_ignore_regex = [
     ("py:class", r".*"),  # the types in annotations, most of which are not public
 ]
 
+highlight_language = "none"  # for blocks that name no language
 html_theme = "furo"
 html_title = "cartcore"
 html_show_copyright = False
