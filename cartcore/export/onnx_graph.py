@@ -18,7 +18,7 @@ class Graph:
             import onnx
         except ImportError as error:
             raise ImportError(
-                "export_onnx needs cartcore's `onnx` extra: pip install onnx."
+                'export_onnx needs onnx. In the cartcore folder, run: pip install ".[onnx]"'
             ) from error
         self._onnx = onnx
         taken = set(reserved)
