@@ -16,6 +16,7 @@ from cartcore.tree.nodes import Equations
 
 _OUTPUTS = ("prediction", "proba", "leaf")
 _MAX_NESTING = 7  # of CASE within CASE: at 9, SQLite's parser overflows on a time's expression
+_MAX_REPEATS = 16  # of a test, before it is worth a CASE of its own: it may list many levels
 _LONGEST_NAME = 63  # in bytes: PostgreSQL cuts off the rest
 
 
@@ -109,7 +110,15 @@ class _Subtree(NamedTuple):
     n_nodes: int
     nesting: int  # the number of CASEs around it
     tests: tuple[str, ...]  # what leads to it within the innermost one
+    n_repeats: int  # the splits below the first of those tests, which each write it again
     ranges: dict[int, Condition]  # what is left of each ordered column
+
+    @property
+    def is_worth_a_case(self) -> bool:
+        """Until there is nesting to spare for the whole subtree, tests are joined with AND."""
+        spare = _MAX_NESTING - self.nesting
+        is_long_chain = spare > 0 and self.n_repeats >= _MAX_REPEATS
+        return is_long_chain or len(self.tests) * spare >= math.log2(self.n_nodes / 2)
 
 
 def _lines(fitted: FittedTree, columns: dict[int, SqlColumn], sql: Dialect) -> Iterator[_Line]:
@@ -123,7 +132,7 @@ def _lines(fitted: FittedTree, columns: dict[int, SqlColumn], sql: Dialect) -> I
     if tree.node_count == 1:
         yield from (_Line("  WHEN 1 = 1 THEN ", 0), _Line("END"))
         return
-    stack: list[_Subtree | _Line] = [_Line("END"), _Subtree(0, tree.node_count, 1, (), {})]
+    stack: list[_Subtree | _Line] = [_Line("END"), _Subtree(0, tree.node_count, 1, (), 0, {})]
     while stack:
         if isinstance(top := stack.pop(), _Line):
             yield top
@@ -132,10 +141,10 @@ def _lines(fitted: FittedTree, columns: dict[int, SqlColumn], sql: Dialect) -> I
         opening = f"{indent}WHEN {' AND '.join(top.tests)} THEN " if top.tests else f"{indent}ELSE "
         if top.n_nodes == 1:
             yield _Line(opening, top.node)
-        elif len(top.tests) * (_MAX_NESTING - top.nesting) >= math.log2(top.n_nodes / 2):
-            # Until there is nesting to spare for the whole subtree, tests are joined with AND.
+        elif top.is_worth_a_case:
             yield _Line(opening + "CASE")
-            stack += [_Line(indent + "END"), top._replace(nesting=top.nesting + 1, tests=())]
+            nested = top._replace(nesting=top.nesting + 1, tests=(), n_repeats=0)
+            stack += [_Line(indent + "END"), nested]
         else:
             stack += _larger_and_smaller(fitted, top, columns)
 
@@ -145,6 +154,7 @@ def _larger_and_smaller(
 ) -> tuple[_Subtree, _Subtree]:
     children = branches(fitted.tree, fitted.schema, parent.node)
     left_size = children[1].child - children[0].child
+    n_repeats = parent.n_repeats + bool(parent.tests)
     sides = []
     for (child, condition), size in zip(
         children, (left_size, parent.n_nodes - 1 - left_size), strict=True
@@ -152,7 +162,7 @@ def _larger_and_smaller(
         ranges = parent.ranges
         if condition.column.kind == "ordered":  # list only the levels that can come this far
             ranges = narrowed(ranges, condition)
-        subtree = parent._replace(node=child, n_nodes=size, ranges=ranges)
+        subtree = parent._replace(node=child, n_nodes=size, n_repeats=n_repeats, ranges=ranges)
         sides.append((subtree, ranges.get(condition.feature, condition), condition.missing))
     (small, asked, takes_missing), (large, otherwise, _) = sorted(sides, key=lambda s: s[0].n_nodes)
     column = columns[asked.feature]

@@ -3,6 +3,7 @@
 import datetime
 import re
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 import numpy as np
@@ -110,6 +111,15 @@ def test_the_sql_grows_with_the_levels_and_not_with_their_square(ordered):
         return len(export_sql(leaf_per_row(X)))
 
     assert size(1024) < 16 * size(128)
+
+
+@pytest.mark.parametrize("n_chains", [2, 8])
+def test_a_chain_does_not_repeat_the_levels_that_lead_to_it(n_chains, answers):
+    codes = np.arange(1600)
+    X = pd.DataFrame({"x": pd.Categorical(10**6 + codes, ordered=True)})
+    model = DecisionTreeRegressor().fit(X, codes % 2 + 10 * (codes * n_chains // len(codes)))
+    assert max(Counter(re.findall(r"\b100\d{4}\b", export_sql(model))).values()) < 50
+    assert answers(model, X[::9]) == as_rows(model.predict(X[::9]))
 
 
 def test_rows_on_and_beside_thresholds_of_any_size(database, answers):
