@@ -5,7 +5,7 @@ happened to arrive. Dask's optimizer gives X and y a shuffle each, even when the
 one call. Here they share one, or are refused.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -23,6 +23,16 @@ _SHUFFLES = {
 class Paired(NamedTuple):
     graph: Any  # a HighLevelGraph, to be run as it is
     keys: dict[str, list[Any]]  # of each collection's partitions, in the order of their rows
+
+    def mapped(self, name: str, function: Callable[[Any], Any]) -> "Paired":
+        """With function(partition), under a new key, for each partition of one collection."""
+        from dask.highlevelgraph import HighLevelGraph
+
+        layer = f"{name}-{uuid4().hex}"
+        calls: Any = {(layer, at): (function, key) for at, key in enumerate(self.keys[name])}
+        layers, dependencies = self.graph.layers, self.graph.dependencies
+        graph = HighLevelGraph({**layers, layer: calls}, {**dependencies, layer: set(layers)})
+        return Paired(graph, self.keys | {name: list(calls)})
 
 
 def pair(named: Mapping[str, Any]) -> Paired:
@@ -56,17 +66,9 @@ def _with_fresh_keys(paired: Paired) -> Paired:
     Dask releases a result some time after it is dropped. Under the collections' own keys, the next
     call could meet y from the last run and X from a new one, whose rows are in another order.
     """
-    from dask.highlevelgraph import HighLevelGraph
-
-    layer = f"paired-{uuid4().hex}"
-    calls: dict[Any, Any] = {}
-    keys = {}
-    for name, partitions in paired.keys.items():
-        keys[name] = [(f"{name}-{layer}", at) for at in range(len(partitions))]
-        calls |= {new: (_unchanged, old) for new, old in zip(keys[name], partitions, strict=True)}
-    layers, dependencies = paired.graph.layers, paired.graph.dependencies
-    graph = HighLevelGraph({**layers, layer: calls}, {**dependencies, layer: set(layers)})
-    return Paired(graph, keys)
+    for name in paired.keys:
+        paired = paired.mapped(name, _unchanged)
+    return paired
 
 
 def _unchanged(partition: Any) -> Any:

@@ -4,7 +4,6 @@ import pickle
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 
@@ -40,16 +39,9 @@ def map_labelled_rows(
 ) -> tuple[np.ndarray, Any, Any]:
     """The function's results, y and the weights: computed in one run, and brought here."""
     from dask.base import get_scheduler
-    from dask.highlevelgraph import HighLevelGraph
 
     named = {"X": by_rows(X), "y": y, "sample_weight": sample_weight}
-    graph, keys = pair(named)
-    call, name = partial(_call_unless_empty, function, blank=None), f"predict-{uuid4().hex}"
-    calls: dict[Any, Any] = {(name, at): (call, key) for at, key in enumerate(keys["X"])}
-    graph = HighLevelGraph(
-        {**graph.layers, name: calls}, {**graph.dependencies, name: set(graph.layers)}
-    )
-    keys["X"] = list(calls)
+    graph, keys = pair(named).mapped("X", partial(_call_unless_empty, function, blank=None))
     run = get_scheduler(collections=[X])
     parts = dict(zip(keys, run(graph, list(keys.values())), strict=True))
     results = [part for part in parts["X"] if part is not None]
