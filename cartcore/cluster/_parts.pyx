@@ -41,7 +41,6 @@ from cartcore.cluster._remote cimport adopt_outline
 
 import numpy as np
 
-from cartcore._criteria import CRITERIA
 from cartcore._data.weighting import Weighting
 
 
@@ -60,8 +59,7 @@ cdef class Responder(FitHolder):
     cdef Node* node
     cdef TreeNode split
 
-    def __init__(self, data, ThreadPool pool):
-        criterion = CRITERIA["gini" if data.n_classes else "squared_error"]  # entropy sums alike
+    def __init__(self, data, criterion, ThreadPool pool):
         self.describe_fit(data.dataset, data, Weighting(weights=data.weights), criterion, pool)
         self.fit.source, self.worker = local_row_source(), pool.queue.workers
         self.start, self.node = self.worker.scratch, new_node(self.worker, &self.fit, &self.split)

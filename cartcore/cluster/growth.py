@@ -28,6 +28,7 @@ MAX_HISTOGRAM_BYTES_PER_ROUND = 1 << 28
 CANDIDATE_SHARE = 1 / 32  # of a node's bytes, what one depth of screening is expected to fetch
 GATHERED_BYTES = 1 << 20, 1 << 28  # the least and the most that one task may be allowed to gather
 GATHERS_PER_SHARD = 16  # so that all the tasks that run at once hold a small share of the rows
+BYTES_PER_DEPTH = 1 << 21  # rows that take less time to gather than one depth's round trips
 FILE_BLOCK_BYTES = 1 << 28
 FILE_BYTES_PER_NODE = 48 << 20  # a node in a round may hold a quarter of this in open rows and sums
 FILE_SHARDS = 8  # whatever the threads, so that sums are added in one order
@@ -61,7 +62,7 @@ def grow(
 ) -> Tree:
     """The tree that `builder.grow` would give for the rows that `data` is a sample of."""
     rows: RemoteRows = data.remote
-    data = data._replace(dataset=rows.bin(data))
+    data = data._replace(dataset=rows.prepare(data, growth.criterion))
     # The pool starts no threads. It only lends memory to the nodes of a round.
     pool, weighting = ThreadPool(MAX_NODES_PER_ROUND), Weighting(weights=data.weights)
     engine = Engine(data, weighting, criterion_of(growth), growth, pool, 0, RemoteSource(rows))
@@ -81,9 +82,9 @@ def grow(
 
     with builder.progress_bar(engine.planned_progress, verbose) as show:
         while leaves:
-            screened = []
+            screened, has_stalled = [], _has_stalled(leaves, rows, growth)
             for leaf in leaves:
-                if _is_worth_gathering(leaf, rows, growth, histogram_bytes):
+                if has_stalled or _is_worth_gathering(leaf, rows, growth, histogram_bytes):
                     buds.append(_set_aside(engine, leaf, growth))
                 else:
                     screened.append(leaf)
@@ -125,6 +126,18 @@ def _is_worth_gathering(
     return size < n_histograms * histogram_bytes + depths * CANDIDATE_SHARE * size
 
 
+def _has_stalled(leaves: list[Leaf], rows: RemoteRows, growth: GrowthParameters) -> bool:
+    """Whether a depth's leaves are cheaper to gather than the round trips that a chain has cost.
+
+    A balanced tree doubles its leaves with each depth, and a chain does not. It is expected to go
+    on for as long again. Its rows must fit in one task, all together.
+    """
+    depth = leaves[0].depth
+    n_depths = min(depth - len(leaves).bit_length(), (growth.max_depth or MAX_ROWS) - depth - 1)
+    size = sum(leaf.n_rows for leaf in leaves) * rows.row_bytes
+    return size <= min(n_depths * BYTES_PER_DEPTH, GATHERED_BYTES[1])
+
+
 def _set_aside(engine: Engine, leaf: Leaf, growth: GrowthParameters) -> Bud:
     """The limits that refer to the root are restated for a tree whose root is this leaf."""
     weight_share, loss_share = engine.set_aside(leaf)
@@ -139,7 +152,7 @@ def _set_aside(engine: Engine, leaf: Leaf, growth: GrowthParameters) -> Bud:
 
 
 def _batches(buds: list[Bud], rows: RemoteRows) -> list[list[Bud]]:
-    """The buds in groups that each fit in one task."""
+    """The buds in groups that each fit in one task. The end of a chain may be a task alone."""
     batches: list[list[Bud]] = []
     room = 0.0
     for bud in sorted(buds, key=lambda bud: bud.leaf.n_rows):

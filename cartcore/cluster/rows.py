@@ -47,7 +47,6 @@ class RemoteRows:
         self.shards, self.n_rows = shards, n_rows
         self._placements = shards.submit(tasks.place_in_root)
         self._nodes = {0: tasks.ROOT}  # by place
-        self._binnings: list[Any] = [None] * len(shards.futures)
         self._known: defaultdict[int, dict[Any, Any]] = defaultdict(dict)  # replies, by place
         self._unbinned = [j for j, n in enumerate(sample.n_levels) if n > 255]
 
@@ -57,8 +56,9 @@ class RemoteRows:
         self._value_bytes = max(column.itemsize for column in columns) + target_bytes
         self._slice_bytes = 8 * (4 + (sample.n_classes or (2,))[0]) * len(shards.futures)
 
-    def bin(self, sample: Data) -> Dataset:
+    def prepare(self, sample: Data, criterion: str) -> Dataset:
         """Bin every value where it lies. The sample's dataset gets the ranges of them all."""
+        self._criterion = criterion
         dataset = Dataset(sample.X, sample.n_levels)
         mappers, _ = fit_mappers(dataset, ThreadPool(), len(sample.y), self.n_rows)
         self._binnings = self.shards.submit(tasks.bin_shard, mappers=mappers)
@@ -131,12 +131,10 @@ class RemoteRows:
 
     def exchange(self, letters: list[tuple[list[Question], dict[int, Any]]]) -> list[Any]:
         """One round trip: make the letters' splits, then get every shard's replies."""
-        shards = self.shards
+        submit = partial(self.shards.submit, criterion=self._criterion)
         if splits := {node: split for _, some in letters for node, split in some.items()}:
-            self._placements = shards.submit(
-                tasks.divide, self._binnings, self._placements, splits=splits
-            )
+            self._placements = submit(tasks.divide, self._binnings, self._placements, splits=splits)
         asked = [question for questions, _ in letters for question in questions]
-        answers = shards.submit(tasks.answer, self._binnings, self._placements, questions=asked)
-        replies = zip(*shards.runner.gather(answers), strict=True)
+        answers = submit(tasks.answer, self._binnings, self._placements, questions=asked)
+        replies = zip(*self.shards.runner.gather(answers), strict=True)
         return [[next(replies) for _ in questions] for questions, _ in letters]

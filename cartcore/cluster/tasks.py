@@ -11,6 +11,7 @@ import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
 from cartcore._core.pool import ThreadPool
+from cartcore._criteria import CRITERIA
 from cartcore._data.binning import bin_values
 from cartcore._data.dataset import Dataset
 from cartcore._data.rows import Binning, Data, join_rows, take_rows
@@ -47,11 +48,15 @@ def merge_binnings(binnings: list[Binning]) -> Binning:
 
 
 def divide(
-    shard: list[Data], binnings: list[Binning], placements: list[Placement], splits: dict[int, Any]
+    shard: list[Data],
+    binnings: list[Binning],
+    placements: list[Placement],
+    criterion: str,
+    splits: dict[int, Any],
 ) -> list[Placement]:
     """The placements after these nodes' splits."""
     placements = [dict(placement) for placement in placements]
-    for part, placement in zip(_parts(shard, binnings), placements, strict=True):
+    for part, placement in zip(_parts(shard, binnings, criterion), placements, strict=True):
         for node in splits.keys() & placement.keys():
             sides = part.partition(_aligned(placement.pop(node)), splits[node])
             placement.update({2 * node + at: rows for at, rows in enumerate(sides) if len(rows)})
@@ -60,8 +65,9 @@ def divide(
 
 def answer(
     shard: list[Data],
-    binnings: list[Binning] | None,
+    binnings: list[Binning],
     placements: list[Placement],
+    criterion: str,
     questions: list[Question],
 ) -> list[Any]:
     """The shard's reply to each (kind, node, arguments); None where it has none of the node's rows.
@@ -69,7 +75,8 @@ def answer(
     One partition is done with before the next is touched, so a file is read in one pass.
     """
     found: list[list[Any]] = [[] for _ in questions]
-    for data, part, placement in zip(shard, _parts(shard, binnings), placements, strict=True):
+    parts = _parts(shard, binnings, criterion)
+    for data, part, placement in zip(shard, parts, placements, strict=True):
         for (kind, node, arguments), replies in zip(questions, found, strict=True):
             if node not in placement:
                 continue
@@ -87,12 +94,10 @@ def merge(kind: str, replies: list[Any]) -> Any:
     return MERGE[kind](replies) if replies else None
 
 
-def _parts(shard: list[Data], binnings: list[Binning] | None) -> Iterator[Responder]:
-    for at, data in enumerate(shard):
-        data = _with_dataset(data)
-        if binnings:
-            data.dataset.adopt(Binning(*map(_aligned, binnings[at])))
-        yield Responder(data, ThreadPool(1, stop_if_unwanted))
+def _parts(shard: list[Data], binnings: list[Binning], criterion: str) -> Iterator[Responder]:
+    for data, binning in zip(map(_with_dataset, shard), binnings, strict=True):
+        data.dataset.adopt(Binning(*map(_aligned, binning)))
+        yield Responder(data, CRITERIA[criterion], ThreadPool(1, stop_if_unwanted))
 
 
 def _with_dataset(data: Data) -> Data:

@@ -105,6 +105,18 @@ def test_a_frame_whose_partitions_have_different_levels(client, criterion):
     assert_array_equal(predicted, model.predict(frame.drop(columns="y")))
 
 
+@pytest.mark.parametrize(("most_bytes", "is_gathered"), [(10**6, True), (10**3, False)])
+def test_a_chain_is_gathered_if_it_fits_in_a_task(client, monkeypatch, most_bytes, is_gathered):
+    trips, exchange = [], RemoteRows.exchange
+    monkeypatch.setattr(RemoteRows, "exchange", lambda *call: trips.append(1) or exchange(*call))
+    monkeypatch.setattr(growth, "GATHERED_BYTES", (1, most_bytes))
+    X = np.arange(ROWS)[:, None] // 300.0
+    model = DecisionTreeClassifier().fit(spread(X), X[:, 0] % 2)
+    assert_same_splits(model, DecisionTreeClassifier().fit(X, X[:, 0] % 2))
+    assert model.get_depth() == 19
+    assert len(trips) < 8 if is_gathered else len(trips) > 19
+
+
 def test_slices_of_one_lazy_array_serve_in_turn(client):
     for seed in range(4):
         X = da.random.default_rng(seed).normal(size=(2000, 8), chunks=(500, 8))

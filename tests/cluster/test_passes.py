@@ -44,6 +44,7 @@ def in_passes(X, n_blocks):
         patch.setattr(growth, "FILE_BLOCK_BYTES", X.nbytes / n_blocks)
         patch.setattr(growth, "FILE_BYTES_PER_NODE", X.nbytes // 6 + 1)
         patch.setattr(growth, "GATHERED_BYTES", (X.nbytes / 6, X.nbytes))
+        patch.setattr(growth, "BYTES_PER_DEPTH", X.nbytes / 8)
         patch.setattr(rows, "MIN_REFINED_ROWS", 0)
         patch.setattr(rows.RemoteRows, "exchange", exchange)
         yield kinds
