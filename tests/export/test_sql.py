@@ -119,7 +119,8 @@ def test_a_chain_does_not_repeat_the_levels_that_lead_to_it(n_chains, answers):
     X = pd.DataFrame({"x": pd.Categorical(10**6 + codes, ordered=True)})
     model = DecisionTreeRegressor().fit(X, codes % 2 + 10 * (codes * n_chains // len(codes)))
     assert max(Counter(re.findall(r"\b100\d{4}\b", export_sql(model))).values()) < 50
-    assert answers(model, X[::9]) == as_rows(model.predict(X[::9]))
+    got, expected = answers(model, X[::9])
+    assert got == expected
 
 
 def test_rows_on_and_beside_thresholds_of_any_size(database, answers):
