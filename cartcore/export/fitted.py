@@ -97,7 +97,9 @@ def _cells(row: Any, schema: Schema) -> list[Any]:
 
         table = nw.from_native(row, eager_only=True)
         _check_one_row(table.shape)
-        items = list(zip(table.columns, table.row(0), strict=True))
+        # Of an Arrow table, `row` may give Arrow's own scalars, where `rows` gives Python values.
+        values = table.rows()[0] if table.implementation.is_pyarrow() else table.row(0)
+        items = list(zip(table.columns, values, strict=True))
         return _labelled_cells(items, schema, is_ordered=True)
     if is_sparse(row):
         _check_one_row(row.shape if row.ndim > 1 else (1, *row.shape))

@@ -155,8 +155,13 @@ def _arrow_dictionary_chunks(column: Any) -> list[Any] | None:
     if _is_from("pandas", "Series", column) and hasattr(column.dtype, "pyarrow_dtype"):
         column = column.array.__arrow_array__()
     if _is_from("pyarrow", "ChunkedArray", column) and hasattr(column.type, "index_type"):
-        return column.chunks or [column.combine_chunks()]
+        return _chunks_of(column)
     return None
+
+
+def _chunks_of(column: Any) -> list[Any]:
+    """At least one, since an empty Arrow column may have none."""
+    return column.chunks or [sys.modules["pyarrow"].nulls(0, column.type)]
 
 
 def _read_arrow_dictionaries(chunks: list[Any], what: str) -> Vector:
@@ -193,7 +198,7 @@ def _dictionary_of(column: Any) -> tuple[np.ndarray, list[Any], bool]:
             column = column.cast(enum(column.unique().cast(str)))
         return column.to_physical().to_numpy(), column.dtype.categories.to_list(), ordered
     if _is_from("pyarrow", "ChunkedArray", column):
-        array = column.dictionary_encode().combine_chunks()
+        array = sys.modules["pyarrow"].concat_arrays(_chunks_of(column.dictionary_encode()))
         return array.indices.to_numpy(), array.dictionary.to_pylist(), False
     if hasattr(column.dtype, "pyarrow_dtype"):
         return _dictionary_of(column.array.__arrow_array__())

@@ -69,6 +69,9 @@ class Database:
         """Make X the table `t`, with the types that docs/deploying.md lists, or all `declared`."""
         table = pa.table(X).replace_schema_metadata()
         kinds = [getattr(kind, "value_type", kind) for kind in table.schema.types]
+        for at, dtype in enumerate(getattr(X, "dtypes", ())):  # older Arrow drops a level's zone
+            if zone := getattr(getattr(dtype, "categories", None), "tz", None):
+                kinds[at] = pa.timestamp(kinds[at].unit, zone)
         table = table.cast(pa.schema(zip(table.column_names, kinds, strict=True)))
         mark = "`" if self.dialect == "mysql" else '"'
         names = [mark + name.replace(mark, mark * 2) + mark for name in table.column_names]
