@@ -43,6 +43,8 @@ def test_python_blocks_run(name, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     script = tmp_path / name
     text = PAGES[name].read_text("utf-8")
+    if "import onnxruntime" in text:
+        pytest.importorskip("onnxruntime", reason="it has no wheels for the newest Python")
     script.write_text(script_of(text), "utf-8")
     result = subprocess.run(
         [sys.executable, script],

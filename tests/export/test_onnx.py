@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
@@ -22,6 +21,8 @@ from cartcore import (
     to_sklearn,
 )
 from cartcore.tree.schema import to_microseconds
+
+onnxruntime = pytest.importorskip("onnxruntime", reason="it has no wheels for the newest Python")
 
 
 def run(model, X):
