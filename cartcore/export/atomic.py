@@ -28,7 +28,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     try:
         with _create(draft) as file:
             try:
-                if target.exists():
+                # Windows has one mode, read-only, and a draft that had it could not be removed.
+                if target.exists() and sys.platform != "win32":
                     shutil.copymode(target, draft)
                 yield file
                 file.flush()
