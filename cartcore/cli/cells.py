@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cartcore.cli.dialect import MISSING, number_pattern
-from cartcore.cli.messages import CommandError, blaming, stray_cell
+from cartcore.cli.messages import CommandError, blaming, quoted, stray_cell
 from cartcore.cli.tables import Table
 
 Cells: TypeAlias = pa.ChunkedArray
@@ -113,7 +113,7 @@ def _without_unit(text: Cells, unit: str) -> Cells:
         return text
     if unit not in CURRENCIES:
         text = pc.if_else(pc.match_substring(text, unit), text, None)
-    return pc.replace_substring_regex(text, rf"\pZ*\Q{unit}\E\pZ*", "")
+    return pc.replace_substring_regex(text, rf"\pZ*{re.escape(unit)}\pZ*", "")
 
 
 def _with_decimal_mark(text: Cells, mark: str) -> Cells:
@@ -168,9 +168,17 @@ def choose(
         rival = readings[other]
         fits = rival.null_count == best.null_count
         if fits and (row := _first(pc.not_equal(best, rival))) is not None:
-            fault = f"{text[row].as_py()!r} may be {best[row]} or {rival[row]}"
+            values = f"{value_text(best[row])} or {value_text(rival[row])}"
+            fault = f"{quoted(text[row].as_py())} may be {values}"
             raise CommandError(f"{table.locate(row, name)}: {fault}; pass {flag} or {other}")
     return flag
+
+
+def value_text(value: pa.Scalar) -> str:
+    try:
+        return str(value)
+    except OverflowError:  # an offset has moved a time out of Python's years 1 to 9999
+        return str(value.cast(pa.string()))
 
 
 def _first(mask: Cells) -> int | None:

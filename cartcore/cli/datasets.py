@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from cartcore.cli import cells
 from cartcore.cli.cells import Cells
 from cartcore.cli.matching import level_key
-from cartcore.cli.messages import LAYOUT_CURE, CommandError, listing, note
+from cartcore.cli.messages import LAYOUT_CURE, CommandError, listing, note, quoted
 from cartcore.cli.rows import Sample, drop_totals, is_filled, keep_labelled_rows
 from cartcore.cli.tables import Table
 from cartcore.cli.weighing import UNWEIGHED, Weighing, read_groups
@@ -185,8 +185,9 @@ def _report_columns(table: Table, X: dict[str, Cells], wanted: set[str]) -> None
             _report_two_spellings(table, name, column)
         elif table[name].type == pa.string():
             row = pc.index(column.is_valid(), True).as_py()
-            if (cell := table[name][row].as_py().strip()) != str(column[row]):
-                note(f"in {name!r}, {cell!r} is read as {column[row]}")
+            cell, value = table[name][row].as_py().strip(), cells.value_text(column[row])
+            if cell != value:
+                note(f"in {name!r}, {quoted(cell)} is read as {value}")
         if not cells.is_numeric(column) or name in wanted:
             continue
         if len(X) > 1 and _counts_rows(table, column):

@@ -91,7 +91,7 @@ class DelimitedFile:
         parsing = ParseOptions(delimiter=self._sep, newlines_in_values=True)
         parsing.ignore_empty_lines = len(keys) > 1
         reading = ReadOptions(column_names=keys, skip_rows=self._above, encoding=dialect.encoding)
-        reading.block_size = max(BLOCK_BYTES, 256 * len(keys))  # a row must fit in a block
+        reading.block_size = min(max(BLOCK_BYTES, 256 * len(keys)), MAX_ROW_BYTES)  # holds a row
         with suppress(pa.ArrowInvalid, UnicodeError, OSError):
             columns = read_csv(pa.input_stream(self._source), reading, parsing, converting).columns
             if not any(map(_may_be_misread, columns)):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 LAYOUT_CURE = "pass --skip N for N lines above the header, --sep, or --no-header"
+LONGEST_QUOTE = 100
 
 
 class CommandError(ValueError):
@@ -17,8 +18,15 @@ def note(text: str) -> None:
     print(f"cartcore: {text}", file=sys.stderr)
 
 
+def quoted(cell: object) -> str:
+    """A cell may be as long as its file, where a quote or a separator is amiss."""
+    if isinstance(cell, str) and len(cell) > LONGEST_QUOTE:
+        return f"{cell[:LONGEST_QUOTE]!r}..."
+    return repr(cell)
+
+
 def listing(names: list[str], limit: int = 12) -> str:
-    shown = ", ".join(map(repr, names[:limit]))
+    shown = ", ".join(map(quoted, names[:limit]))
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
 
@@ -43,9 +51,9 @@ def stray_cell(place: str, cell: str, row: int, kind: str, other_cure: str) -> C
         cure = ", or pass --date-format such as %d/%m/%Y"
     elif "number" in kind and re.search(r"\d[.,]\d", cell) and not re.search("[A-Za-z]", cell):
         cure = ", or pass --decimal"
-    elif re.search(r"\d", cell) and not cell.startswith("#"):
+    elif len(cell) > LONGEST_QUOTE or (re.search(r"\d", cell) and not cell.startswith("#")):
         cure = ""  # to call $12 or <5 missing would throw a real value away
     else:
         cure = ", delete the row if it holds units" * (row == 0)
         cure += f", or pass --na={cell!r} if it means missing"
-    return CommandError(f"{place}: {cell!r} is not {kind}; mend it{cure}{other_cure}")
+    return CommandError(f"{place}: {quoted(cell)} is not {kind}; mend it{cure}{other_cure}")

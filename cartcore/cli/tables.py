@@ -1,8 +1,6 @@
 """A text file, a workbook or Parquet as named columns, which can say where each cell came from."""
 
-import io
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
@@ -12,25 +10,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from cartcore.cli.delimited import DelimitedFile, as_csv
+from cartcore.cli.delimited import DelimitedFile
 from cartcore.cli.dialect import Dialect, decimal_mark, loosely
 from cartcore.cli.messages import LAYOUT_CURE, CommandError, blaming, listing
+from cartcore.cli.packed import is_hidden, unpack
+from cartcore.inputs.frames import without_views
 from cartcore.tree.notation import count_text
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 NOT_READ = re.compile(r"(?i)\.(feather|arrow|pkl|np[yz]|mat|h5|rds|sav|dta|db|sqlite|xz|7z|tar)")
-HIDDEN = re.compile(r"(^|/)[._]|/$").search  # such as _SUCCESS and __MACOSX/
-
-
-def _unpack(path: Path) -> tuple[Path, Path | pa.Buffer]:
-    """The name that tells the format, and a source that can be read twice, as a pipe cannot."""
-    source = path if path.is_file() or path.is_dir() else pa.py_buffer(path.read_bytes())
-    if path.suffix.lower() != ".zip":
-        return path, source
-    with blaming(f"{path} is not a zip of one table"), zipfile.ZipFile(path) as archive:
-        (member,) = (name for name in archive.namelist() if not HIDDEN(name))
-        return path / member, pa.py_buffer(archive.read(member))
 
 
 class Table:
@@ -41,7 +30,7 @@ class Table:
         self.dialect = replace(flags, formats={})  # a copy, which gains what reading finds
         self.text: DelimitedFile | None = None
         self.row_labels: list[str] = []
-        path, source = _unpack(path)
+        path, source = unpack(path)
         if NOT_READ.fullmatch(path.suffix) and not path.is_dir():
             raise CommandError(f"{path}: a {path.suffix} file is not read; save it as CSV")
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
@@ -117,28 +106,17 @@ class Table:
         files = [f.relative_to(self.path).as_posix() for f in self.path.rglob("*") if f.is_file()]
         files.sort(key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))  # 2 before 10
         with blaming(f"{self.path} is not Parquet, or a folder of it"):
-            table = read_table([self.path / f for f in files if not HIDDEN(f)] or source)
-            self.row_labels = (table.schema.pandas_metadata or {}).get("index_columns", [])
+            table = read_table([self.path / f for f in files if not is_hidden(f)] or source)
+            table.validate(full=True)  # Arrow's kernels trust that text is UTF-8
+            self.row_labels = [*(table.schema.pandas_metadata or {}).get("index_columns", [])]
             names = [n for n in table.column_names if not re.match("__(index_level|null_dask)_", n)]
-            self.columns = table.select(names).columns
+            self.columns = list(map(without_views, table.select(names).columns))
         self.dialect.names, self.dialect.header = names, True
 
     def _sheet_as_csv(self, source: Path | pa.Buffer) -> pa.Buffer:
-        """The stated sheet, or the only one that is more than a column or a row of notes."""
-        from python_calamine import load_workbook
+        from cartcore.cli.workbooks import sheet_as_csv
 
-        def spelled(cell: object) -> str:
-            if isinstance(cell, float):
-                return repr(cell).removesuffix(".0").replace(".", self.dialect.decimal or ".")
-            return str(getattr(cell, "value", cell))  # an error, such as #DIV/0!, has a value
-
-        self.dialect.sep, self.dialect.encoding, stated = ",", "utf-8", self.dialect.sheet
+        dialect, content = self.dialect, pa.input_stream(source).read()
+        dialect.sep, dialect.encoding = ",", "utf-8"
         with blaming(f"{self.path} cannot be read as a workbook"):
-            book = load_workbook(io.BytesIO(pa.input_stream(source).read()))
-            names = [stated] if stated else book.sheet_names
-            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-            tables = [sheet for sheet in sheets if min(sheet.width, sheet.height) > 1] or sheets[:1]
-            if len(tables) > 1:
-                raise LookupError(f"choose among {listing(names)} with --sheet")
-            rows = tables[0].to_python(skip_empty_area=False, preserve_errors=True)
-        return as_csv(map(spelled, row) for row in rows)
+            return pa.py_buffer(sheet_as_csv(content, dialect.sheet, dialect.decimal or "."))

@@ -7,7 +7,7 @@ narwhals has no call for them, and its `get_categories` does not keep an Arrow c
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC
+from datetime import UTC, tzinfo
 from typing import Any
 
 import numpy as np
@@ -123,8 +123,15 @@ def read_series(column: Any, what: str) -> Vector:
         return read_array(np.array(series.to_list(), object), what, missing)
     vector = read_array(series.to_numpy(), what, missing)
     if getattr(dtype, "time_zone", None):
-        return vector._replace(zone=series[:1].to_list()[0].tzinfo if len(series) else UTC)
+        return vector._replace(zone=_zone_of(series))
     return vector
+
+
+def _zone_of(series: Any) -> tzinfo:
+    try:
+        return series[:1].to_list()[0].tzinfo
+    except (IndexError, OverflowError):  # no time at all, or one outside Python's years 1 to 9999
+        return UTC
 
 
 def _is_plain(column: Any) -> bool:
@@ -144,10 +151,13 @@ def _as_series(column: Any) -> Any:
         return sys.modules["pandas"].Series(column)
     if _is_from("pyarrow", "Array", column):
         column = sys.modules["pyarrow"].chunked_array([column])
-    if _is_from("pyarrow", "ChunkedArray", column):
-        plain = {"string_view": "large_string", "binary_view": "large_binary"}.get(str(column.type))
-        return column.cast(plain) if plain else column
-    return column
+    return without_views(column) if _is_from("pyarrow", "ChunkedArray", column) else column
+
+
+def without_views(column: Any) -> Any:
+    """Arrow cannot filter a column of its own views of text or bytes."""
+    plain = {"string_view": "large_string", "binary_view": "large_binary"}.get(str(column.type))
+    return column.cast(plain) if plain else column
 
 
 def _arrow_dictionary_chunks(column: Any) -> list[Any] | None:
