@@ -1,0 +1,139 @@
+"""What a column's cells are read as: numbers, dates, missing values or levels."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+from table_files import GERMAN, columns, one_column
+
+from cartcore.cli.messages import CommandError
+
+
+@pytest.mark.parametrize("stray", ["12x", "1O", "#DIV/0!", "<5", "1.2.3", "2020-01-01"])
+def test_one_stray_cell_is_named_however_deep_it_lies(opened, stray):
+    above = 'x,note,y\n1,"two\nlines",a\n\n2,,\n' + "3,,b\n" * 30_000
+    with pytest.raises(CommandError, match=f"line 30006, column 'x': '{stray}' is not a number"):
+        columns(opened(f"{above}{stray},,a\n"))
+
+
+def test_stray_cells_in_a_target_and_in_parquet(opened):
+    with pytest.raises(CommandError, match="line 3, column 'y': 'oops'"):
+        columns(opened("x,y\n1,2.5\n2,oops\n3,4\n"))
+    with pytest.raises(CommandError, match="row 2, column 'x': 'oops'"):
+        columns(opened({"x": ["1", "oops", "3"], "y": [1, 2, 3]}))
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["$12", "-$1,200.50", "0"], [12, -1200.5, 0]),
+        (["12%", "7.5%"], [12, 7.5]),
+        (["3.5 kg", "4kg"], [3.5, 4]),
+        (["(3.50)", "4-", "\u22125", "\uff11\uff12"], [-3.5, -4, -5, 12]),
+        (["1 200", "1\u00a0234,5"], [1200, 1234.5]),
+        (["1.234,5", "2.000"], [1234.5, 2000]),
+        (["1,234,567", "12,34,567"], [1234567, 1234567]),
+        (["0,125", "1,030"], [0.125, 1.03]),
+    ],
+)
+@pytest.mark.parametrize("sep", ",;")
+def test_numbers_as_people_write_them(opened, cells, values, sep):
+    assert columns(opened(one_column(*cells, sep=sep)))["x"] == values
+    assert columns(opened(one_column(*cells, sep=sep)), categorical=["x"])["x"] == cells
+
+
+@pytest.mark.parametrize("stray", ["300 g", "300", "10\u00b2 kg", "1,5 kg"])
+def test_a_column_has_one_unit_and_one_decimal_mark(opened, stray):
+    with pytest.raises(CommandError, match=f"line 4.*'{stray}' is not a number in kg"):
+        columns(opened(one_column("1.5 kg", "2.5 kg", stray)))
+
+
+@pytest.mark.parametrize(("cell", "sep"), [("1.030", ";"), ("1,030", ";"), ("1,030", ",")])
+def test_a_mark_that_may_be_either_is_not_guessed(opened, cell, sep):
+    content, mark = one_column("7", cell, sep=sep), cell[1]
+    with pytest.raises(CommandError, match=rf"line 3.*'{cell}' may be .*--decimal \. or --decimal"):
+        columns(opened(content))
+    assert columns(opened(content, decimal=mark))["x"] == [7, 1.03]
+    assert columns(opened(content, decimal=".,".replace(mark, "")))["x"] == [7, 1030]
+
+
+def test_one_column_shows_the_decimal_mark_of_another(opened):
+    content = "x;z;y\n1.030;2,5;a\n7;1;b\n"
+    assert columns(opened(content))["x"] == [1030, 7]
+    with pytest.raises(CommandError, match="may be"):
+        columns(opened(content), ignore=["z"])
+
+
+def test_numbers_keep_every_bit(opened):
+    numbers = [0.1, 0.1 + 2**-56, 5e-324, -1.7976931348623157e308]
+    for padding in ("", "\u00a0"):
+        content = "x,y\n" + "".join(f"{x!r}{padding},{x!r}\n" for x in numbers)
+        assert columns(opened(content)) == {"x": numbers, "y": numbers}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%Y-%m-%d %H:%M", "%Y/%m/%d", "%d %b %Y", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%b-%y"),
+        *("%B %d, %Y", "%d.%m.%Y %H:%M:%S", "%m/%d/%Y %I:%M %p"),
+    ],
+)
+def test_dates_that_can_mean_one_thing(opened, form):
+    hour = 15 if ":" in form else 0
+    days = [datetime(2024, 2, 1, hour)] * 30 + [datetime(2024, 2, 28, hour)]
+    assert columns(opened(one_column(*(f"{day:{form}}" for day in days))))["x"] == days
+
+
+def test_dates_that_need_a_format_or_mending(opened):
+    local = one_column("01/02/2024", "01/03/2024")
+    with pytest.raises(CommandError, match=r"line 2.*'01/02/2024'.*--date-format '%d/%m/%Y'"):
+        columns(opened(local))
+    assert columns(opened(local, date_format="%d/%m/%Y"))["x"][0] == datetime(2024, 2, 1)
+    swapped = opened(one_column("2024-01-02"), date_format="%Y-%d-%m")
+    assert columns(swapped)["x"] == [datetime(2024, 2, 1)]
+    with pytest.raises(CommandError, match=r"line 3.*'2024-02-30'"):
+        columns(opened(one_column("2024-02-01", "2024-02-30")))
+    with pytest.raises(CommandError, match=r"line 3.*'02/28/2024'"):
+        columns(opened(one_column("28/02/2024", "02/28/2024")))
+
+
+def test_an_offset_is_kept_whoever_parses_it(opened):
+    for cell in "2024-02-01T10:00+01:00", " 2024-02-01 10:00+0100 ":
+        assert columns(opened(one_column(cell)))["x"] == [datetime(2024, 2, 1, 9, tzinfo=UTC)]
+
+
+def test_parquet_types(opened):
+    table = {"price": [Decimal("1.10"), None], "new": [True, False], "y": [1.5, 2.5]}
+    assert columns(opened(table)) == table | {"price": [1.1, None]}
+    assert columns(opened(table, decimal=","))["price"] == [1.1, None]
+
+
+def test_words_for_missing_in_parquet_are_only_those_stated(opened):
+    codes = pa.array(["NA", "-"]).dictionary_encode()
+    table = {"x": [-999, 1], "text": ["NA", "-"], "codes": codes, "y": ["NA", "null"]}
+    expected = table | {"x": [None, 1], "text": ["NA", None], "codes": ["NA", None]}
+    assert columns(opened(table, na=("-999", "-"))) == expected
+
+
+def test_a_code_for_missing_matches_in_any_spelling(opened):
+    found = columns(opened("x,y\n-999.0,1.5\n2,2.5\n3,-999.00\n", na=("-999",)))
+    assert found == {"x": [None, 2], "y": [1.5, 2.5]}
+
+
+def test_numbers_outnumbered_by_a_word_for_missing_do_not_become_levels(opened):
+    cells = ["unknown"] * 20 + ["1.5", "2", "7", "9"]
+    with pytest.raises(CommandError, match=r"line 2, column 'x'.*--na='unknown'"):
+        columns(opened("x,y\n" + "".join(f"{cell},a\n" for cell in cells)))
+
+
+def test_a_number_in_another_notation_is_not_offered_as_missing(opened):
+    with pytest.raises(CommandError, match="mend it, or pass --decimal;"):
+        columns(opened(GERMAN, decimal="."))
+
+
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 21, reason="Parquet cannot hold views")
+def test_views_of_text_in_parquet(opened):
+    table = {"x": [1, 2, 3], "y": pa.array(["a", None, "b"], pa.string_view())}
+    assert columns(opened(table)) == {"x": [1, 3], "y": ["a", "b"]}
