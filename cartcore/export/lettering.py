@@ -31,25 +31,15 @@ def _lettering() -> Iterator[None]:
 class Label(Text):
     """A text for any figure. matplotlib reads its settings only when the figure is saved."""
 
-    def draw(self, renderer: Any) -> None:
-        with _lettering():
-            super().draw(renderer)
-
-    def get_window_extent(self, *args: Any, **kwargs: Any) -> Any:
-        with _lettering():
-            return super().get_window_extent(*args, **kwargs)
+    draw = _lettering()(Text.draw)
+    get_window_extent = _lettering()(Text.get_window_extent)
 
 
 class Chart(Figure):
     """A figure whose ticks and legends are drawn as a `Label` is."""
 
-    def draw(self, renderer: Any) -> None:
-        with _lettering():
-            super().draw(renderer)
-
-    def get_tightbbox(self, *args: Any, **kwargs: Any) -> Any:
-        with _lettering():
-            return super().get_tightbbox(*args, **kwargs)
+    draw = _lettering()(Figure.draw)
+    get_tightbbox = _lettering()(Figure.get_tightbbox)
 
 
 def font_families(texts: Iterable[str]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cartcore.inputs.vectors import as_numpy_time
+from cartcore.inputs.vectors import as_numpy_time, kind_of_time
 from cartcore.tree.levels import Level, LevelType
 
 
@@ -55,10 +55,8 @@ def common_level_type(level_types: Iterable[LevelType]) -> LevelType:
 
 
 def _level_type(cls: type) -> LevelType:
-    if issubclass(cls, datetime.date | np.datetime64):
-        return "datetime"
-    if issubclass(cls, datetime.timedelta | np.timedelta64):
-        return "duration"
+    if kind := kind_of_time(cls):
+        return kind
     if issubclass(cls, datetime.time):
         return "time"
     if issubclass(cls, bytes):

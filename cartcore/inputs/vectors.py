@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Iterable
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -180,15 +180,19 @@ def _widen(missing: np.ndarray | None, also: np.ndarray) -> np.ndarray:
     return wider
 
 
+def kind_of_time(cls: type) -> Literal["datetime", "duration"] | None:
+    if issubclass(cls, datetime.date | np.datetime64):
+        return "datetime"
+    return "duration" if issubclass(cls, datetime.timedelta | np.timedelta64) else None
+
+
 def _kind_of_type(cls: type, what: str) -> Kind:
     if issubclass(cls, str | bytes) or cls.__name__ == "Interval":  # a bin of pd.cut
         return "category"
     if issubclass(cls, bool | np.bool_):
         return "boolean"
-    if issubclass(cls, datetime.date | np.datetime64):
-        return "datetime"
-    if issubclass(cls, datetime.timedelta | np.timedelta64):
-        return "duration"
+    if kind := kind_of_time(cls):
+        return kind
     if issubclass(cls, Real) or cls.__name__ == "Decimal":
         return "number"
     raise unusable(what, cls.__name__)
