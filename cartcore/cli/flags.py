@@ -3,6 +3,7 @@
 import argparse
 import codecs
 import math
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -23,7 +24,6 @@ GROWTH_LIMITS = {
     "min_samples_leaf": (int, "fewest rows in a leaf"),
     "min_weight_fraction_leaf": (float, "smallest share of the rows in a leaf"),
     "min_impurity_decrease": (float, "smallest gain of a split, per training row"),
-    "max_features": (int, "columns drawn at random for each split"),
 }
 
 
@@ -105,8 +105,14 @@ def _add_growth_flags(parser: argparse.ArgumentParser) -> None:
     )
     for name, (kind, text) in GROWTH_LIMITS.items():
         add("--" + name.replace("_", "-"), type=kind, metavar="N", help=text)
+    add(
+        "--max-features",
+        type=_columns_drawn,
+        metavar="N",
+        help="columns drawn at random for each split: a number, a share such as 0.5, sqrt or log2",
+    )
     add("--trees", type=_tree_count, metavar="N", help="grow a random forest, scored out of bag")
-    add("--seed", type=int, default=0, metavar="N", help="of the folds and draws (default: 0)")
+    add("--seed", type=_seed, default=0, metavar="N", help="of the folds and draws (default: 0)")
     add("--jobs", type=int, metavar="N", help="threads (default: every usable CPU)")
 
 
@@ -227,8 +233,23 @@ def _tree_count(text: str) -> int:
     return int(text)
 
 
+def _columns_drawn(text: str) -> int | float | str:
+    drawn: int | float | str = text
+    with suppress(ValueError):
+        drawn = int(text) if text.isdecimal() else float(text)
+    if not REQUIREMENTS["max_features"].holds(drawn):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, a share, sqrt or log2")
+    return drawn
+
+
+def _seed(text: str) -> int:
+    if not (text.isdecimal() and REQUIREMENTS["random_state"].holds(int(text))):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to 2**64 - 1")
+    return int(text)
+
+
 def _line_count(text: str) -> int:
-    if not text.isdecimal():
+    if not text.isdecimal() or int(text) > sys.maxsize:
         raise argparse.ArgumentTypeError("give a number of lines")
     return int(text)
 

@@ -99,7 +99,7 @@ def make_guess(flags: Namespace, training: Training) -> Any:
 
 def make_estimator(flags: Namespace, training: Training, table: Table) -> Any:
     parameters = _loss_parameters(flags, training)
-    parameters |= _given(flags, *GROWTH_LIMITS, "categorical_split")
+    parameters |= _given(flags, *GROWTH_LIMITS, "max_features", "categorical_split")
     parameters |= {"random_state": flags.seed, "n_jobs": flags.jobs}
     if flags.linear_features:
         parameters["linear_features"] = list(map(table.find, flags.linear_features))

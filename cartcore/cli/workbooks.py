@@ -37,11 +37,14 @@ def _rows(content: bytes, stated: str, decimal: str) -> Iterator[Iterator[str]]:
         return str(getattr(cell, "value", cell))  # an error, such as #DIV/0!, has a value
 
     book = load_workbook(io.BytesIO(content))
+    choice = f"choose among {', '.join(map(repr, book.sheet_names))} with --sheet"
+    if stated and stated not in book.sheet_names:
+        raise LookupError(f"it has no sheet {stated!r}; {choice}")
     names = [stated] if stated else book.sheet_names
     sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     tables = [sheet for sheet in sheets if min(sheet.width, sheet.height) > 1] or sheets[:1]
     if len(tables) > 1:
-        raise LookupError(f"choose among {', '.join(map(repr, names))} with --sheet")
+        raise LookupError(choice)
     if not tables:
         raise LookupError("it has no sheet")
     height, width = (last + 1 for last in tables[0].end or (0, 0))

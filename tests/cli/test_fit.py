@@ -145,6 +145,13 @@ def test_a_forest_is_scored_out_of_bag_and_predicts_from_its_file(run, fit, poli
 
 
 @pytest.mark.filterwarnings("default::UserWarning")
+@pytest.mark.parametrize("drawn", [1, 1.0, 0.5, "log2"])
+def test_columns_are_drawn_by_number_share_or_rule(run, drawn):
+    Path("t.csv").write_text("x,z,y\n1,2,a\n2,1,b\n")
+    run("fit", "t.csv", "--prune", "none", "--max-features", drawn, "-o", "model")
+    assert repr(cartcore.load("model").max_features) == repr(drawn)
+
+
 def test_a_small_forest_is_scored_on_the_rows_that_it_left_out(fit, policies):
     model, line = fit("x years", "--trees", 2)
     errors = (model.oob_prediction_ - policies["years"]).dropna()
@@ -230,6 +237,8 @@ def test_a_rare_class_gets_its_split_and_a_note(run):
         ("--cost 5", 2, "'5' is not TRUE:PREDICTED=COST"),
         ("--shrinkage nan", 2, "'nan' is not cv or a finite number"),
         ("--trees 0", 2, "'0' is not a number of trees"),
+        ("--max-features half", 2, "'half' is not a number, a share, sqrt or log2"),
+        ("--seed -1", 2, "'-1' is not a whole number"),
         ("--trees 5 --group label", 1, "--group is for a single tree"),
         ("--trees 5 --prune cv", 1, "--prune cv is for a single tree"),
         ("--categorical-split all", 2, "'all' is not"),

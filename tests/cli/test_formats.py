@@ -77,6 +77,8 @@ def test_a_workbook_keeps_its_own_numbers_and_names_its_faults(opened):
     book = workbook(old=ROWS, new=rows)
     with pytest.raises(CommandError, match="'old', 'new' with --sheet"):
         opened(book, "t.xlsx")
+    with pytest.raises(CommandError, match="no sheet 'next'; choose among 'old', 'new'"):
+        opened(book, "t.xlsx", sheet="next")
     found = columns(opened(book, "t.xlsx", sheet="new", decimal=","))
     assert (found["x"], found["day"]) == ([1.234, 2.5], [date(2024, 2, 1), date(2024, 3, 1)])
     with pytest.raises(CommandError, match="line 4, column 'x': '#DIV/0!'"):
