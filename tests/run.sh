@@ -6,6 +6,8 @@ cd "$(dirname "$0")/.."
 
 venv=${VENV:-.venv-test}
 python3 -m venv "$venv"
-"$venv/bin/pip" install --quiet --disable-pip-version-check "${PACKAGE:-.}[${EXTRAS:-test}]"
+bin=$venv/bin
+[[ -d $bin ]] || bin=$venv/Scripts  # on Windows
+"$bin/pip" install --quiet --disable-pip-version-check "${PACKAGE:-.}[${EXTRAS:-test}]"
 # Not `python -m pytest`, which would import the unbuilt source from this folder.
-exec "$venv/bin/pytest" "$@"
+exec "$bin/pytest" "$@"

@@ -310,4 +310,5 @@ cdef void keep_pending_error(Worker* worker) noexcept with gil:
 
 
 cdef int raise_first_error(Worker* worker) except -1 with gil:
-    raise (<ThreadPool>worker.queue.pool).errors[0]
+    # Cython indexes a list without locking it, and another thread may be adding to this one.
+    raise (<ThreadPool>worker.queue.pool).errors.copy()[0]

@@ -9,8 +9,6 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 import numpy as np
 
-cdef extern from *:
-    ctypedef unsigned long long uint128 "unsigned __int128"
 
 cdef struct Slot:
     int32_t[2] rows  # its own, and the other
@@ -78,13 +76,14 @@ cdef int fill_slots(Slot* slots, const int32_t[::1] rows, double[::1] shares) ex
 cdef inline int32_t draw(
     const Slot* slots, Py_ssize_t n_slots, uint64_t seed, uint64_t number
 ) noexcept nogil:
-    # Each seed has its own run of 2**32 numbers. The product's high half picks the slot, and its
-    # low half is the coin.
+    # Each seed has its own run of 2**32 numbers.
     cdef uint64_t bits = ((seed << 32) + number + 1) * 0x9E3779B97F4A7C15ULL
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
-    cdef uint128 product = <uint128>(bits ^ (bits >> 31)) * <uint64_t>n_slots
-    cdef Py_ssize_t slot = <Py_ssize_t>(product >> 64)
+    bits ^= bits >> 31
+    # bits * n_slots / 2**32, without overflow. Its high half is the slot, its low half the coin.
+    cdef uint64_t scaled = (bits >> 32) * n_slots + ((<uint32_t>bits * <uint64_t>n_slots) >> 32)
+    cdef Py_ssize_t slot = <Py_ssize_t>(scaled >> 32)
     if slots == NULL:
         return slot
-    return slots[slot].rows[(<uint64_t>product >> 32) >= slots[slot].own_share]
+    return slots[slot].rows[<uint32_t>scaled >= slots[slot].own_share]

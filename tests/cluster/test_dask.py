@@ -1,7 +1,6 @@
 """Dask collections on a real cluster of worker processes give the tree of the rows in memory."""
 
 import os
-import signal
 import time
 
 import dask
@@ -9,6 +8,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import scipy.sparse
 from distributed import Client, LocalCluster
@@ -141,7 +141,7 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, monkeypatch, at_trip):
     def exchange(self, letters, exchange=RemoteRows.exchange):
         trips.append(letters)
         if len(trips) == at_trip:
-            os.kill(victim, signal.SIGKILL)
+            psutil.Process(victim).kill()
         return exchange(self, letters)
 
     monkeypatch.setattr(RemoteRows, "exchange", exchange)

@@ -162,6 +162,7 @@ def test_the_next_save_clears_what_a_killed_one_left(models, path):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows replaces no file that is open")
 def test_saves_at_one_time_do_not_clear_each_other(models, path):
     with ThreadPoolExecutor(4) as pool:
         twins = list(pool.map(lambda model: through_file(model, path), [*models.values()] * 5))
@@ -193,6 +194,7 @@ def test_how_the_columns_were_read_is_optional_and_checked(models, path):
             assert try_load(path) is None
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links and modes")
 def test_saving_keeps_links_and_permissions(models, path):
     path.touch(mode=0o600)
     link = path.with_name("latest")
