@@ -14,6 +14,8 @@ from problems import CRITERIA, Problem, make_target
     [(1, {}), (2, {}), (1, {"max_leaf_nodes": 4}), (1, {"monotonic_cst": [1, -1, 0]})],
 )
 def test_leaves_are_those_of_scikit_learn(criterion, outputs, params):
+    if criterion == "absolute_error":
+        pytest.importorskip("sklearn", "1.9", "older releases grow other trees under these weights")
     rng = np.random.default_rng(0)
     X = rng.normal(size=(150, 3)).astype(np.float32)
     y = np.column_stack([make_target(rng, criterion, X[:, 0], 2, False) for _ in range(outputs)])
