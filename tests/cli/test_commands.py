@@ -141,6 +141,7 @@ def test_help_needs_no_extra_and_fit_names_the_one_it_needs():
     assert 'pip install ".[cli]"' in result.stderr
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdin")
 def test_a_pipe_is_read_like_a_file(run):
     piped = in_a_new_process("fit", "/dev/stdin", input=RAINFALL.read_text())
     assert piped.stdout == run("fit", RAINFALL).out
