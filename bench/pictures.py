@@ -61,25 +61,26 @@ def draw_curves(path: Path, curves: list[Curve]) -> None:
 
 
 def draw_speed(path: Path, title: str, seconds: dict[str, dict[str, float]]) -> None:
-    """A panel for each task, and a bar for each library."""
+    """A panel for each task, and a bar for each library that is as long as its speed."""
     libraries = list(dict.fromkeys(name for times in seconds.values() for name in times))
-    figure = new_figure(9, 1 + 0.32 * len(libraries))
+    figure = new_figure(9, 1.3 + 0.32 * len(libraries))
     panels = figure.subplots(1, len(seconds), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (task, times) in zip(panels, seconds.items(), strict=True):
         colours = ["tab:blue" if name == "cartcore" else "0.7" for name in times]
-        bars = axes.barh(list(times), list(times.values()), color=colours)
+        bars = axes.barh(list(times), [1 / time for time in times.values()], color=colours)
         axes.bar_label(bars, [f"{digits(time)} s" for time in times.values()], padding=3)
         axes.set(title=task, xticks=[], ylim=(len(libraries) - 0.4, -0.6))
         axes.margins(x=0.2)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.suptitle(title)
+    figure.supxlabel("A longer bar is faster. Each is labelled with the time of one fit.", size=10)
     figure.savefig(path)
 
 
-def draw_accuracy(path: Path, skills: dict[str, dict[str, float]]) -> None:
+def draw_accuracy(path: Path, title: str, skills: dict[str, dict[str, float]]) -> None:
     """A line for each table, with a mark for each model's skill."""
     tables = list(dict.fromkeys(table for by_table in skills.values() for table in by_table))
-    figure = new_figure(9, 1.3 + 0.24 * len(tables))
+    figure = new_figure(9, 1.6 + 0.24 * len(tables))
     axes = figure.subplots()
     styles: list[dict[str, Any]] = [
         {"marker": "o", "color": "tab:blue", "markerfacecolor": "none"},
@@ -91,7 +92,8 @@ def draw_accuracy(path: Path, skills: dict[str, dict[str, float]]) -> None:
     axes.set(xlabel="held-out skill in percent: more is better", ylim=(len(tables) - 0.4, -0.6))
     axes.grid(axis="y", color="0.9")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=len(skills), frameon=False)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(skills), frameon=False)
+    figure.suptitle(title)
     figure.savefig(path)
 
 

@@ -50,7 +50,7 @@ def draw_speed(results: Results, path: Path) -> str:
         if times := results.seconds(case := f"dense/{task}/depth-8"):
             slowest_first = sorted(times.keys() & tables.LIBRARIES, key=lambda name: -times[name])
             seconds[task] = {tables.LIBRARIES[name]: times[name] for name in slowest_first}
-            title = f"Seconds to fit a tree of depth 8 to {tables.shape(results, case)}, one thread"
+            title = f"Speed of fitting a depth-8 tree to {tables.shape(results, case)}, one thread"
     if seconds:
         pictures.draw_speed(path, title, seconds)
     return title
@@ -59,5 +59,6 @@ def draw_speed(results: Results, path: Path) -> str:
 def draw_accuracy(results: Results, path: Path) -> str:
     if not (skills := tables.by_model(results, "skill, %")):
         return ""
-    pictures.draw_accuracy(path, skills)
-    return "The held-out skill of a cross-validated tree on real tables"
+    title = "The held-out skill of a cross-validated tree on real tables"
+    pictures.draw_accuracy(path, title, skills)
+    return title
