@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 FRAMES = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "table"}
+NUMBERS = ["price", "items", "age", "rating"]  # the numeric features of `orders`
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,37 @@ def dense(rows: int, classes: int, features: int = 28, noise: float = 1, seed: i
     edges = [0.5] if classes == 2 else np.quantile(f, np.linspace(0, 1, classes + 1)[1:-1])
     y = np.searchsorted(edges, f) if classes else f
     return Table(f"dense{rows, classes, features, noise, seed}", X, y, classify=classes > 0)
+
+
+def orders(rows: int, seed: int = 0) -> Any:
+    """A pandas frame of mixed columns, with three noisy targets: amount, grade and late.
+
+    There are 200 shops at any size, but a customer for every ten rows.
+    """
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    price, items = rng.lognormal(3, 1, rows).round(2), rng.geometric(0.3, rows)
+    age, rating = rng.integers(18, 90, rows), rng.beta(5, 2, rows).round(3)
+    region, shop = rng.integers(0, 5, rows), (200 * rng.random(rows) ** 2).astype(int)
+    day = rng.integers(0, 1500, rows)
+    signal = np.log(price * items) / 2 + rating * (age > 40) + np.sin(shop) / 2 + region % 2
+    signal += np.sin(day / 58) / 3 + rng.normal(0, 0.4, rows)
+    columns = {
+        "price": price,
+        "items": items,
+        "age": age,
+        "rating": np.where(rng.random(rows) < 0.15, np.nan, rating),
+        "region": pd.Categorical.from_codes(region, ["north", "east", "south", "west", "centre"]),
+        "shop": pd.Series(np.char.add("shop ", shop.astype(str))).mask(rng.random(rows) < 0.02),
+        "day": np.datetime64("2020-01-01") + day,
+        "customer": rng.integers(0, rows // 10, rows),
+        "weight": rng.uniform(0.1, 2, rows).round(2),
+        "amount": np.exp(signal).round(2),
+        "grade": np.array(["low", "middle", "high"])[np.searchsorted([2.5, 3.5], signal)],
+        "late": signal > 3.7,
+    }
+    return pd.DataFrame(columns)
 
 
 def word_counts(rows: int, words: int = 60_000, topics: int = 4) -> Table:

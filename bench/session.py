@@ -140,7 +140,7 @@ class Session:
         self.speedup(ours, sklearn, GENERAL_TARGET if noticeable else None)
 
     def predictions(
-        self, models: dict[str, Any], X: Any, bulk_target: float, row_target: float
+        self, models: dict[str, Any], X: Any, bulk_target: float, row_target: float | None
     ) -> None:
         """Time `predict` of cartcore's model, and of scikit-learn's if it follows."""
         for rows, size, target in (X, "all rows", bulk_target), (X[:1], "one row", row_target):

@@ -210,6 +210,26 @@ def weakest(results: Results) -> str:
     return markdown(["Case", "Over scikit-learn", "scikit-learn's milliseconds"], rows)
 
 
+def tenfold(results: Results) -> str:
+    """The cases that grow fastest, under a line that counts them all."""
+    if not (ratios := sorted(results.select("*", "tenfold"), key=lambda ratio: -ratio.value)):
+        return ""
+    n, limit = results.facts[ratios[0].case]["rows"], ratios[0].target
+    n_over = sum(ratio.value > ratio.target for ratio in ratios if ratio.target)
+    rows = (
+        [f"`{r.case}`"]
+        + [number(1000 * results.seconds(r.case)[size]) for size in ("n rows", "10n rows")]
+        + [number(r.value)]
+        for r in ratios[:N_WEAKEST]
+    )
+    header = ["Case", f"Milliseconds at {n:,} rows", f"At {10 * n:,} rows", "Cost"]
+    return (
+        f"Of {len(ratios)} cases, {len(ratios) - n_over} are within the limit of {number(limit)}. "
+        f"The median cost is {number(median(r.value for r in ratios))}. These cost most:\n\n"
+        + markdown(header, rows)
+    )
+
+
 def large(results: Results) -> str:
     rows = []
     for case in dict.fromkeys(ratio.case for ratio in results.select("*", *LARGE_SUITES)):
@@ -234,6 +254,7 @@ BLOCKS: dict[str, Callable[[Results], str]] = {
             suites,
             costs,
             weakest,
+            tenfold,
             large,
         )
     },

@@ -50,6 +50,7 @@ TREES = [
     Headline("sparse word counts", OVER_SKLEARN, ["sparse/word-counts"]),
     Headline("bytes per stored value of sparse word counts", "*bytes*", ["sparse/word-counts"]),
     Headline("sparse, five values a row", OVER_SKLEARN, ["sparse/five-a-row"]),
+    Headline("`predict` on a sparse table", "*all rows*", ["sparse"]),
     Headline('`max_features="log2"` on a very wide table', OVER_SKLEARN, ["wide"]),
     Headline("time of `PrunedTreeCV` with ten folds, over one fit", "*time over*", ["pruning/cv"]),
     Headline("memory that `PrunedTreeCV` adds to a fit, over X", "*memory*", ["pruning/cv"]),
@@ -60,7 +61,7 @@ TREES = [
     Headline(
         "anything else that takes scikit-learn over 10 ms",
         OVER_SKLEARN,
-        ["features", "random-choices", "ensembles", "kinds", "calls/*/small", "calls/*/large"],
+        ["features", "random-choices", "ensembles", "kinds", "calls"],
     ),
 ]
 FORESTS = [

@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import cartcore
+
 ROOT = Path(__file__).parent.parent
 BENCH = ROOT / "bench"
 EXAMPLE = BENCH / "examples" / "quantile_splitter.py"
@@ -106,6 +108,24 @@ def test_the_targets_selection_has_a_case_for_every_headline(everything, tables,
     assert chosen < run.cases()
     run.forget(run.cases() - chosen)
     assert [h.title for h in targets.HEADLINES if not run.select(h.label, *h.cases)] == []
+
+
+def test_tenfold_names_every_public_function_and_estimator():
+    names = set(re.findall(r"\w+", (BENCH / "suites" / "tenfold.py").read_text("utf-8")))
+    assert set(cartcore.__all__) - names == {"NotFittedError", "Split"}
+
+
+def test_tenfold_counts_every_case_and_shows_the_worst(tmp_path):
+    costs = {f"tenfold/call/{cost}": cost for cost in range(1, 24)}
+    timings = [(case, "n rows", 0.002) for case in costs]
+    timings += [(case, "10n rows", 0.002 * cost) for case, cost in costs.items()]
+    ratios = [(case, "10n rows: time over n rows", cost, 20) for case, cost in costs.items()]
+    facts = {case: {"rows": 500} for case in costs}
+    text = published(tmp_path, record(tmp_path / "a.json", timings, ratios, facts))
+    assert "Of 23 cases, 20 are within the limit of 20. The median cost is 12." in text
+    assert "| Milliseconds at 500 rows | At 5,000 rows |" in text
+    assert "| `tenfold/call/23` | 2 | 46 | 23 |" in text
+    assert re.findall(r"tenfold/call/(\d+)", text) == [str(cost) for cost in range(23, 13, -1)]
 
 
 def test_skip_leaves_cases_out():

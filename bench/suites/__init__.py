@@ -1,7 +1,19 @@
 """The suites, in the order that they run. A suite's docstring is its line in --help."""
 
 from session import Suites
-from suites import accuracy, drop_in, fitted, forests, growth, inputs, large, sweep, tabular, width
+from suites import (
+    accuracy,
+    drop_in,
+    fitted,
+    forests,
+    growth,
+    inputs,
+    large,
+    sweep,
+    tabular,
+    tenfold,
+    width,
+)
 
 SUITES: Suites = {
     "sweep": sweep.sweep,
@@ -31,6 +43,7 @@ SUITES: Suites = {
     "ensembles": drop_in.ensembles,
     "kinds": width.kinds,
     "calls": width.calls,
+    "tenfold": tenfold.tenfold,
     "forest-dense": forests.random_forest_dense,
     "forest-real": forests.random_forest_real,
     "extra-trees": forests.extra_trees,

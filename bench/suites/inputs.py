@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from contenders import cartcore_fit
+from contenders import cartcore_fit, fit_job
 from generated import Table, dense, five_a_row, weighted, word_counts
-from session import DEPTHS, TASKS, Session
+from session import DEPTHS, GENERAL_TARGET, TASKS, Session
 
 
 def weights(bench: Session) -> None:
@@ -32,15 +32,17 @@ def weights(bench: Session) -> None:
 
 
 def sparse(bench: Session) -> None:
-    """full trees on word counts of 30,000 x 60,000, and on 2,000 x 20,000 with five values a row"""
+    """fit and predict on word counts of 30,000 x 60,000, and on 2,000 x 20,000 with five a row"""
     cases = {"word-counts": (word_counts, 30_000, 5, 64), "five-a-row": (five_a_row, 2000, 3, None)}
     for ((make, rows, target, byte_limit),) in bench.each(cases):
         table = make(bench.rows(rows))
-        ours, *sklearn = bench.measure(*bench.fits(table))
+        trees = bench.trees(table)
+        ours, *sklearn = bench.measure(*(fit_job(name, trees[name], table) for name in trees))
         bench.speedup(ours, sklearn, target)
         if ours.peak_bytes is not None:
             per_value = ours.peak_bytes / table.X.nnz
             bench.add("cartcore: bytes per stored value", per_value, byte_limit, at_most=True)
+        bench.predictions(trees, table.X, bulk_target=GENERAL_TARGET, row_target=None)
 
 
 def wide(bench: Session) -> None:

@@ -1,4 +1,4 @@
-"""The rest of the public calls, and kinds of table that the other suites lack."""
+"""More calls that scikit-learn has too, and kinds of table that the other suites lack."""
 
 import pickle
 from collections.abc import Callable
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 import cartcore
-from contenders import cartcore_tree
 from generated import Table, dense
 from session import Session
 from timing import Job
@@ -93,7 +92,7 @@ def text_of(model: Any, table: Table) -> str:
     return export_text(model, max_depth=10)
 
 
-SHARED_CALLS: dict[str, Callable[[Any, Table], Any]] = {
+CALLS: dict[str, Callable[[Any, Table], Any]] = {
     "apply": lambda model, table: model.apply(table.X),
     "predict-proba": lambda model, table: model.predict_proba(table.X),
     "score": lambda model, table: model.score(table.X, table.y),
@@ -101,30 +100,11 @@ SHARED_CALLS: dict[str, Callable[[Any, Table], Any]] = {
     "export-text": text_of,
     "pickle": lambda model, table: pickle.loads(pickle.dumps(model)),
 }
-OWN_CALLS: dict[str, Callable[[Any, Table], Any]] = {
-    "rules": lambda model, table: cartcore.rules(model),
-    "explain": lambda model, table: cartcore.explain(model, table.X[0]),
-    "export-sql": lambda model, table: cartcore.export_sql(model),
-    "to-sklearn": lambda model, table: cartcore.to_sklearn(model),
-    "split-profile": lambda model, table: cartcore.split_profile(
-        table.X[:, 0], table.y, criterion="gini"
-    ),
-}
 
 
 def calls(bench: Session) -> None:
-    """other calls on a full tree: beside scikit-learn's, or else beside a tenth of the rows"""
-    for call, rows in bench.each(SHARED_CALLS, SIZES):
+    """other calls on a full tree, beside scikit-learn's"""
+    for call, rows in bench.each(CALLS, SIZES):
         table = dense(bench.rows(rows), 2)
         models = {name: tree.fit(table.X, table.y) for name, tree in bench.trees(table).items()}
         bench.race(Job(name, partial(call, model, table)) for name, model in models.items())
-
-    for (call,) in bench.each(OWN_CALLS):
-        tables = [dense(bench.rows(rows), 2) for rows in (50_000, 5000)]
-        large, small = bench.measure(
-            *(
-                Job(f"{len(t.y):,} rows", partial(call, cartcore_tree(t).fit(t.X, t.y), t))
-                for t in tables
-            )
-        )
-        bench.cost(large, [small], 20)
