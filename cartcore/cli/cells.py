@@ -27,6 +27,8 @@ LIKE_A_DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
     r"|\d\d?[- ]\pL{3,9}[- ](\d\d){1,2}|\pL{3,9} \d\d?, \d{4})([T ]\d.*)?$"
 )
+# True of all that is LIKE_A_DATE, whose letters take Arrow milliseconds to compile at every call.
+MAY_BE_A_DATE = r"^\d|, \d{4}"
 NEGATIVE = r"^\((.*)\)$|^(.*)-$|^\x{2212}(.*)"  # in brackets, or with a last or a long minus
 CURRENCIES = frozenset("$€£¥")
 DAYS = (
@@ -50,7 +52,7 @@ def infer(table: Table, name: str) -> Cells:
     cure = f"; --categorical {name!r} takes the column as labels, and --ignore {name!r} omits it"
     sample = _sample(trimmed(table, name))
     has_stated_format = stated and any(_date(stated, cell) for cell in sample.to_pylist())
-    if has_stated_format or _mostly(sample, LIKE_A_DATE):
+    if has_stated_format or (_mostly(sample, MAY_BE_A_DATE) and _mostly(sample, LIKE_A_DATE)):
         return dates(table, name, cure)
     if _mostly(sample, LIKE_A_NUMBER):
         return numbers(table, name, cure)
@@ -209,7 +211,9 @@ def _sample(text: Cells) -> Cells:
 
 def _mostly(text: Cells, pattern: str) -> bool:
     """Half the cells match, or most distinct ones do: a word for "missing" may outnumber them."""
-    each, distinct = (pc.match_substring_regex(cells, pattern) for cells in (text, text.unique()))
+    values = text.unique()
+    distinct = pc.match_substring_regex(values, pattern)
+    each = distinct.take(pc.index_in(text, values))
     return bool(len(text)) and (pc.mean(each).as_py() >= 0.5 or pc.mean(distinct).as_py() >= 0.8)
 
 
