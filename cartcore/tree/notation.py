@@ -65,9 +65,9 @@ def _permille_texts() -> np.ndarray:
 
 def digits_to_tell_apart(numbers: Iterable[float], least: int = DISPLAY_DIGITS) -> int:
     """The fewest digits, from `least` up, at which no two different numbers print alike."""
-    distinct = set(numbers)
+    distinct = np.fromiter(set(numbers), float)
     for digits in range(least, EXACT_DIGITS):
-        if len({number_text(number, digits) for number in distinct}) == len(distinct):
+        if len(set(number_texts(distinct, digits))) == len(distinct):
             return digits
     return EXACT_DIGITS
 
