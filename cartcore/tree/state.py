@@ -72,9 +72,14 @@ def pack(tree: Tree, schema: Schema, classes: Classes) -> State:
 
 
 def pack_labels(schema: Schema, classes: Classes) -> State:
-    """What the trees of a forest have in common."""
-    columns = [{**c._asdict(), "levels": list(c.levels)} for c in schema.columns]
+    """What the trees of a forest have in common. Plain columns share one dict, to pickle once."""
+    plain, packed = Column(), _pack_column(Column())
+    columns = [packed if column == plain else _pack_column(column) for column in schema.columns]
     return {"columns": columns, "classes": list(classes)}
+
+
+def _pack_column(column: Column) -> State:
+    return {**column._asdict(), "levels": list(column.levels)}
 
 
 def pack_tree(tree: Tree) -> State:
