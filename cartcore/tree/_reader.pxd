@@ -37,7 +37,7 @@ cdef class RowReader:
     cdef Py_ssize_t start, first_loaded, n_loaded
     cdef const int64_t[::1] bounds
     cdef const int32_t[::1] indices
-    cdef const int32_t[::1] slots  # per feature: 1 + its place among those in use, or 0
+    cdef const int32_t[::1] places  # per feature: 1 + its place among those in use, or 0
 
     cdef int open_sparse(self, X, Py_ssize_t start, Py_ssize_t stop) except -1
     cdef bint can_read_in_place(self) noexcept

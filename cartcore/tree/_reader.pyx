@@ -16,6 +16,7 @@ from cartcore._data.rows import count_features, is_sparse
 
 cdef enum:
     MOST_COPIED = 1 << 19  # values at a time, unless that makes too few rows
+    MOST_COPIED_FOR_ONE_USE = 1 << 15  # these stay in cache, and take few fresh pages
     LEAST_ROWS = 16
     RUN = 128  # rows of one column that are copied in one go
 
@@ -50,7 +51,8 @@ cdef class RowReader:
         self.capacity = max(1, min(most_rows, stop - start))
         copies = None
         if self.method != IN_PLACE:
-            self.capacity = min(self.capacity, max(MOST_COPIED // self.n_used, LEAST_ROWS))
+            most = MOST_COPIED if are_reread else MOST_COPIED_FOR_ONE_USE
+            self.capacity = min(self.capacity, max(most // self.n_used, LEAST_ROWS))
             n_columns = self.n_used * (2 if self.method == COPY_ROWS else 1)
             allocate = np.zeros if self.method == SCATTER else np.empty
             copies = allocate((1 + n_columns) * self.capacity)  # the first is scatter()'s spare
@@ -77,9 +79,9 @@ cdef class RowReader:
         self.start, self.bounds = start, bounds - bounds[0]
         self.indices = np.ascontiguousarray(X.indices[stored], np.int32)
         self.columns = Columns([X.data[stored]])
-        slots = np.zeros(X.shape[1], np.int32)
-        slots[self.used] = np.arange(1, self.n_used + 1)
-        self.slots = slots
+        places = np.zeros(X.shape[1], np.int32)
+        places[self.used] = np.arange(1, self.n_used + 1)
+        self.places = places
         return 0
 
     cdef bint can_read_in_place(self) noexcept:
@@ -110,6 +112,8 @@ cdef class RowReader:
     cdef void scatter(self, bint wipes) noexcept nogil:
         """Values of the features not in use go to a spare column, which saves a branch."""
         cdef const int64_t* bounds = &self.bounds[self.first_loaded]
+        cdef const int32_t* places = &self.places[0]
+        cdef const int32_t* indices = &self.indices[0] if bounds[self.n_loaded] else NULL
         cdef Py_ssize_t row, at, capacity = self.capacity
         cdef double* spare = self.copies - capacity
         cdef Column values = self.columns.each[0]
@@ -118,9 +122,7 @@ cdef class RowReader:
             return
         for row in range(self.n_loaded):
             for at in range(bounds[row], bounds[row + 1]):
-                spare[self.slots[self.indices[at]] * capacity + row] = (
-                    0 if wipes else value_at(&values, at)
-                )
+                spare[places[indices[at]] * capacity + row] = 0 if wipes else value_at(&values, at)
 
 
 cdef inline void read_column(
