@@ -41,17 +41,17 @@ cython_args = ['-Werror', '-X', 'boundscheck=@0@,initializedcheck=@0@'.format(bo
                '-X', 'freethreading_compatible=True']
 
 kernels = {
-  '_core': ['arena', 'costs', 'pool', 'sort'],
+  '_core': ['arena', 'best_split', 'costs', 'pool', 'sort'],
   '_data': ['bin_mapper', 'binning', 'columns', 'dataset', 'repeats', 'row_store'],
   '_criteria': [
-    'absolute_error', 'classes', 'criterion', 'entropy', 'gamma', 'gini', 'least_squares', 'linear',
-    'medians', 'moments', 'poisson', 'squared_error', 'sweeps', 'terms',
+    'absolute_error', 'classes', 'criterion', 'entropy', 'gamma', 'gini', 'increments',
+    'least_squares', 'linear', 'medians', 'moments', 'poisson', 'squared_error', 'sweeps',
   ],
   '': ['_splitter'],
   '_search': [
     'bounds', 'by_rows', 'candidates', 'categorical', 'counting', 'fit', 'histogram',
-    'histogram_building', 'level_order', 'levels', 'local_rows', 'presorted', 'runs', 'sampling',
-    'screen', 'sparse', 'tally',
+    'histogram_building', 'level_order', 'levels', 'local_rows', 'presorted', 'random_cuts', 'runs',
+    'sampling', 'screen', 'sparse', 'tally',
   ],
   '_grow': ['engine', 'flatten', 'grower', 'splitting', 'statistics'],
   'cluster': ['_parts', '_remote'],

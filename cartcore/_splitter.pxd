@@ -33,3 +33,16 @@ cdef inline Run run_of(const Entry* entries, Py_ssize_t n, Py_ssize_t feature) n
         values=NULL, value_step=0, feature=feature, order=tie_order(feature, False, 1),
         has_missing=False,
     )
+
+
+cdef inline double value_in(const Run* run, Entry entry) noexcept nogil:
+    """Of a run that has its values at hand."""
+    return run.values[entry.rank * run.value_step]
+
+
+cdef inline void keep_one_cut(Run* run, const double* threshold) noexcept nogil:
+    """Try only the run's first cut, at this threshold.
+
+    With a value_step of 0 both neighbours read as the threshold, so their midpoint does too.
+    """
+    run.stop, run.values, run.value_step = run.first + 1, threshold, 0

@@ -13,58 +13,31 @@ from libc.stdint cimport int64_t
 
 from cartcore._core.arena cimport Arena, take, take_doubles
 from cartcore._core.best_split cimport (
-    Cut,
-    gain_to_beat,
-    midpoint,
-    new_cut,
-    offer,
-    open_best_split,
-    rounding_at,
+    Cut, gain_to_beat, midpoint, new_cut, offer, open_best_split, rounding_at,
 )
 from cartcore._core.costs cimport MIN_ROWS_TO_SKIP_CHECKS, ROWS_PER_BOUND
 from cartcore._core.node cimport MISSING_RANK, presorted_entries
 from cartcore._core.pool cimport count_work
 from cartcore._criteria.criterion cimport (
-    CLASS_BINS,
-    CLASS_LOGS,
-    CLASS_PAIRS,
-    MEAN,
-    ROWS,
-    SCORED,
-    WHOLE_MEAN,
-    Scan,
-    Side,
-    cost_of,
-    is_allowed,
-    is_monotonic_in,
-    least_useful_gain,
+    CLASS_BINS, CLASS_LOGS, CLASS_PAIRS, MEAN, ROWS, SCORED, WHOLE_MEAN, Scan, Side, cost_of,
+    is_allowed, is_monotonic_in, least_useful_gain,
 )
 from cartcore._criteria.running cimport (
-    ClassBins,
-    ClassLogs,
-    ClassPairs,
-    Mean,
-    Running,
-    Scored,
-    UnitMean,
-    WholeMean,
-    describe_sides,
-    gain_at,
-    move_left,
-    start,
+    ClassBins, ClassLogs, ClassPairs, Mean, Running, Scored, UnitMean, WholeMean, describe_sides,
+    gain_at, move_left, start, tabulate_factors,
 )
 
 
 # How much a scan does. Each is a constant where it is called, so the compiler drops the rest.
 cdef enum ScanMode:
-    ANY_CUT  # only find the greatest gain, even counting cuts between equal values
-    TRUE_CUTS  # only between different values
+    ANYWHERE  # only find the greatest gain, even counting cuts between equal values
+    BETWEEN_VALUES  # count only the cuts between different values
     NOTE_GAINS  # also write down the gain of each cut
     CHECK_SIDES  # and check the sides against the constraints
 
 
 cdef inline double scan(
-    Running* sums, const Search* search, const Run* run, Py_ssize_t step, ScanMode mode,
+    Running* running, const Search* search, const Run* run, Py_ssize_t step, ScanMode mode,
     double* gains,
 ) noexcept nogil:
     """The greatest gain of the run's cuts. With a `step` of -1, its entries run backwards.
@@ -74,37 +47,37 @@ cdef inline double scan(
     """
     cdef const Entry* entry = run.entries
     cdef double[2] if_values_are_equal = [0, -INFINITY]
-    cdef double gain, greatest = -INFINITY
+    cdef double gain, greatest = -INFINITY, other = -INFINITY  # of the even and the odd cuts
     cdef Py_ssize_t cut
     for _ in range(run.first):
-        move_left(sums, entry.row)
+        move_left(running, entry.row)
         entry += step
     for cut in range(run.first, run.stop):
-        move_left(sums, entry.row)
-        gain = gain_at(sums, cut)
-        if mode >= TRUE_CUTS:
+        move_left(running, entry.row)
+        gain = gain_at(running, cut)
+        if mode >= BETWEEN_VALUES:
             gain += if_values_are_equal[entry.rank == entry[step].rank]
-        if mode >= CHECK_SIDES and not has_legal_sides(sums, search, run, gain, greatest):
+        if mode >= CHECK_SIDES and not has_legal_sides(running, search, run, gain, greatest):
             gain = -INFINITY
         if mode >= NOTE_GAINS:
             gains[cut] = gain
-        greatest = greatest if greatest > gain else gain
+        greatest, other = other, max(gain, greatest)  # in turn, so that neither has to wait
         entry += step
-    return greatest
+    return max(greatest, other)
 
 
 cdef inline bint has_legal_sides(
-    const Running* sums, const Search* search, const Run* run, double gain, double greatest
+    const Running* running, const Search* search, const Run* run, double gain, double greatest
 ) noexcept nogil:
     """Whether both sides meet the constraints. False, without checking, if the cut cannot win."""
     cdef Side left, right
     if gain < least_useful_gain(search, run, greatest):
         return False
-    describe_sides(sums, search, &left, &right)
+    describe_sides(running, search, &left, &right)
     return is_allowed(search, run.feature, &left, &right)
 
 
-cdef void offer_leaders(
+cdef void offer_best_cuts(
     const Search* search, const Run* run, const double* gains, double greatest
 ) noexcept nogil:
     """Offer the cuts that are tied for the run's best. Those after the greatest cannot win."""
@@ -126,19 +99,17 @@ cdef void offer_cut(
     if above.rank == MISSING_RANK:
         cut.threshold = INFINITY  # present against missing
     elif run.values != NULL:
-        cut.threshold = midpoint(
-            run.values[below.rank * run.value_step], run.values[above.rank * run.value_step]
-        )
+        cut.threshold = midpoint(value_in(run, below), value_in(run, above))
     offer(search.best, cut)
 
 
 cdef inline double start_and_scan(
-    Running* sums, const Search* search, const Run* run, bint checks_sides, double* gains
+    Running* running, const Search* search, const Run* run, bint checks_sides, double* gains
 ) except? -1 nogil:
-    start(sums, search, run, room_for_classes(search))
+    start(running, search, run, room_for_classes(search))
     if checks_sides:
-        return scan(sums, search, run, 1, CHECK_SIDES, gains)
-    return scan(sums, search, run, 1, NOTE_GAINS, gains)
+        return scan(running, search, run, 1, CHECK_SIDES, gains)
+    return scan(running, search, run, 1, NOTE_GAINS, gains)
 
 
 cdef inline int64_t* room_for_classes(const Search* search) except NULL nogil:
@@ -175,7 +146,7 @@ cdef int scan_run(const Search* search, Run* run) except -1 nogil:
         search.objective.criterion.score_cuts(search, run, gains)
         greatest = scan(&scored, search, run, 1, NOTE_GAINS, gains)
     if greatest >= gain_to_beat(search.best, run.order):
-        offer_leaders(search, run, gains, greatest)
+        offer_best_cuts(search, run, gains, greatest)
     search.worker.scratch = mark
     return 0
 
@@ -199,6 +170,8 @@ cdef Py_ssize_t bound_presorted(
     for j in range(n_features):
         bounds[j] = INFINITY
     if search.row_scan == WHOLE_MEAN and search.store.counts == NULL:
+        unit_mean.factors = take_doubles(&search.worker.scratch, node.rows.n)
+        tabulate_factors(&search.fixed, node.rows.n, unit_mean.factors)
         return bound_each(&unit_mean, search, node, columns, features, n_features, enough, bounds)
     if search.row_scan == WHOLE_MEAN:
         return bound_each(&whole_mean, search, node, columns, features, n_features, enough, bounds)
@@ -212,11 +185,11 @@ cdef Py_ssize_t bound_presorted(
 
 
 cdef inline Py_ssize_t bound_each(
-    Running* sums, const Search* search, const Node* node, const Column* columns,
+    Running* running, const Search* search, const Node* node, const Column* columns,
     const int32_t* features, Py_ssize_t n_features, double enough, double* bounds,
 ) except -2 nogil:
     cdef int64_t* classes = room_for_classes(search)
-    cdef Py_ssize_t j, leader = -1, n = node.rows.n
+    cdef Py_ssize_t j, likeliest = -1, n = node.rows.n
     cdef Run run = run_of(NULL, n, 0)
     cdef double most = 0, rounding = rounding_at(search.best, 0)
     narrow_to_legal_sizes(search, &run)
@@ -226,17 +199,17 @@ cdef inline Py_ssize_t bound_each(
             continue
         if run.entries[0].rank == run.entries[n - 1].rank or columns[features[j]].n_levels:
             continue
-        start(sums, search, &run, classes)
-        bounds[j] = quickest_bound(sums, search, run)
-        leader = j if bounds[j] > most else leader
+        start(running, search, &run, classes)
+        bounds[j] = quickest_bound(running, search, run)
+        likeliest = j if bounds[j] > most else likeliest
         most = max(most, bounds[j])
         if most + rounding >= enough:
             break
         count_work(search.worker, n)
-    return leader
+    return likeliest
 
 
-cdef inline double quickest_bound(Running* sums, const Search* search, Run run) noexcept nogil:
+cdef inline double quickest_bound(Running* running, const Search* search, Run run) noexcept nogil:
     """An upper bound on the run's gains, from a scan that checks no sides.
 
     If three sampled pairs of neighbours all differ, it may skip the test for equal values too.
@@ -244,19 +217,19 @@ cdef inline double quickest_bound(Running* sums, const Search* search, Run run) 
     cdef const Entry* entries = run.entries
     cdef Py_ssize_t n = run.n, middle = n // 2
     if n < MIN_ROWS_TO_SKIP_CHECKS:
-        return scan(sums, search, &run, 1, TRUE_CUTS, NULL)
+        return scan(running, search, &run, 1, BETWEEN_VALUES, NULL)
     # Where one value fills half the entries, every cut lies among the others.
     if entries[0].rank == entries[middle].rank:
         run.entries += n - 1
         run.stop = min(run.stop, count_until(run.entries, -1, n - middle, entries[0].rank))
-        return scan(sums, search, &run, -1, TRUE_CUTS, NULL)
+        return scan(running, search, &run, -1, BETWEEN_VALUES, NULL)
     if entries[n - 1].rank == entries[middle].rank:
         run.stop = min(run.stop, count_until(entries, 1, middle + 1, entries[middle].rank))
     elif not (
         equals_next(entries) | equals_next(entries + middle) | equals_next(entries + n - n // 4)
     ):
-        return scan(sums, search, &run, 1, ANY_CUT, NULL)
-    return scan(sums, search, &run, 1, TRUE_CUTS, NULL)
+        return scan(running, search, &run, 1, ANYWHERE, NULL)
+    return scan(running, search, &run, 1, BETWEEN_VALUES, NULL)
 
 
 cdef inline bint equals_next(const Entry* entries) noexcept nogil:
@@ -297,7 +270,7 @@ cdef void open_search(
     open_best_split(best, node.stats.loss)
     search.worker, search.best, search.objective = worker, best, objective
     search.stats, search.constraints, search.store = &node.stats, &node.constraints, node.rows.store
-    search.row_scan = search.bin_scan = SCORED
+    search.row_scan, search.bin_scan, search.scans_one_cut = SCORED, SCORED, False
     search.fixed.n_classes, search.fixed.table = 0, NULL
     search.min_bounded_rows, search.rows_per_bound = PY_SSIZE_T_MAX, ROWS_PER_BOUND
     search.cost, search.slack, node.stats.workspace = node.stats.loss, 1e-9 * node.stats.loss, NULL

@@ -20,7 +20,7 @@ cdef enum:
 cdef struct Cut:
     int64_t order  # from tie_order(): the least wins a tie
     double gain
-    double charge  # a penalty for having many levels, already subtracted from `gain`
+    double chance_gain  # what many levels gain from noise alone: already subtracted from `gain`
     double threshold  # NaN if it has yet to be read from row_below and row_above
     int32_t row_below
     int32_t row_above
@@ -29,7 +29,7 @@ cdef struct Cut:
 cdef struct BestSplit:
     double loss  # the tolerance is a share of this
     double greatest  # of the gains offered
-    int64_t leader  # the order of the cut that has it
+    int64_t order_of_greatest  # of the cut that has that gain
     double floor  # some legal cut is known to gain more than this, by more than the tolerance
     double* profile  # for split_profile: if set, keep no cuts, only the best gain per position
     Py_ssize_t n
@@ -75,14 +75,14 @@ cdef inline Cut new_cut(
     int64_t order, double gain, double threshold, bint saw_missing
 ) noexcept nogil:
     return Cut(
-        order=order, gain=max(gain, 0.0), charge=0, threshold=threshold, row_below=0, row_above=0,
-        saw_missing=saw_missing,
+        order=order, gain=max(gain, 0.0), chance_gain=0, threshold=threshold, row_below=0,
+        row_above=0, saw_missing=saw_missing,
     )
 
 
 cdef inline void open_best_split(BestSplit* best, double loss) noexcept nogil:
-    best.loss, best.greatest, best.floor, best.leader = loss, -DBL_MAX, -DBL_MAX, 0
-    best.profile, best.n = NULL, 0
+    best.loss, best.greatest, best.floor = loss, -DBL_MAX, -DBL_MAX
+    best.order_of_greatest, best.profile, best.n = 0, NULL, 0
 
 
 cdef inline double tolerance_at(const BestSplit* best, double gain) noexcept nogil:
@@ -99,7 +99,7 @@ cdef inline double rounding_at(const BestSplit* best, double gain) noexcept nogi
 
 cdef inline double gain_to_beat(const BestSplit* best, int64_t order) noexcept nogil:
     """A cut of this order or later need not be offered if it gains less."""
-    cdef double share = 1.0 / STEPS_PER_TOLERANCE if best.leader < order else -1.0
+    cdef double share = 1.0 / STEPS_PER_TOLERANCE if best.order_of_greatest < order else -1.0
     return max(best.floor, best.greatest + share * tolerance_at(best, best.greatest))
 
 
@@ -131,7 +131,7 @@ cdef inline void offer(BestSplit* best, Cut cut) noexcept nogil:
     n_kept = min(n_kept, MAX_KEPT_CUTS - 1)
     cuts[n_kept], best.n = cut, n_kept + 1
     if cut.gain > best.greatest:
-        best.greatest, best.leader = cut.gain, cut.order
+        best.greatest, best.order_of_greatest = cut.gain, cut.order
 
 
 cdef inline void merge_best_splits(BestSplit* whole, const BestSplit* part) noexcept nogil:

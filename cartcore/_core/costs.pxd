@@ -6,6 +6,7 @@ cpdef enum:
     MIN_SHARED_WORK = 1 << 18  # a smaller loop is done before a second thread has woken
     PARTS_PER_THREAD = 2  # of a shared loop, so that a late thread still finds one
     SUBTREES_PER_THREAD = 4  # nodes are split one by one until each thread has this many
+    MIN_NODES_TO_FLATTEN_APART = 1024  # a subtree this large is written out by any thread
     WORK_PER_INTERRUPT_CHECK = 1 << 23
     ROWS_PER_PREDICTION_BLOCK = 1 << 16
 
@@ -28,18 +29,22 @@ cpdef enum:
     CACHED_ROWS = 8192  # the targets of this many rows stay in cache, wherever they lie
     CACHED_BIN_BYTES = 1 << 21
     MIN_RENUMBERED_ROWS = 256
-    MAX_RENUMBERED_FEATURES = 128  # a wider row of bins fills its cache lines wherever it lies
+    MIN_DEPTHS_TO_RENUMBER = 3  # that may yet be grown below a screened node
+    SCREENED_ROWS_APART = 4  # a node whose rows lie this far apart in their store gets its own
+    SORTED_ROWS_APART = 8  # the same for a node that is searched by its rows
     READ_BLOCK = 1024  # rows whose features are all read while they are in cache
 
     # Histograms.
     STAGED_ROWS = 512  # made ready at once, then added to a few features at a time
-    FEATURES_PER_PASS = 64  # one cache line of bins
+    FEATURES_PER_PASS = 64  # over a block of rows; their cells stay in cache
     FEATURES_PER_TILE = 4  # updated together, so that their waits for memory overlap
     INTEGER_BLOCK_ROWS = 1 << 15  # summed apart, then added to the histogram in order
     FLOAT_BLOCK_ROWS = 1 << 13  # fewer, since a long sum of floats drifts
     MAX_BLOCK_CELL_BYTES = 1 << 23  # of the blocks that threads sum at one time
     TALLY_BLOCK_ROWS = 1 << 15
     MIN_ROWS_TO_SUBTRACT = 64  # a smaller node sums its own rows
+    BINS_PER_WIDE_BIN = 16  # for a first look at a feature, where there are many classes
+    MIN_BINS_TO_WIDEN = 64
     MAX_REFINEMENTS = 3  # of the candidate bins of remote rows
     MIN_BATCH_ROWS = 1 << 17  # of candidate bins, gathered at once
     MAX_BATCH_ROWS = 1 << 22
@@ -47,9 +52,11 @@ cpdef enum:
     # Searching a node by its rows.
     MAX_UNSORTED_BINS = 64  # a feature with no more values than this is never presorted
     CELLS_PER_COUNTED_ROW = 6  # a feature is counted if it needs at most this many cells per row
+    CELLS_PER_ROW_OF_A_RANDOM_CUT = 2  # the same, where counting saves no sort
     FEATURES_PER_DRAW_TO_PRESORT = 6  # with more features to each one drawn, sort at every node
     RANKED_FEATURES_PER_DRAW_TO_PRESORT = 3
     MIN_ROWS_TO_PRESORT_DRAWS = 32
+    ROWS_PER_COMPARISON = 6  # that are compared at once, to see whether a drawn feature varies
     MAX_TINY_ROWS = 6  # a tiny node sorts its features one by one, and stops at a perfect one
     FEATURES_PER_TINY_ROW = 5
     MIN_FEATURES_TO_BOUND = 3  # presorted; with fewer, a first look saves no scan
@@ -65,11 +72,11 @@ cpdef enum:
     TABULATED_WEIGHTS = 1 << 14  # 1 / w and w log w are kept for whole weights below this
 
     # The choice between the screen and the rows, in tenths of a nanosecond.
-    COST_TO_COUNT = 5  # per row and feature
-    COST_TO_SCAN = 16  # with the partition of its presorted indices
-    COST_TO_SORT = 40
-    COST_TO_BUILD_HISTOGRAM = 4
-    COST_OF_A_CELL = 10  # per bin and sum, with BIN_OVERHEAD_CELLS more
+    TIME_TO_COUNT = 5  # per row and feature
+    TIME_TO_SCAN = 16  # with the partition of its presorted indices
+    TIME_TO_SORT = 40
+    TIME_TO_BUILD_HISTOGRAM = 4
+    TIME_OF_A_CELL = 10  # per bin and sum, with BIN_OVERHEAD_CELLS more
     BIN_OVERHEAD_CELLS = 8
-    COST_OF_A_SCREENED_FEATURE = 2400
-    COST_OF_A_CANDIDATE_ROW = 320  # gathered, sorted and scanned
+    TIME_OF_A_SCREENED_FEATURE = 2400
+    TIME_OF_A_CANDIDATE_ROW = 320  # gathered, sorted and scanned

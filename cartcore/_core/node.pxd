@@ -15,7 +15,7 @@ cdef struct Entry:
 
 # What a row adds to the running statistics of a scan, in fixed point. A criterion that keeps
 # arrays of its own puts the row's index into them in `value` instead: see index_rows().
-cdef struct Term:
+cdef struct Increment:
     int64_t weight
     int64_t value  # weight times deviation from the node's mean; or the number of the row's class
 
@@ -28,9 +28,9 @@ cdef struct RowStore:
     const double* weights  # any other weights; NULL if all are 1. Never set along with `counts`
     const int32_t* repeats  # how many of the caller's rows each stands for; NULL if one
     const int32_t* origin  # each row's number in X; NULL if that is its own
-    const uint8_t* bins  # (rows, features), or NULL
-    const int32_t* ranks  # (rows, ranked features), or NULL
-    Term* terms  # scratch of the row's current node; NULL while nodes are screened
+    const uint8_t* bins  # (features, rows), or NULL
+    const int32_t* ranks  # (ranked features, rows), or NULL
+    Increment* increments  # scratch of the row's current node; NULL while nodes are screened
     uint8_t* goes_right  # scratch: the row's side of its current node's split
 
 # Some of a store's rows.
@@ -74,6 +74,7 @@ cdef struct TreeNode:
     double weight
     int32_t n_samples
     int32_t feature
+    int32_t n_nodes  # of its subtree, if that was one thread's task; else 0
     uint8_t missing_left
     uint8_t levels_left
     uint8_t saw_missing
@@ -88,7 +89,7 @@ cdef struct Histogram:
 cdef struct Presorted:
     Entry* entries  # NULL if no feature is presorted
     Py_ssize_t stride
-    const int32_t* slots  # feature j starts at entries + slots[j] * stride; -1 if it has no place
+    const int32_t* columns  # feature j starts at entries + columns[j] * stride; -1 if left out
 
 # A node's values in a sparse matrix, by feature and then by value.
 cdef struct StoredValues:
@@ -107,7 +108,7 @@ cdef struct Node:
     Statistics stats
     Constraints constraints
     Py_ssize_t depth
-    Py_ssize_t place  # how many rows lie in the leaves to its left, which also identifies it
+    Py_ssize_t first_row  # with the leaves' rows listed left to right. No two leaves share one
     uint64_t seed
 
     FeatureSet varying
@@ -128,15 +129,19 @@ cdef inline Py_ssize_t origin_of(const RowStore* store, Py_ssize_t row) noexcept
     return row if store.origin == NULL else store.origin[row]
 
 
+cdef inline const uint8_t* bins_of(const RowStore* store, Py_ssize_t feature) noexcept nogil:
+    return store.bins + feature * store.n
+
+
 cdef inline int32_t count_of(const RowStore* store, Py_ssize_t row) noexcept nogil:
     return 1 if store.counts == NULL else store.counts[row]
 
 
 cdef inline Entry* presorted_entries(const Node* node, Py_ssize_t feature) noexcept nogil:
     """NULL if the feature is not presorted."""
-    if node.presorted.entries == NULL or node.presorted.slots[feature] < 0:
+    if node.presorted.entries == NULL or node.presorted.columns[feature] < 0:
         return NULL
-    return node.presorted.entries + node.presorted.slots[feature] * node.presorted.stride
+    return node.presorted.entries + node.presorted.columns[feature] * node.presorted.stride
 
 
 cdef inline Py_ssize_t count_present(const Entry* entries, Py_ssize_t n) noexcept nogil:

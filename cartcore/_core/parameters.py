@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-TIE_TOLERANCE = 1e-12  # gains closer than this share of the node's loss are tied
-
 
 class Terms(NamedTuple):
     """What makes a squared-error tree with one output a model tree."""

@@ -7,27 +7,16 @@ from cartcore._core.arena cimport Arena, take
 from cartcore._core.best_split cimport tie_tolerance
 from cartcore._core.node cimport Rows, Statistics
 from cartcore._core.pool cimport Worker
+from cartcore._core.summation cimport add_compensated
 from cartcore._criteria.criterion cimport (
-    WEIGHT,
-    Criterion,
-    Objective,
-    Run,
-    Search,
-    Side,
-    add_compensated,
-    add_sums,
-    define,
+    WEIGHT, Criterion, Objective, Run, Search, Side, add_sums, define,
 )
+from cartcore._criteria.increments cimport index_rows
 from cartcore._criteria.medians cimport (
-    Ranking,
-    describe_subsets,
-    predict_levels,
-    rank_targets,
-    sweep_medians,
+    Ranking, describe_subsets, predict_levels, rank_targets, sweep_medians,
 )
 from cartcore._criteria.numbers cimport add_numbers, lay_out_numbers, mean_of, write_centres
 from cartcore._criteria.sweeps cimport score_sides, sweep_over
-from cartcore._criteria.terms cimport index_rows
 
 # For the tie tolerance, no row counts as farther from the median than this many times the distance
 # of the nearest tenth. Most cuts gain the same wherever such a row lies.

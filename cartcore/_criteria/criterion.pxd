@@ -10,8 +10,9 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from cartcore._core.best_split cimport BestSplit, gain_to_beat, tie_tolerance, tolerance_at
-from cartcore._core.node cimport Constraints, Entry, Rows, RowStore, Statistics, Term, count_of
+from cartcore._core.node cimport Constraints, Entry, Increment, Rows, RowStore, Statistics, count_of
 from cartcore._core.pool cimport Worker
+from cartcore._core.summation cimport add_compensated
 from cartcore._data.columns cimport Column
 
 
@@ -139,21 +140,21 @@ cdef struct Objective:
     const double* class_factors  # a weight for each class of the one output, or NULL
     Regressors regressors
 
-# How a node's rows are written as Terms.
+# How a node's rows are written as Increments.
 cdef struct FixedPoint:
     double weight_unit  # steps per 1 of weight
     double value_unit
-    Term total
+    Increment total
     const double* table  # 1 / w, or w log2 w, for each whole weight up to the node's
     # For a mean:
     double mean
     double gain_factor
-    Py_ssize_t slot  # in the sums, of the target or of the second of two classes
-    Py_ssize_t other_slot  # of the first class
+    Py_ssize_t target_index  # in the sums, of the target or of the second of two classes
+    Py_ssize_t first_class_index  # of the first class
     double[2] deviations  # of the two classes from the mean
     # For classes, which are numbered among those present:
     Py_ssize_t n_classes
-    const int32_t* class_slots
+    const int32_t* class_indices
     const int64_t* class_totals
     double (*gain_of_classes)(
         const Search* search, const int64_t* left, int64_t left_weight
@@ -171,6 +172,7 @@ cdef struct Search:
     double slack  # by which rounding may leave an upper bound too low
     Scan row_scan
     Scan bin_scan  # SCORED if the node's features cannot be counted
+    bint scans_one_cut  # of each run, so that a table to speed up the scans would not pay
     FixedPoint fixed
     Py_ssize_t min_bounded_rows  # under SCORED, a run this long is worth upper bounds
     Py_ssize_t rows_per_bound
@@ -217,14 +219,6 @@ cdef inline void merge(
         sums[0], sums[1], sums[2], sums[3] = a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]
     else:
         objective.criterion.merge(objective, sums, a, b)
-
-
-cdef inline void add_compensated(double* total, double* carry, double term) noexcept nogil:
-    """Kahan's addition: `carry` holds what rounding has lost so far."""
-    cdef double corrected = term - carry[0]
-    cdef double rounded = total[0] + corrected
-    carry[0] = (rounded - total[0]) - corrected
-    total[0] = rounded
 
 
 cdef inline void add_block(
@@ -276,6 +270,13 @@ cdef inline double weight_of(
     if objective.class_factors != NULL:
         return count_of(store, row) * objective.class_factors[store.labels[row]]
     return count_of(store, row)
+
+
+cdef inline double loss_rounding(const Search* search) noexcept nogil:
+    """By which a loss or a gain from sums may be too low. It is added before a square root, which
+    would magnify the error. It is about 1e-12 of the node's loss.
+    """
+    return 1e-3 * search.slack
 
 
 cdef inline double cost_of(const Search* search, const double* sums) noexcept nogil:

@@ -11,17 +11,9 @@ from libc.stdint cimport int32_t
 from cartcore._core.arena cimport Arena, take
 from cartcore._core.costs cimport MIN_BOUNDED_ROWS
 from cartcore._core.node cimport Entry, Rows, RowStore, Statistics
+from cartcore._core.summation cimport add_compensated
 from cartcore._criteria.criterion cimport (
-    LINEAR,
-    PLAIN_SUM_ROWS,
-    WEIGHT,
-    Objective,
-    Run,
-    Search,
-    Side,
-    add_compensated,
-    gain_of_sides,
-    least_useful_gain,
+    LINEAR, PLAIN_SUM_ROWS, WEIGHT, Objective, Run, Search, Side, gain_of_sides, least_useful_gain,
 )
 from cartcore._criteria.numbers cimport add_numbers, weight_of_number, write_centres
 from cartcore._criteria.sweeps cimport score_by_sums
@@ -30,8 +22,8 @@ from cartcore._criteria.sweeps cimport score_by_sums
 # One output's sums for one side of a cut.
 cdef struct Totals:
     double weight
-    double linear  # of w r
-    double plain  # of w y
+    double sum_r  # of w r
+    double sum_y  # of w y
 
 ctypedef double (*Deviance)(double y, double r, double centre) noexcept nogil
 # At least W deviance(m from c), without a logarithm.
@@ -69,7 +61,7 @@ cdef inline void add_totals(
 
 
 cdef inline double side_cost(Deviance deviance, Totals side, double centre) noexcept nogil:
-    return -side.weight * deviance(side.plain / side.weight, side.linear / side.weight, centre)
+    return -side.weight * deviance(side.sum_y / side.weight, side.sum_r / side.weight, centre)
 
 
 cdef inline Totals totals_of(
@@ -153,8 +145,8 @@ cdef inline int score_by_deviance(
 
 cdef inline Side deviance_side(Deviance deviance, Totals side, double centre) noexcept nogil:
     return Side(
-        side_cost(deviance, side, centre), side.weight if side.plain > 0 else -1,
-        side.linear / side.weight,
+        side_cost(deviance, side, centre), side.weight if side.sum_y > 0 else -1,
+        side.sum_r / side.weight,
     )
 
 
@@ -175,11 +167,11 @@ cdef inline void sum_from_end(
         for i in range(start, min(start + PLAIN_SUM_ROWS, n)):
             w = weight_of_number(&stats, &store, entries[i * step].row)
             y = store.y[entries[i * step].row] * stats.scale
-            block = Totals(block.weight + w, block.linear + w * (y - centre), block.plain + w * y)
+            block = Totals(block.weight + w, block.sum_r + w * (y - centre), block.sum_y + w * y)
             sides[i * step] = Totals(
-                past.weight + block.weight, past.linear + block.linear, past.plain + block.plain
+                past.weight + block.weight, past.sum_r + block.sum_r, past.sum_y + block.sum_y
             )
         add_compensated(&past.weight, &carry.weight, block.weight)
-        add_compensated(&past.linear, &carry.linear, block.linear)
-        add_compensated(&past.plain, &carry.plain, block.plain)
+        add_compensated(&past.sum_r, &carry.sum_r, block.sum_r)
+        add_compensated(&past.sum_y, &carry.sum_y, block.sum_y)
         start += PLAIN_SUM_ROWS

@@ -7,22 +7,11 @@ from cartcore._core.costs cimport MIN_BOUNDED_ROWS, TABULATED_WEIGHTS
 from cartcore._core.node cimport Rows, Statistics
 from cartcore._criteria.classes cimport add_labels, class_share, describe_classes, lay_out_classes
 from cartcore._criteria.criterion cimport (
-    CLASS_BINS,
-    CLASS_LOGS,
-    CLASSES,
-    WEIGHT,
-    Criterion,
-    Edge,
-    FixedPoint,
-    Objective,
-    Search,
-    add_sums,
-    define,
-    has_both_sides,
-    outer_bound,
+    CLASS_BINS, CLASS_LOGS, CLASSES, WEIGHT, Criterion, Edge, FixedPoint, Objective, Search,
+    add_sums, define, has_both_sides, outer_bound,
 )
+from cartcore._criteria.increments cimport prepare_classes, suits_fixed_point, tabulate
 from cartcore._criteria.sweeps cimport score_by_sums
-from cartcore._criteria.terms cimport prepare_classes, suits_fixed_point, tabulate
 
 cdef double[TABULATED_WEIGHTS] SMALL_XLOGX
 

@@ -11,24 +11,11 @@ from libc.stdint cimport int32_t
 from cartcore._core.node cimport Rows, RowStore, Statistics
 from cartcore._core.pool cimport Worker
 from cartcore._criteria.criterion cimport (
-    Criterion,
-    Edge,
-    Objective,
-    Run,
-    Search,
-    add_sums,
-    define,
-    outer_bound,
+    Criterion, Edge, Objective, Run, Search, add_sums, define, outer_bound,
 )
 from cartcore._criteria.deviance cimport (
-    Totals,
-    add_totals,
-    atanh_tail,
-    describe_by_deviance,
-    deviance_cost,
-    lay_out_totals,
-    prepare_deviance,
-    score_by_deviance,
+    Totals, add_totals, atanh_tail, describe_by_deviance, deviance_cost, lay_out_totals,
+    prepare_deviance, score_by_deviance,
 )
 from cartcore._criteria.numbers cimport mean_of, weight_of_number
 
@@ -45,7 +32,7 @@ cdef inline double cheap_bound(const Totals* side, double centre) noexcept nogil
     """A bound, with no logarithm, on the side's weight times the deviance of its mean m from
     the centre c. That deviance is at most (m - c)^2 / (2 c min(m, c)).
     """
-    return (side.linear / centre) * (side.linear / (2 * min(side.plain, centre * side.weight)))
+    return (side.sum_r / centre) * (side.sum_r / (2 * min(side.sum_y, centre * side.weight)))
 
 
 cdef void lay_out(Objective* objective) noexcept nogil:
@@ -68,7 +55,7 @@ cdef void add_rows(
             alone = Totals(1, y * stats.scale - centre, y * stats.scale)
             # No deviance exceeds y / centre + 709: its logarithm is at least log(DBL_MIN) > -709.
             sums[objective.width - 1] += weight_of_number(stats, store, row) * min(
-                cheap_bound(&alone, centre), alone.plain / centre + 709
+                cheap_bound(&alone, centre), alone.sum_y / centre + 709
             )
 
 

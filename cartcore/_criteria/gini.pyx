@@ -12,36 +12,15 @@ from cartcore._core.costs cimport MIN_BOUNDED_ROWS, MIN_BOUNDED_VECTOR_ROWS
 from cartcore._core.node cimport Rows, Statistics
 from cartcore._criteria.classes cimport add_labels, class_share, describe_classes, lay_out_classes
 from cartcore._criteria.criterion cimport (
-    CLASS_BINS,
-    CLASS_PAIRS,
-    CLASSES,
-    WEIGHT,
-    Criterion,
-    Edge,
-    Objective,
-    Run,
-    Search,
-    Side,
-    add_sums,
-    cost_of,
-    define,
-    has_both_sides,
-    outer_bound,
-    quadratic_bound,
+    CLASS_BINS, CLASS_PAIRS, CLASSES, WEIGHT, Criterion, Edge, Objective, Run, Search, Side,
+    add_sums, cost_of, define, has_both_sides, loss_rounding, outer_bound, quadratic_bound,
     weight_of,
 )
-from cartcore._criteria.sweeps cimport (
-    Sweep,
-    prepare_vectors,
-    score_by_sums,
-    score_by_sweeps,
-    score_vectors,
+from cartcore._criteria.increments cimport (
+    prepare_classes, prepare_mean, suits_fixed_point, tabulate_inverses,
 )
-from cartcore._criteria.terms cimport (
-    prepare_classes,
-    prepare_mean,
-    suits_fixed_point,
-    tabulate_inverses,
+from cartcore._criteria.sweeps cimport (
+    Sweep, prepare_vectors, score_by_sums, score_by_sweeps, score_vectors,
 )
 
 
@@ -83,7 +62,7 @@ cdef double upper_bound(
     cdef double bound = outer_bound(search, first, last, 0)
     if bound < enough or not has_both_sides(first, last):
         return bound
-    cdef double loss = cost_of(search, inside) + 1e-3 * search.slack
+    cdef double loss = cost_of(search, inside) + loss_rounding(search)
     cdef double stray = min(sqrt(inside[WEIGHT] * loss) / 2, loss * M_SQRT1_2)
     return min(bound, quadratic_bound(first, last, stray))
 

@@ -7,7 +7,8 @@ from libc.string cimport memset
 from cartcore._core.arena cimport take_doubles, take_zeros
 from cartcore._core.node cimport is_missing
 from cartcore._core.pool cimport count_work
-from cartcore._criteria.criterion cimport PLAIN_SUM_ROWS, add_compensated
+from cartcore._core.summation cimport add_compensated
+from cartcore._criteria.criterion cimport PLAIN_SUM_ROWS
 from cartcore._criteria.numbers cimport weight_of_number
 from cartcore._data.columns cimport gather_values
 

@@ -15,32 +15,17 @@ from cartcore._core.node cimport Entry, Rows, RowStore, Statistics
 from cartcore._core.pool cimport Worker
 from cartcore._core.sort cimport sort_values
 from cartcore._criteria.criterion cimport (
-    Criterion,
-    Edge,
-    Objective,
-    Search,
-    clear,
-    define,
-    outer_bound,
+    Criterion, Edge, Objective, Search, clear, define, outer_bound,
 )
+from cartcore._criteria.increments cimport index_rows
 from cartcore._criteria.least_squares cimport Factors, factorize, penalize, read_term, solve
 from cartcore._criteria.moments cimport (
-    MAX_VARIABLES,
-    MEANS,
-    add_moments,
-    in_pairs,
-    merge_moments,
-    moments_width,
-    residual_error,
+    MAX_VARIABLES, MEANS, add_moments, in_pairs, merge_moments, moments_width, residual_error,
 )
 from cartcore._criteria.numbers cimport (
-    add_numbers,
-    squared_difference,
-    weight_of_number,
-    write_centres,
+    add_numbers, squared_difference, weight_of_number, write_centres,
 )
 from cartcore._criteria.sweeps cimport score_by_sums
-from cartcore._criteria.terms cimport index_rows
 
 
 cdef enum:  # a node's value is these, and then the coefficients
@@ -75,7 +60,7 @@ cdef void add_rows(
     if design == NULL:
         add_numbers(objective, stats, store, rows, step, n, sums)
     else:
-        add_moments(count_variables(objective), design.rows, store.terms, rows, step, n, sums)
+        add_moments(count_variables(objective), design.rows, store.increments, rows, step, n, sums)
 
 
 cdef void merge(

@@ -15,7 +15,7 @@ from cartcore._core.best_split cimport is_heavier, tie_tolerance
 from cartcore._core.node cimport Entry
 from cartcore._core.pool cimport count_work
 from cartcore._core.sort cimport sort_values
-from cartcore._criteria.criterion cimport add_compensated
+from cartcore._core.summation cimport add_compensated
 from cartcore._criteria.numbers cimport weight_of_number
 
 
@@ -66,7 +66,7 @@ cdef Ranking* rank_targets(
 cdef inline Py_ssize_t place_of(
     const Search* search, const Ranking* ranking, Py_ssize_t row
 ) noexcept nogil:
-    return ranking.places[search.store.terms[row].value]
+    return ranking.places[search.store.increments[row].value]
 
 
 cdef int sweep_medians(const Search* search, Sweep sweep) except -1 nogil:

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t
 
-from cartcore._core.node cimport Term
+from cartcore._core.node cimport Increment
 
 
 cdef enum:
@@ -12,8 +12,8 @@ cdef void merge_moments(
     Py_ssize_t q, double* merged, const double* a, const double* b
 ) noexcept nogil
 cdef void add_moments(
-    Py_ssize_t q, const double* design, const Term* terms, const int32_t* rows, Py_ssize_t step,
-    Py_ssize_t n, double* sums,
+    Py_ssize_t q, const double* design, const Increment* increments, const int32_t* rows,
+    Py_ssize_t step, Py_ssize_t n, double* sums,
 ) noexcept nogil
 cdef double residual_error(Py_ssize_t q, const double* noise, const double* sums) noexcept nogil
 

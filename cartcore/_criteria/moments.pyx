@@ -58,17 +58,17 @@ cdef void merge_moments(
 
 
 cdef void add_moments(
-    Py_ssize_t q, const double* design, const Term* terms, const int32_t* rows, Py_ssize_t step,
-    Py_ssize_t n, double* sums,
+    Py_ssize_t q, const double* design, const Increment* increments, const int32_t* rows,
+    Py_ssize_t step, Py_ssize_t n, double* sums,
 ) noexcept nogil:
-    """Add rows[0], rows[step], ... of a design, in which `terms` gives each row's place."""
+    """Add rows[0], rows[step], ... of a design, in which `increments` gives each row's place."""
     cdef double[MEANS + MAX_VARIABLES + MAX_TRIANGLE] batch
     cdef const double* batch_rows[BATCH]
     cdef Py_ssize_t i, count
     while n:
         count = min(n, BATCH)
         for i in range(count):
-            batch_rows[i] = design + terms[rows[i * step]].value * (in_pairs(q) + 1)
+            batch_rows[i] = design + increments[rows[i * step]].value * (in_pairs(q) + 1)
             prefetch(batch_rows[i])
             prefetch(batch_rows[i] + in_pairs(q))
         if sums[ROWS] == 0:

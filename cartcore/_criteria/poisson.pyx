@@ -6,25 +6,11 @@ from libc.math cimport INFINITY, NAN, fabs, log
 from cartcore._core.node cimport Rows, Statistics
 from cartcore._core.pool cimport Worker
 from cartcore._criteria.criterion cimport (
-    SQUARED,
-    Criterion,
-    Edge,
-    Objective,
-    Run,
-    Search,
-    add_sums,
-    define,
-    outer_bound,
+    SQUARED, Criterion, Edge, Objective, Run, Search, add_sums, define, outer_bound,
 )
 from cartcore._criteria.deviance cimport (
-    Totals,
-    add_totals,
-    atanh_tail,
-    describe_by_deviance,
-    deviance_cost,
-    lay_out_totals,
-    prepare_deviance,
-    score_by_deviance,
+    Totals, add_totals, atanh_tail, describe_by_deviance, deviance_cost, lay_out_totals,
+    prepare_deviance, score_by_deviance,
 )
 from cartcore._criteria.numbers cimport mean_of
 
@@ -38,7 +24,7 @@ cdef inline double deviance(double y, double r, double centre) noexcept nogil:
 
 cdef inline double cheap_bound(const Totals* side, double centre) noexcept nogil:
     """deviance(m from c) <= (m - c)^2 / (c + min(m, c))."""
-    return side.linear * (side.linear / (2 * centre * side.weight + min(side.linear, 0.0)))
+    return side.sum_r * (side.sum_r / (2 * centre * side.weight + min(side.sum_r, 0.0)))
 
 
 cdef double cost(

@@ -5,40 +5,39 @@
 from libc.math cimport llrint
 from libc.stdint cimport int64_t
 
-from cartcore._core.node cimport Term
+from cartcore._core.node cimport Increment
 from cartcore._criteria.criterion cimport WEIGHT, FixedPoint, Run, Search, Side
 
 
 # Squared error, and Gini for two classes. If S sums a side's weighted deviations and W its weights,
 #   gain = (S_left W_right - S_right W_left)^2 / (W W_left W_right).
 cdef struct Mean:
-    const Term* terms
-    Term left
-    Term total
+    const Increment* increments
+    Increment left
+    Increment total
     double factor
 
 # The same for whole weights, and deviations that add up to 0. A table spares the division:
 #   gain = S_left^2 (1 / W_left + 1 / W_right).
 cdef struct WholeMean:
-    const Term* terms
-    Term left
-    Term total
+    const Increment* increments
+    Increment left
+    Increment total
     double factor
     const double* inverse
 
-# The same where every row weighs 1, which spares reading the weights.
+# The same where every row weighs 1. Then what multiplies S_left^2 depends on the cut's position
+# alone, and all the features share it.
 cdef struct UnitMean:
-    const Term* terms
-    Term left
-    Term total
-    double factor
-    const double* inverse
+    const Increment* increments
+    Increment left
+    double* factors  # per cut
 
 # Gini with whole weights. A side's loss is 2 pairs / W, counting its pairs of different classes.
 cdef struct ClassPairs:
-    const Term* terms
-    Term left  # its value is the pairs
-    Term right
+    const Increment* increments
+    Increment left  # its value is the pairs
+    Increment right
     int64_t* classes  # the weight of each on the left
     const int64_t* totals
     const double* inverse
@@ -46,9 +45,9 @@ cdef struct ClassPairs:
 
 # Entropy with whole weights. A side's loss is f(W) less f of each class's weight; f(w) = w log2 w.
 cdef struct ClassLogs:
-    const Term* terms
-    Term left  # its value is the sum of f over the classes of both sides, in fixed point
-    Term right
+    const Increment* increments
+    Increment left  # its value is the sum of f over the classes of both sides, in fixed point
+    Increment right
     int64_t* classes
     const int64_t* totals
     const double* xlogx
@@ -59,7 +58,7 @@ cdef struct ClassLogs:
 # Any criterion for classes, moving a whole bin at a time.
 cdef struct ClassBins:
     const int64_t* cells  # (bins, classes)
-    Term left
+    Increment left
     int64_t* classes
     const Search* search
 
@@ -77,135 +76,149 @@ ctypedef fused Running:
     Scored
 
 
-cdef inline Term term_of_sums(const Search* search, const double* sums) noexcept nogil:
-    """The rows with these sums, as one term of a mean."""
+cdef inline Increment increment_of_sums(const Search* search, const double* sums) noexcept nogil:
+    """The rows with these sums, as one increment of a mean."""
     cdef const FixedPoint* fixed = &search.fixed
-    cdef double deviation = sums[fixed.slot] - sums[WEIGHT] * fixed.mean
+    cdef double deviation = sums[fixed.target_index] - sums[WEIGHT] * fixed.mean
     if search.objective.criterion.classifies:  # the same, without the cancellation
-        deviation = sums[fixed.other_slot] * fixed.deviations[0]
-        deviation += sums[fixed.slot] * fixed.deviations[1]
-    return Term(llrint(sums[WEIGHT] * fixed.weight_unit), llrint(deviation * fixed.value_unit))
+        deviation = sums[fixed.first_class_index] * fixed.deviations[0]
+        deviation += sums[fixed.target_index] * fixed.deviations[1]
+    return Increment(llrint(sums[WEIGHT] * fixed.weight_unit), llrint(deviation * fixed.value_unit))
 
 
-cdef inline void add_term(Term* total, Term term) noexcept nogil:
-    total[0] = Term(total.weight + term.weight, total.value + term.value)
+cdef inline void add_increment(Increment* total, Increment added) noexcept nogil:
+    total[0] = Increment(total.weight + added.weight, total.value + added.value)
 
 
-cdef inline int64_t xlogx(const ClassLogs* sums, int64_t weight) noexcept nogil:
-    return <int64_t>(sums.unit * sums.xlogx[weight])
+cdef inline int64_t xlogx(const ClassLogs* self, int64_t weight) noexcept nogil:
+    return <int64_t>(self.unit * self.xlogx[weight])
+
+
+cdef inline void tabulate_factors(
+    const FixedPoint* fixed, Py_ssize_t n_rows, double* factors
+) noexcept nogil:
+    """For a UnitMean."""
+    cdef const double* inverse = fixed.table
+    cdef double factor = fixed.gain_factor
+    cdef Py_ssize_t cut
+    for cut in range(n_rows - 1):
+        factors[cut] = factor * (inverse[cut + 1] + inverse[n_rows - 1 - cut])
 
 
 cdef inline void start(
-    Running* sums, const Search* search, const Run* run, int64_t* classes
+    Running* self, const Search* search, const Run* run, int64_t* classes
 ) noexcept nogil:
     """Put the rows before the run on the left, and all the others on the right."""
     cdef const FixedPoint* fixed = &search.fixed
     cdef int64_t left, right
     cdef Py_ssize_t i
-    if Running is Mean or Running is WholeMean or Running is UnitMean:
-        sums.terms = search.store.terms if run.cells == NULL else <Term*>run.cells
-        sums.left, sums.total, sums.factor = Term(0, 0), fixed.total, fixed.gain_factor
+    if Running is UnitMean:
+        self.increments, self.left = search.store.increments, Increment(0, 0)
+    elif Running is Mean or Running is WholeMean:
+        self.increments = search.store.increments if run.cells == NULL else <Increment*>run.cells
+        self.left, self.total, self.factor = Increment(0, 0), fixed.total, fixed.gain_factor
         if Running is not Mean:
-            sums.inverse = fixed.table
+            self.inverse = fixed.table
         else:
             if run.before != NULL:
-                sums.left, sums.total = term_of_sums(search, run.before), term_of_sums(
-                    search, run.after
-                )
-                add_term(&sums.total, sums.left)
+                self.left = increment_of_sums(search, run.before)
+                self.total = increment_of_sums(search, run.after)
+                add_increment(&self.total, self.left)
                 for i in range(run.n):
-                    add_term(&sums.total, sums.terms[run.entries[i].row])
-            sums.factor /= sums.total.weight
+                    add_increment(&self.total, self.increments[run.entries[i].row])
+            self.factor /= self.total.weight
     elif Running is ClassPairs or Running is ClassLogs:
-        sums.terms, sums.classes, sums.totals = search.store.terms, classes, fixed.class_totals
-        sums.left, sums.right, sums.loss = Term(0, 0), Term(0, 0), search.cost
+        self.increments = search.store.increments
+        self.classes, self.totals = classes, fixed.class_totals
+        self.left, self.right, self.loss = Increment(0, 0), Increment(0, 0), search.cost
         if Running is ClassPairs:
-            sums.inverse = fixed.table
+            self.inverse = fixed.table
         else:
-            sums.xlogx, sums.unit, sums.step = fixed.table, fixed.value_unit, fixed.gain_factor
+            self.xlogx, self.unit, self.step = fixed.table, fixed.value_unit, fixed.gain_factor
         for i in range(fixed.n_classes):
-            left = 0 if run.before == NULL else <int64_t>run.before[fixed.class_slots[i]]
+            left = 0 if run.before == NULL else <int64_t>run.before[fixed.class_indices[i]]
             classes[i], right = left, fixed.class_totals[i] - left
             if Running is ClassPairs:
-                add_term(&sums.left, Term(left, left * sums.left.weight))
-                add_term(&sums.right, Term(right, right * sums.right.weight))
+                add_increment(&self.left, Increment(left, left * self.left.weight))
+                add_increment(&self.right, Increment(right, right * self.right.weight))
             else:
-                add_term(&sums.left, Term(left, xlogx(sums, left) + xlogx(sums, right)))
-                sums.right.weight += right
+                add_increment(&self.left, Increment(left, xlogx(self, left) + xlogx(self, right)))
+                self.right.weight += right
     elif Running is ClassBins:
-        sums.cells, sums.classes, sums.search = <const int64_t*>run.cells, classes, search
-        sums.left = Term(0, 0)
+        self.cells, self.classes, self.search = <const int64_t*>run.cells, classes, search
+        self.left = Increment(0, 0)
         for i in range(fixed.n_classes):
             classes[i] = 0
 
 
-cdef inline void move_left(Running* sums, Py_ssize_t row) noexcept nogil:
+cdef inline void move_left(Running* self, Py_ssize_t row) noexcept nogil:
     cdef int64_t left, right, weight
     cdef Py_ssize_t k, n_classes
     if Running is Mean or Running is WholeMean:
-        sums.left.weight += sums.terms[row].weight
-        sums.left.value += sums.terms[row].value
+        self.left.weight += self.increments[row].weight
+        self.left.value += self.increments[row].value
     elif Running is UnitMean:
-        sums.left.weight += 1
-        sums.left.value += sums.terms[row].value
+        self.left.value += self.increments[row].value
     elif Running is ClassPairs or Running is ClassLogs:
-        weight, k = sums.terms[row].weight, sums.terms[row].value
-        left, right = sums.classes[k], sums.totals[k] - sums.classes[k]
-        sums.classes[k] = left + weight
+        weight, k = self.increments[row].weight, self.increments[row].value
+        left, right = self.classes[k], self.totals[k] - self.classes[k]
+        self.classes[k] = left + weight
         if Running is ClassPairs:
-            sums.left.value += weight * (sums.left.weight - left)
-            sums.right.value -= weight * (sums.right.weight - right)
+            self.left.value += weight * (self.left.weight - left)
+            self.right.value -= weight * (self.right.weight - right)
         else:
-            sums.left.value += xlogx(sums, left + weight) - xlogx(sums, left)
-            sums.left.value -= xlogx(sums, right) - xlogx(sums, right - weight)
-        sums.left.weight += weight
-        sums.right.weight -= weight
+            self.left.value += xlogx(self, left + weight) - xlogx(self, left)
+            self.left.value -= xlogx(self, right) - xlogx(self, right - weight)
+        self.left.weight += weight
+        self.right.weight -= weight
     elif Running is ClassBins:
-        n_classes = sums.search.fixed.n_classes
+        n_classes = self.search.fixed.n_classes
         for k in range(n_classes):
-            weight = sums.cells[row * n_classes + k]
-            sums.classes[k] += weight
-            sums.left.weight += weight
+            weight = self.cells[row * n_classes + k]
+            self.classes[k] += weight
+            self.left.weight += weight
 
 
-cdef inline double gain_at(const Running* sums, Py_ssize_t cut) noexcept nogil:
+cdef inline double gain_at(const Running* self, Py_ssize_t cut) noexcept nogil:
     cdef double left, right, cross
     if Running is Mean:
-        left, right = sums.left.weight, sums.total.weight - sums.left.weight
-        cross = sums.left.value * right - (sums.total.value - sums.left.value) * left
-        return sums.factor * cross * cross / (left * right)
-    elif Running is WholeMean or Running is UnitMean:
-        return <double>sums.left.value * <double>sums.left.value * sums.factor * (
-            sums.inverse[sums.left.weight] + sums.inverse[sums.total.weight - sums.left.weight]
+        left, right = self.left.weight, self.total.weight - self.left.weight
+        cross = self.left.value * right - (self.total.value - self.left.value) * left
+        return self.factor * cross * cross / (left * right)
+    elif Running is UnitMean:
+        return <double>self.left.value * <double>self.left.value * self.factors[cut]
+    elif Running is WholeMean:
+        return <double>self.left.value * <double>self.left.value * self.factor * (
+            self.inverse[self.left.weight] + self.inverse[self.total.weight - self.left.weight]
         )
     elif Running is ClassPairs:
-        return sums.loss - 2 * (
-            sums.left.value * sums.inverse[sums.left.weight]
-            + sums.right.value * sums.inverse[sums.right.weight]
+        return self.loss - 2 * (
+            self.left.value * self.inverse[self.left.weight]
+            + self.right.value * self.inverse[self.right.weight]
         )
     elif Running is ClassLogs:
-        return sums.loss - sums.step * (
-            xlogx(sums, sums.left.weight) + xlogx(sums, sums.right.weight) - sums.left.value
+        return self.loss - self.step * (
+            xlogx(self, self.left.weight) + xlogx(self, self.right.weight) - self.left.value
         )
     elif Running is ClassBins:
-        return sums.search.fixed.gain_of_classes(sums.search, sums.classes, sums.left.weight)
+        return self.search.fixed.gain_of_classes(self.search, self.classes, self.left.weight)
     else:
-        return sums.gains[cut]
+        return self.gains[cut]
 
 
 cdef inline void describe_sides(
-    const Running* sums, const Search* search, Side* left, Side* right
+    const Running* self, const Search* search, Side* left, Side* right
 ) noexcept nogil:
     """As far as the constraints need them. Only a mean is ever under a monotonic constraint."""
     cdef const FixedPoint* fixed = &search.fixed
     cdef int64_t total = fixed.total.weight
     if Running is not Scored:
         if Running is Mean:
-            total = sums.total.weight
-        left[0] = Side(0, sums.left.weight / fixed.weight_unit, 0)
-        right[0] = Side(0, (total - sums.left.weight) / fixed.weight_unit, 0)
+            total = self.total.weight
+        left[0] = Side(0, self.left.weight / fixed.weight_unit, 0)
+        right[0] = Side(0, (total - self.left.weight) / fixed.weight_unit, 0)
         if Running is Mean or Running is WholeMean:
-            left.value = fixed.mean + sums.left.value / (fixed.value_unit * left.weight)
-            right.value = fixed.mean + (sums.total.value - sums.left.value) / (
+            left.value = fixed.mean + self.left.value / (fixed.value_unit * left.weight)
+            right.value = fixed.mean + (self.total.value - self.left.value) / (
                 fixed.value_unit * right.weight
             )

@@ -6,29 +6,14 @@ from cartcore._core.costs cimport MIN_BOUNDED_ROWS, MIN_BOUNDED_VECTOR_ROWS
 from cartcore._core.node cimport Rows, Statistics
 from cartcore._core.pool cimport Worker
 from cartcore._criteria.criterion cimport (
-    LINEAR,
-    SQUARED,
-    WEIGHT,
-    Criterion,
-    Edge,
-    Objective,
-    Run,
-    Search,
-    add_sums,
-    define,
-    has_both_sides,
-    outer_bound,
-    quadratic_bound,
+    LINEAR, SQUARED, WEIGHT, Criterion, Edge, Objective, Run, Search, add_sums, define,
+    has_both_sides, loss_rounding, outer_bound, quadratic_bound,
 )
+from cartcore._criteria.increments cimport prepare_mean, suits_fixed_point
 from cartcore._criteria.numbers cimport (
-    add_numbers,
-    lay_out_numbers,
-    mean_of,
-    squared_difference,
-    write_centres,
+    add_numbers, lay_out_numbers, mean_of, squared_difference, write_centres,
 )
 from cartcore._criteria.sweeps cimport prepare_vectors, score_by_sums, score_vectors
-from cartcore._criteria.terms cimport prepare_mean, suits_fixed_point
 
 
 cdef double cost(
@@ -50,7 +35,7 @@ cdef double upper_bound(
     if bound < enough or not has_both_sides(first, last):
         return bound
     cdef double loss = max(inside[SQUARED] + cost(search.objective, search.stats, inside), 0.0)
-    cdef double stray = sqrt(inside[WEIGHT] * (loss + 1e-3 * search.slack)) / 2
+    cdef double stray = sqrt(inside[WEIGHT] * (loss + loss_rounding(search))) / 2
     return min(bound, quadratic_bound(first, last, stray))
 
 

@@ -12,18 +12,10 @@ from cartcore._core.arena cimport Arena, take, take_doubles, take_zeros
 from cartcore._core.node cimport RowStore, Statistics
 from cartcore._core.pool cimport count_work
 from cartcore._criteria.criterion cimport (
-    CLASSES,
-    LINEAR,
-    PLAIN_SUM_ROWS,
-    WEIGHT,
-    Objective,
-    add_block,
-    assign,
-    gain_of_sides,
-    side_of,
+    CLASSES, LINEAR, PLAIN_SUM_ROWS, WEIGHT, Objective, add_block, assign, gain_of_sides, side_of,
     weight_of,
 )
-from cartcore._criteria.terms cimport index_rows
+from cartcore._criteria.increments cimport index_rows
 
 
 cdef enum:
@@ -172,7 +164,7 @@ cdef Py_ssize_t score_light_side(
             sums[k] = outside[first + k] - weight * (totals[first + k] / totals[WEIGHT])
     for i in range(n_cuts):
         vector = <double*>search.stats.workspace
-        vector += search.store.terms[entry.row].value * (1 + n_axes)
+        vector += search.store.increments[entry.row].value * (1 + n_axes)
         weight += vector[0]
         rest = totals[WEIGHT] - weight
         if step > 0 and weight > rest:

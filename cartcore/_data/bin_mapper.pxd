@@ -28,7 +28,7 @@ cdef struct BinMapper:
     uint8_t[MAX_BINS + 1] is_mixed  # the sample shows two values in the bin
 
 
-cdef int32_t count_slots(Py_ssize_t n_sample) noexcept nogil
+cdef int32_t most_slots_for(Py_ssize_t n_sample) noexcept nogil
 cdef int fit_bin_mapper(
     Worker* worker, BinMapper* mapper, const Column* column, const int32_t* sample,
     Py_ssize_t n_sample, Py_ssize_t most_bins,

@@ -21,7 +21,7 @@ cdef struct Distinct:
     Py_ssize_t n_rows
 
 
-cdef int32_t count_slots(Py_ssize_t n_sample) noexcept nogil:
+cdef int32_t most_slots_for(Py_ssize_t n_sample) noexcept nogil:
     """The most slots that a mapper may use. A slot is one step of a fine grid over the values."""
     return 1024 if n_sample < 256 else 4096
 
@@ -45,7 +45,7 @@ cdef int fit_bin_mapper(
     cdef Arena mark = worker.scratch
     cdef Distinct distinct
     find_distinct(worker, column, sample, n_sample, &distinct)
-    mapper.n_slots = count_slots(n_sample)
+    mapper.n_slots = most_slots_for(n_sample)
     # Take the feature to have few values only if at least 1/8 of the sample's values are repeats:
     # a sample with fewer repeats has probably missed many values.
     mapper.has_few_values = distinct.n <= MAX_BINS and 8 * distinct.n <= 7 * distinct.n_rows

@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY, fabs, nextafter
 from libc.stdint cimport int32_t, uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from cartcore._core.arena cimport Arena, address_of, take, take_zeros
 from cartcore._core.compiler cimport prefetch
@@ -11,16 +11,8 @@ from cartcore._core.node cimport Range, is_missing, widen
 from cartcore._core.pool cimport Part, ThreadPool, Worker, count_work, parallel_for, plan_parts
 from cartcore._core.random cimport random_below
 from cartcore._data.bin_mapper cimport (
-    EVEN_GRID,
-    INTEGER_GRID,
-    MAX_BINS,
-    SQUEEZED_GRID,
-    BinMapper,
-    bins_of_slots,
-    count_slots,
-    fit_bin_mapper,
-    even_slot,
-    squeezed_slot,
+    EVEN_GRID, INTEGER_GRID, MAX_BINS, SQUEEZED_GRID, BinMapper, bins_of_slots, even_slot,
+    fit_bin_mapper, most_slots_for, squeezed_slot,
 )
 from cartcore._data.columns cimport Column, read_values
 from cartcore._data.dataset cimport Dataset, DatasetView
@@ -67,7 +59,7 @@ def fit_mappers(Dataset dataset, ThreadPool pool, Py_ssize_t n_sample, Py_ssize_
     cdef int32_t[::1] sample = np.empty(n_sample, np.int32)
     for i in range(n_sample):
         sample[i] = i * n_rows // n_sample + random_below(0, i, n_rows // n_sample)
-    mappers = np.empty((n_features, (sizeof(BinMapper) + count_slots(n_sample)) // 8), np.uint64)
+    mappers = np.empty((n_features, (sizeof(BinMapper) + most_slots_for(n_sample)) // 8), np.uint64)
     cdef Drawing task = Drawing(
         dataset=&dataset.view, mappers=mappers_in(mappers), sample=&sample[0], n_sample=n_sample,
         most_bins=min(MAX_BINS, max(MIN_BINS, n_all_rows // ROWS_PER_BIN)),
@@ -99,7 +91,7 @@ def bin_values(Dataset dataset, mappers, ThreadPool pool):
     cdef Py_ssize_t n_parts = plan_parts(worker, n_rows, 2 * n_rows * n_features)
     cdef Mappers each = mappers_in(mappers)
     offsets = np.cumsum([0] + [mapper_of(each, j).n_bins + 1 for j in range(n_features)])
-    bins = np.empty((n_rows, n_features), np.uint8)
+    bins = np.empty((n_features, n_rows), np.uint8)
     ranges = np.empty((n_parts, offsets[n_features], 2))
     cdef Mapping task = Mapping(
         dataset=&dataset.view, mappers=each, offsets=<Py_ssize_t*>address_of(offsets),
@@ -146,20 +138,17 @@ cdef int bin_rows(Worker* worker, void* context, Part rows) except -1 nogil:
     while first < rows.stop:
         n = min(BINNING_BLOCK, rows.stop - first)
         for j in range(n_features):
-            mapper, bins = mapper_of(task.mappers, j), task.bins + first * n_features + j
+            mapper, bins = mapper_of(task.mappers, j), task.bins + j * task.dataset.n_rows + first
             read_values(&task.dataset.columns[j], first, n, values)
             prefetch_next_block(&task.dataset.columns[j], first + n, j, n_features)
             if mapper.grid == INTEGER_GRID:
-                bin_integers(
-                    mapper, ranges + task.offsets[j], is_used[j], values, n, bins, n_features
-                )
+                bin_integers(mapper, ranges + task.offsets[j], is_used[j], values, n, bins)
             elif mapper.grid == EVEN_GRID:
-                bin_evenly(mapper, values, n, bins, n_features)
+                bin_evenly(mapper, values, n, bins)
             elif mapper.grid == SQUEEZED_GRID:
-                bin_by_starts(mapper, ranges + task.offsets[j], values, n, bins, n_features)
+                bin_by_starts(mapper, ranges + task.offsets[j], values, n, bins)
             else:
-                for i in range(n):
-                    bins[i * n_features] = 0
+                memset(bins, 0, n)
         count_work(worker, n * n_features)
         first += n
 
@@ -195,18 +184,18 @@ cdef inline void find_even_slots(
 
 
 cdef inline void bin_evenly(
-    const BinMapper* mapper, const double* values, Py_ssize_t n, uint8_t* bins, Py_ssize_t stride
+    const BinMapper* mapper, const double* values, Py_ssize_t n, uint8_t* bins
 ) noexcept nogil:
     cdef int32_t[BINNING_BLOCK] slots
     cdef Py_ssize_t i
     find_even_slots(mapper, values, n, slots)
     for i in range(n):
-        bins[i * stride] = bins_of_slots(mapper)[slots[i]]
+        bins[i] = bins_of_slots(mapper)[slots[i]]
 
 
 cdef inline void bin_integers(
     const BinMapper* mapper, Range* ranges, uint8_t* is_used, const double* values, Py_ssize_t n,
-    uint8_t* bins, Py_ssize_t stride,
+    uint8_t* bins,
 ) noexcept nogil:
     """If every value is its slot's integer, the slots in use are enough to know the ranges."""
     cdef int32_t[BINNING_BLOCK] slots
@@ -221,17 +210,16 @@ cdef inline void bin_integers(
         any_distance |= bits  # compilers vectorise this, but not a sum of floats
     if any_distance:
         for i in range(n):
-            bins[i * stride] = bins_of_slots(mapper)[slots[i]]
-            widen(&ranges[bins[i * stride]], values[i])
+            bins[i] = bins_of_slots(mapper)[slots[i]]
+            widen(&ranges[bins[i]], values[i])
         return
     for i in range(n):
         slot = slots[i]
-        bins[i * stride], is_used[slot] = bins_of_slots(mapper)[slot], True
+        bins[i], is_used[slot] = bins_of_slots(mapper)[slot], True
 
 
 cdef inline void bin_by_starts(
-    const BinMapper* mapper, Range* ranges, const double* values, Py_ssize_t n, uint8_t* bins,
-    Py_ssize_t stride,
+    const BinMapper* mapper, Range* ranges, const double* values, Py_ssize_t n, uint8_t* bins
 ) noexcept nogil:
     """A value inside the range of its hinted bin needs nothing more."""
     cdef int32_t[BINNING_BLOCK] slots
@@ -244,7 +232,7 @@ cdef inline void bin_by_starts(
         if not ranges[bin].low <= value <= ranges[bin].high:
             bin = find_bin(mapper, value, bin)
             widen(&ranges[bin], value)
-        bins[i * stride] = bin
+        bins[i] = bin
 
 
 cdef inline Py_ssize_t find_bin(

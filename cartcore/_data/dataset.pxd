@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, uint8_t
 
-from cartcore._core.node cimport Entry, Range, Rows, RowStore, origin_of
+from cartcore._core.node cimport Entry, Range, Rows, RowStore, bins_of, origin_of
 from cartcore._data.columns cimport Column, Columns, gather_values, value_at
 
 
@@ -10,7 +10,7 @@ cdef struct FeatureBins:
     int32_t missing  # its last bin
     int32_t first  # the bins that hold values lie from `first` up to `stop`
     int32_t stop
-    int32_t rank_slot  # its column among the ranks, or -1
+    int32_t rank_column  # its column among the ranks, or -1
     bint is_exact  # no bin holds two different values
 
 # A sparse matrix. Its stored values are sorted by feature and then by value, with NaN last.
@@ -33,10 +33,11 @@ cdef struct DatasetView:
     const FeatureBins* feature_bins  # NULL without bins
     const Range* bin_ranges  # no value in a bin lies outside its range
     Py_ssize_t n_bins
-    Py_ssize_t n_few_valued  # features with exact bins, at most MAX_UNSORTED_BINS of them
-    const uint8_t* bins  # (rows, features); NULL if the rows are elsewhere
+    Py_ssize_t n_exact  # features with exact bins
+    Py_ssize_t n_few_valued  # those of them with at most MAX_UNSORTED_BINS
+    const uint8_t* bins  # (features, rows); NULL if the rows are elsewhere
 
-    const int32_t* ranks  # (rows, n_ranked), or NULL
+    const int32_t* ranks  # (n_ranked, rows), or NULL
     Py_ssize_t n_ranked
 
 
@@ -55,12 +56,18 @@ cdef inline bint has_exact_bins(const DatasetView* dataset, Py_ssize_t feature) 
     return dataset.bins != NULL and dataset.feature_bins[feature].is_exact
 
 
+cdef inline const int32_t* ranks_of(
+    const DatasetView* dataset, const RowStore* store, Py_ssize_t feature
+) noexcept nogil:
+    return store.ranks + dataset.feature_bins[feature].rank_column * store.n
+
+
 cdef inline double feature_at(
     const DatasetView* dataset, const RowStore* store, Py_ssize_t feature, Py_ssize_t row
 ) noexcept nogil:
     """One value of a dense dataset."""
     if has_exact_bins(dataset, feature):
-        return ranges_of(dataset, feature)[store.bins[row * dataset.n_features + feature]].low
+        return ranges_of(dataset, feature)[bins_of(store, feature)[row]].low
     return value_at(&dataset.columns[feature], origin_of(store, row))
 
 
@@ -72,7 +79,7 @@ cdef inline void read_feature(
         gather_values(&dataset.columns[feature], rows.store.origin, rows.numbers, rows.n, values)
         return
     cdef const Range* ranges = ranges_of(dataset, feature)
-    cdef const uint8_t* bins = rows.store.bins + feature
+    cdef const uint8_t* bins = bins_of(rows.store, feature)
     cdef Py_ssize_t i
     for i in range(rows.n):
-        values[i] = ranges[bins[rows.numbers[i] * dataset.n_features]].low
+        values[i] = ranges[bins[rows.numbers[i]]].low

@@ -54,9 +54,10 @@ cdef class Dataset:
         for j in range(n_features):
             describe_bins(&each[j], bin_ranges, offsets[j], offsets[j + 1])
             each[j].is_exact &= has_bins(&self.view.columns[j])
+            self.view.n_exact += each[j].is_exact
             if each[j].is_exact and each[j].stop - each[j].first <= MAX_UNSORTED_BINS:
                 self.view.n_few_valued += 1
-        self.view.has_short_rows &= not all([each[j].is_exact for j in range(n_features)])
+        self.view.has_short_rows &= self.view.n_exact < n_features
         self.binning = binning
         self.arrays += ranges, described
         self.view.feature_bins, self.view.bin_ranges = each, bin_ranges
@@ -68,10 +69,10 @@ cdef class Dataset:
         cdef Py_ssize_t j
         for j in range(self.view.n_features):
             if not each[j].is_exact:
-                each[j].rank_slot = self.view.n_ranked
+                each[j].rank_column = self.view.n_ranked
                 self.view.n_ranked += 1
         if self.view.n_ranked:
-            ranks = np.empty((self.view.n_rows, self.view.n_ranked), np.int32)
+            ranks = np.empty((self.view.n_ranked, self.view.n_rows), np.int32)
             self.arrays.append(ranks)
             self.view.ranks = <int32_t*>address_of(ranks)
             on_each(pool, rank_features, &self.view, 8 * ranks.size)
@@ -82,7 +83,7 @@ cdef void describe_bins(
 ) noexcept:
     cdef Range* ranges = all_ranges + offset
     cdef int32_t bin
-    bins.offset, bins.missing, bins.rank_slot, bins.is_exact = offset, end - offset - 1, -1, True
+    bins.offset, bins.missing, bins.rank_column, bins.is_exact = offset, end - offset - 1, -1, True
     bins.first, bins.stop = bins.missing, 0
     for bin in range(bins.missing):
         if ranges[bin].low <= ranges[bin].high:
@@ -110,16 +111,14 @@ cdef int rank_features(Worker* worker, void* context, Part features) except -1 n
     cdef int32_t* ranks
     cdef int32_t rank
     for j in range(features.start, features.stop):
-        if dataset.feature_bins[j].rank_slot < 0:
+        if dataset.feature_bins[j].rank_column < 0:
             continue
-        ranks, rank = <int32_t*>dataset.ranks + dataset.feature_bins[j].rank_slot, 0
+        ranks, rank = <int32_t*>dataset.ranks + dataset.feature_bins[j].rank_column * n, 0
         read_values(&dataset.columns[j], 0, n, values)
         sort_values(worker, values, NULL, n, entries)
         for i in range(n):
             rank += i > 0 and entries[i].rank != entries[i - 1].rank
-            ranks[entries[i].row * dataset.n_ranked] = (
-                MAX_KEY if entries[i].rank == MISSING_RANK else rank
-            )
+            ranks[entries[i].row] = MAX_KEY if entries[i].rank == MISSING_RANK else rank
     worker.scratch = mark
     return 0
 

@@ -1,67 +1,131 @@
 """Rows that repeat, in X and in y. One of each, with a count, gives the same tree sooner."""
 
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+cimport cython
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from cartcore._core.arena cimport address_of
 from cartcore._core.compiler cimport bit_length
 from cartcore._core.costs cimport MAX_MERGED_FEATURES, MERGE_SAMPLE_ROWS
 from cartcore._core.random cimport random_below
-from cartcore._data.columns cimport value_at
+from cartcore._core.summation cimport add_compensated
+from cartcore._data.columns cimport gather_values
 from cartcore._data.dataset cimport Dataset, DatasetView
 
 import numpy as np
 
+cdef enum:
+    BLOCK = 128  # rows whose keys are written together, a feature at a time
+    MAX_WORDS = 1 + MAX_MERGED_FEATURES
 
-# A hash set of rows, by their bins and their target. The bins are read eight at a time.
-cdef struct RowSet:
-    const DatasetView* dataset
-    const char* targets
-    Py_ssize_t target_size
-    Py_ssize_t n_words
-    uint64_t last_mask  # the bytes of a row's last word that are its own
-    int32_t[MAX_MERGED_FEATURES] inexact  # features whose values must be compared too
-    Py_ssize_t n_inexact
-    int32_t* slots  # a row's number plus 1, or 0
-    int n_bits
+
+# A hash set of rows. A row's key is some 64-bit words: its target, then its exact bins, eight to a
+# word, and the bits of its other values.
+@cython.final
+cdef class RowSet:
+    cdef const DatasetView* dataset
+    cdef const char* targets
+    cdef Py_ssize_t target_size
+    cdef Py_ssize_t n_words
+    cdef Py_ssize_t n
+    cdef uint64_t* members  # of each: its key, then its row's number
+    cdef int32_t* buckets  # a member's index plus 1, or 0
+    cdef int n_bits
+    cdef tuple owners
+
+    def __init__(self, Dataset dataset, y, Py_ssize_t most_rows):
+        cdef Py_ssize_t n_exact = dataset.view.n_exact
+        self.dataset, self.targets = &dataset.view, <char*>address_of(y)
+        self.target_size, self.n_bits = y.itemsize, bit_length(most_rows) + 1
+        self.n_words = 1 + (n_exact + 7) // 8 + (dataset.view.n_features - n_exact)
+        members = np.empty((most_rows, self.n_words + 1), np.uint64)
+        buckets = np.zeros((<Py_ssize_t>1) << self.n_bits, np.int32)
+        self.members, self.buckets = <uint64_t*>address_of(members), <int32_t*>address_of(buckets)
+        self.owners = members, buckets
+
+    cdef bint replace_by_first_equal(self, int32_t[::1] rows, Py_ssize_t most_distinct) noexcept:
+        """Give up, and return False, on meeting too many distinct rows."""
+        cdef uint64_t[MAX_WORDS][BLOCK] keys
+        cdef Py_ssize_t i, n, start = 0
+        with nogil:
+            while start < rows.shape[0] and self.n <= most_distinct:
+                n = min(BLOCK, rows.shape[0] - start)
+                self.write_keys(&rows[start], n, keys)
+                for i in range(n):
+                    rows[start + i] = self.add(rows[start + i], &keys[0][i])
+                start += n
+        return self.n <= most_distinct
+
+    cdef void write_keys(
+        self, const int32_t* rows, Py_ssize_t n, uint64_t[MAX_WORDS][BLOCK] keys
+    ) noexcept nogil:
+        cdef Py_ssize_t i, j, n_packed = 0, n_unpacked = 0
+        cdef double[BLOCK] values
+        cdef const uint8_t* bins
+        cdef uint64_t* words
+        memset(keys, 0, self.n_words * sizeof(keys[0]))
+        for i in range(n):
+            if self.target_size == sizeof(uint32_t):
+                keys[0][i] = (<const uint32_t*>self.targets)[rows[i]]
+            else:
+                keys[0][i] = (<const uint64_t*>self.targets)[rows[i]]
+        for j in range(self.dataset.n_features):
+            if self.dataset.feature_bins[j].is_exact:
+                bins, words = self.dataset.bins + j * self.dataset.n_rows, keys[1 + n_packed // 8]
+                for i in range(n):
+                    words[i] = (words[i] << 8) | bins[rows[i]]
+                n_packed += 1
+            else:
+                n_unpacked += 1
+                gather_values(&self.dataset.columns[j], NULL, rows, n, values)
+                memcpy(keys[self.n_words - n_unpacked], values, n * sizeof(double))
+
+    cdef inline int32_t add(self, int32_t row, const uint64_t* key) noexcept nogil:
+        """Return the row in the set with this key, which is `row` itself if there was none."""
+        cdef Py_ssize_t k, n_words = self.n_words
+        cdef uint64_t difference, hashed = 0
+        cdef uint64_t* member
+        for k in range(n_words):
+            hashed = (hashed ^ key[k * BLOCK] ^ (key[k * BLOCK] >> 32)) * 0x9E3779B97F4A7C15ULL
+        cdef size_t bucket = hashed >> (64 - self.n_bits), mask = ((<size_t>1) << self.n_bits) - 1
+        while self.buckets[bucket]:
+            member, difference = self.members + (self.buckets[bucket] - 1) * (n_words + 1), 0
+            for k in range(n_words):
+                difference |= member[k] ^ key[k * BLOCK]
+            if difference == 0:
+                return member[n_words]
+            bucket = (bucket + 1) & mask
+        member = self.members + self.n * (n_words + 1)
+        for k in range(n_words):
+            member[k] = key[k * BLOCK]
+        member[n_words] = row
+        self.n += 1
+        self.buckets[bucket] = self.n
+        return row
 
 
 def find_representatives(Dataset dataset, y, bint is_for_many_fits):
     """For each row, the first that equals it; or None if more than a third are distinct."""
-    cdef Py_ssize_t i, row, n_equal = 0, n_distinct = 0, n_rows = dataset.view.n_rows
-    cdef Py_ssize_t n_features = dataset.view.n_features
-    cdef Py_ssize_t n_hashed = n_rows - 8  # a word of any later row could reach past the bins
-    cdef Py_ssize_t n_sample = min(MERGE_SAMPLE_ROWS, n_hashed // 8)
+    cdef Py_ssize_t i, n_rows = dataset.view.n_rows, n_features = dataset.view.n_features
+    cdef Py_ssize_t n_sample = min(MERGE_SAMPLE_ROWS, n_rows // 8)
     if dataset.view.bins == NULL or n_features > MAX_MERGED_FEATURES or n_sample < 1:
         return None
-    cdef RowSet rows
-    open_row_set(&rows, &dataset.view, y)
-    if rows.n_inexact and not is_for_many_fits:  # comparing values costs more than one fit gains
-        return None
+    if dataset.view.n_exact < n_features and not is_for_many_fits:
+        return None  # comparing values costs more than one fit gains
 
     # If n rows have k distinct values, a sample of m holds about m^2 / 2k - m^2 / 2n equal pairs.
     # For k = n / 3 that is m^2 / n. A single fit gains only from k = n / 17, or 8 times as many.
-    slots = empty_slots(&rows, n_sample)
+    cdef int32_t[::1] sample = np.empty(n_sample, np.int32)
     for i in range(n_sample):
-        row = i * n_hashed // n_sample + random_below(1, i, n_hashed // n_sample)
-        n_equal += add_row(&rows, row, rows.n_words, rows.n_inexact) != row
-    if n_equal * n_rows < n_sample * n_sample * (1 if is_for_many_fits else 8):
+        sample[i] = i * n_rows // n_sample + random_below(1, i, n_rows // n_sample)
+    cdef RowSet sampled = RowSet(dataset, y, n_sample)
+    sampled.replace_by_first_equal(sample, n_sample)
+    if (n_sample - sampled.n) * n_rows < n_sample * n_sample * (1 if is_for_many_fits else 8):
         return None
 
-    slots = empty_slots(&rows, n_rows // 3 + 1)
-    representatives = np.arange(n_rows, dtype=np.int32)
-    cdef int32_t* first = <int32_t*>address_of(representatives)
-    with nogil:
-        for row in range(n_hashed):
-            if rows.n_words == 1 and rows.n_inexact == 0:  # spelled out, for the compiler
-                first[row] = add_row(&rows, row, 1, 0)
-            else:
-                first[row] = add_row(&rows, row, rows.n_words, rows.n_inexact)
-            n_distinct += first[row] == row
-            if 3 * n_distinct > n_rows:
-                break
-    del slots
-    return None if 3 * n_distinct > n_rows else representatives
+    rows = np.arange(n_rows, dtype=np.int32)
+    cdef RowSet distinct = RowSet(dataset, y, n_rows // 3 + BLOCK)
+    return rows if distinct.replace_by_first_equal(rows, n_rows // 3) else None
 
 
 def merge_counts(const int32_t[::1] representatives, const int32_t[::1] counts):
@@ -80,76 +144,14 @@ def merge_counts(const int32_t[::1] representatives, const int32_t[::1] counts):
     return totals.base, repeats.base
 
 
-cdef int open_row_set(RowSet* rows, const DatasetView* dataset, y) except -1:
-    cdef Py_ssize_t j
-    rows.dataset, rows.targets, rows.target_size = dataset, <char*>address_of(y), y.itemsize
-    rows.n_words, rows.last_mask, rows.n_inexact = (dataset.n_features + 7) // 8, 0, 0
-    memset(&rows.last_mask, 0xFF, dataset.n_features - 8 * (rows.n_words - 1))
-    for j in range(dataset.n_features):
-        if not dataset.feature_bins[j].is_exact:
-            rows.inexact[rows.n_inexact] = j
-            rows.n_inexact += 1
-    return 0
-
-
-cdef object empty_slots(RowSet* rows, Py_ssize_t most_rows):
-    rows.n_bits = bit_length(most_rows) + 1
-    slots = np.zeros((<Py_ssize_t>1) << rows.n_bits, np.int32)
-    rows.slots = <int32_t*>address_of(slots)
-    return slots
-
-
-cdef inline uint64_t word_of(const RowSet* rows, Py_ssize_t row, Py_ssize_t index) noexcept nogil:
-    cdef uint64_t word
-    memcpy(&word, <uint8_t*>rows.dataset.bins + row * rows.dataset.n_features + 8 * index, 8)
-    return word & rows.last_mask if index == rows.n_words - 1 else word
-
-
-cdef inline uint64_t target_of(const RowSet* rows, Py_ssize_t row) noexcept nogil:
-    cdef uint64_t bits
-    if rows.target_size == sizeof(int32_t):
-        return (<const int32_t*>rows.targets)[row]
-    memcpy(&bits, rows.targets + 8 * row, 8)
-    return bits
-
-
-cdef inline uint64_t value_bits(const RowSet* rows, Py_ssize_t row, Py_ssize_t k) noexcept nogil:
-    cdef double value = value_at(&rows.dataset.columns[rows.inexact[k]], row)
-    cdef uint64_t bits
-    memcpy(&bits, &value, 8)
-    return bits
-
-
-cdef inline uint64_t add_to_hash(uint64_t hashed, uint64_t word) noexcept nogil:
-    return (hashed ^ word ^ (word >> 32)) * 0x9E3779B97F4A7C15ULL
-
-
-cdef inline bint are_equal(
-    const RowSet* rows, Py_ssize_t a, Py_ssize_t b, Py_ssize_t n_words, Py_ssize_t n_inexact
-) noexcept nogil:
-    cdef uint64_t difference = target_of(rows, a) ^ target_of(rows, b)
-    cdef Py_ssize_t k
-    for k in range(n_words):
-        difference |= word_of(rows, a, k) ^ word_of(rows, b, k)
-    for k in range(n_inexact):
-        difference |= value_bits(rows, a, k) ^ value_bits(rows, b, k)
-    return difference == 0
-
-
-cdef inline Py_ssize_t add_row(
-    RowSet* rows, Py_ssize_t row, Py_ssize_t n_words, Py_ssize_t n_inexact
-) noexcept nogil:
-    """Return the row in the set that equals this one, which is itself if there was none."""
-    cdef uint64_t hashed = add_to_hash(0, target_of(rows, row))
-    cdef Py_ssize_t k
-    for k in range(n_words):
-        hashed = add_to_hash(hashed, word_of(rows, row, k))
-    for k in range(n_inexact):
-        hashed = add_to_hash(hashed, value_bits(rows, row, k))
-    cdef size_t slot = hashed >> (64 - rows.n_bits), mask = ((<size_t>1) << rows.n_bits) - 1
-    while rows.slots[slot]:
-        if are_equal(rows, rows.slots[slot] - 1, row, n_words, n_inexact):
-            return rows.slots[slot] - 1
-        slot = (slot + 1) & mask
-    rows.slots[slot] = row + 1
-    return row
+def merge_weights(const int32_t[::1] representatives, const double[::1] weights):
+    """As merge_counts(). The totals are compensated, so the order of the rows moves no gain."""
+    cdef Py_ssize_t row, first, n = len(representatives)
+    cdef double[::1] totals = np.zeros(n), carries = np.zeros(n)
+    cdef int32_t[::1] repeats = np.zeros(n, np.int32)
+    with nogil:
+        for row in range(n):
+            first = representatives[row]
+            add_compensated(&totals[first], &carries[first], weights[row])
+            repeats[first] += weights[row] > 0
+    return totals.base, repeats.base

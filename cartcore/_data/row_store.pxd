@@ -8,5 +8,5 @@ cdef RowStore* new_row_store(
 ) except NULL nogil
 cdef void copy_targets(RowStore* store, const Rows* rows, Py_ssize_t n_outputs) noexcept nogil
 cdef int renumber_rows(
-    Arena* arena, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs
+    Arena* arena, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs, bint keeps_bins
 ) except -1 nogil

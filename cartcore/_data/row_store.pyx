@@ -4,11 +4,11 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
 from cartcore._core.arena cimport take, take_doubles, take_ints
-from cartcore._core.compiler cimport prefetch
-from cartcore._core.costs cimport PREFETCH_ROWS
+from cartcore._core.costs cimport FEATURES_PER_TILE
 
 
 ctypedef fused Number:
+    uint8_t
     int32_t
     double
 
@@ -24,7 +24,7 @@ cdef RowStore* new_row_store(
     store.counts = NULL if like.counts == NULL else take_ints(arena, n)
     store.weights = NULL if like.weights == NULL else take_doubles(arena, n)
     store.repeats, store.origin, store.bins, store.ranks = NULL, NULL, NULL, NULL
-    store.terms, store.goes_right = NULL, NULL
+    store.increments, store.goes_right = NULL, NULL
     return store
 
 
@@ -38,7 +38,7 @@ cdef void copy_targets(RowStore* store, const Rows* rows, Py_ssize_t n_outputs) 
 
 
 cdef int renumber_rows(
-    Arena* arena, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs
+    Arena* arena, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs, bint keeps_bins
 ) except -1 nogil:
     """Move the rows into a store of their own. It must last as long as their subtree grows."""
     cdef const RowStore* old = rows.store
@@ -47,15 +47,13 @@ cdef int renumber_rows(
     copy_targets(store, rows, n_outputs)
     store.origin = rows.numbers
     if old.origin != NULL:
-        store.origin = <int32_t*>copy_records(arena, old.origin, rows, sizeof(int32_t))
+        store.origin = copy_columns(arena, <int32_t*>old.origin, rows, 1)
     if old.repeats != NULL:
-        store.repeats = <int32_t*>copy_records(arena, old.repeats, rows, sizeof(int32_t))
-    if old.bins != NULL:
-        store.bins = <uint8_t*>copy_records(arena, old.bins, rows, dataset.n_features)
+        store.repeats = copy_columns(arena, <int32_t*>old.repeats, rows, 1)
+    if keeps_bins and old.bins != NULL:
+        store.bins = copy_columns(arena, <uint8_t*>old.bins, rows, dataset.n_features)
     if old.ranks != NULL:
-        store.ranks = <int32_t*>copy_records(
-            arena, old.ranks, rows, dataset.n_ranked * sizeof(int32_t)
-        )
+        store.ranks = copy_columns(arena, <int32_t*>old.ranks, rows, dataset.n_ranked)
     rows.store, rows.numbers = store, take_ints(arena, rows.n)
     for i in range(rows.n):
         rows.numbers[i] = i
@@ -65,43 +63,32 @@ cdef int renumber_rows(
 cdef inline void copy_numbers(
     Number* target, Number* source, const Rows* rows, Py_ssize_t per_row
 ) noexcept nogil:
+    cdef const int32_t* numbers = rows.numbers
     cdef Py_ssize_t i
     if source == NULL:
         return
     for i in range(rows.n):
         if per_row == 1:
-            target[i] = source[rows.numbers[i]]
+            target[i] = source[numbers[i]]
         else:
-            memcpy(
-                target + i * per_row, source + rows.numbers[i] * per_row, per_row * sizeof(Number)
-            )
+            memcpy(target + i * per_row, source + numbers[i] * per_row, per_row * sizeof(Number))
 
 
-cdef inline void copy_bytes(char* target, const char* source, Py_ssize_t size) noexcept nogil:
-    """A short record goes as two moves that may overlap, which is quicker than a call."""
-    if 16 <= size <= 32:
-        memcpy(target, source, 16)
-        memcpy(target + size - 16, source + size - 16, 16)
-    elif 8 <= size < 16:
-        memcpy(target, source, 8)
-        memcpy(target + size - 8, source + size - 8, 8)
-    elif 4 <= size < 8:
-        memcpy(target, source, 4)
-        memcpy(target + size - 4, source + size - 4, 4)
-    else:
-        memcpy(target, source, size)
-
-
-cdef inline void* copy_records(
-    Arena* arena, const void* source, const Rows* rows, Py_ssize_t size
+cdef inline Number* copy_columns(
+    Arena* arena, Number* source, const Rows* rows, Py_ssize_t n_columns
 ) except NULL nogil:
-    """`size` bytes for each row."""
-    cdef char* target = <char*>take(arena, rows.n * size)
-    cdef const char* ahead
-    cdef Py_ssize_t i
-    for i in range(rows.n):
-        ahead = <char*>source + rows.numbers[min(i + PREFETCH_ROWS, rows.n - 1)] * size
-        prefetch(ahead)
-        prefetch(ahead + size - 1)
-        copy_bytes(target + i * size, <char*>source + rows.numbers[i] * size, size)
+    """Of a matrix that has a column per feature. A few at a time, so that their waits overlap."""
+    cdef const int32_t* numbers = rows.numbers
+    cdef Py_ssize_t i, k, j = 0, n = rows.n, n_old = rows.store.n
+    cdef Number* target = <Number*>take(arena, n * n_columns * sizeof(Number))
+    cdef Number[FEATURES_PER_TILE] held
+    while j + FEATURES_PER_TILE <= n_columns:
+        for i in range(n):
+            for k in range(FEATURES_PER_TILE):
+                held[k] = source[(j + k) * n_old + numbers[i]]
+            for k in range(FEATURES_PER_TILE):
+                target[(j + k) * n + i] = held[k]
+        j += FEATURES_PER_TILE
+    for j in range(j, n_columns):
+        copy_numbers(target + j * n, source + j * n_old, rows, 1)
     return target

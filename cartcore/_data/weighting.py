@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cartcore._data.repeats import merge_counts
+from cartcore._core.parameters import GrowthParameters
+from cartcore._data.repeats import merge_counts, merge_weights
 from cartcore._data.rows import Data
 
 MAX_TOTAL_COUNT = 2**31 - 1
+_MOST_MERGED_WEIGHT = 1e290  # so that no total overflows
 _FIRST_LOOK = 64  # rows; most weights that have no pattern show it at once
 
 
@@ -50,13 +52,14 @@ def _class_factors(labels: np.ndarray, weights: np.ndarray, n_classes: int) -> n
 
 
 def weigh_rows(
-    data: Data, pattern: Weighting, counts: np.ndarray | None, limits_leaves: bool
+    data: Data, pattern: Weighting, counts: np.ndarray | None, growth: GrowthParameters
 ) -> Weighting:
     """The weights of one fit, which takes row i counts[i] times.
 
-    The kernels sum counts in place of rows. So if `limits_leaves`, that is, if min_samples_leaf
-    has to tell how many rows a side has, the caller's counts above 1 become plain weights.
+    The kernels sum counts in place of rows. So if min_samples_leaf has to tell how many rows a side
+    has, the caller's counts above 1 become plain weights.
     """
+    limits_leaves = growth.min_samples_leaf > 1
     own_counts, weights, factors, _, _ = pattern
     if counts is not None and own_counts is not None:
         if int(own_counts.max()) * int(counts.sum()) > MAX_TOTAL_COUNT:
@@ -73,9 +76,12 @@ def weigh_rows(
         weights = counts.astype(float) if base is None else counts * base
         counts = factors = None
     if weights is not None:
-        return Weighting(
-            weights=weights, is_in=weights > 0 if is_in is None else is_in & (weights > 0)
-        )
+        weights = weights if is_in is None else weights * is_in
+        counts_rows = limits_leaves or any(growth.is_charged)  # which merged weights do not tell
+        if data.representatives is None or counts_rows or weights.max() > _MOST_MERGED_WEIGHT:
+            return Weighting(weights=weights, is_in=weights > 0)
+        weights, repeats = merge_weights(data.representatives, weights)
+        return Weighting(weights=weights, repeats=repeats, is_in=repeats > 0)
 
     if data.representatives is None or (limits_leaves and factors is not None):
         return Weighting(counts=counts, class_factors=factors, is_in=is_in)

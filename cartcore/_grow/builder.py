@@ -48,7 +48,7 @@ def grow(
                 engine.grow()
         else:
             engine.grow()
-    return assemble(engine, data, growth)
+        return assemble(engine, data, growth)
 
 
 def grow_many(
@@ -134,7 +134,7 @@ def _start(
     pool: ThreadPool,
     n_threads: int,
 ) -> Engine:
-    weighting = weigh_rows(data, pattern, counts, limits_leaves=growth.min_samples_leaf > 1)
+    weighting = weigh_rows(data, pattern, counts, growth)
     return Engine(
         data, weighting, criterion_of(growth), growth, pool, max_sorted_rows(data, n_threads)
     )

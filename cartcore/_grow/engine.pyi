@@ -10,7 +10,7 @@ from cartcore._data.weighting import Weighting
 class Leaf:
     n_rows: int
     depth: int
-    place: int
+    first_row: int
 
 class Engine:
     root: Leaf | None

@@ -7,15 +7,7 @@ from libc.string cimport memset
 from cartcore._core.arena cimport address_of
 from cartcore._core.best_split cimport BestSplit, midpoint, tie_tolerance
 from cartcore._core.node cimport (
-    Constraints,
-    Entry,
-    Node,
-    Rows,
-    Term,
-    TreeNode,
-    add_feature,
-    count_present,
-    count_words,
+    Constraints, Entry, Increment, Node, Rows, TreeNode, add_feature, count_present, count_words,
 )
 from cartcore._core.pool cimport ThreadPool, Worker
 from cartcore._criteria.criterion cimport WEIGHT, Regressors, Search
@@ -43,12 +35,13 @@ cdef class Leaf:
     cdef Node* node
     cdef readonly Py_ssize_t n_rows
     cdef readonly Py_ssize_t depth
-    cdef readonly Py_ssize_t place  # how many rows lie in the leaves to its left
+    cdef readonly Py_ssize_t first_row  # as in Node
 
 
 cdef Leaf leaf_of(Node* node):
     cdef Leaf leaf = Leaf.__new__(Leaf)
-    leaf.node, leaf.n_rows, leaf.depth, leaf.place = node, node.rows.n, node.depth, node.place
+    leaf.node, leaf.depth = node, node.depth
+    leaf.first_row, leaf.n_rows = node.first_row, node.rows.n
     return leaf
 
 
@@ -120,7 +113,7 @@ cdef class Engine(FitHolder):
         root.rows, self.tree.n_samples = Rows(&self.store, rows, n), n_samples or n
         root.stored.entries, root.stored.n = entries, n_stored
         if is_sparse(self.fit.dataset):  # it is searched by its rows from the start
-            self.store.terms = <Term*>self.keep(self.store.n * sizeof(Term))
+            self.store.increments = <Increment*>self.keep(self.store.n * sizeof(Increment))
             self.store.goes_right = <uint8_t*>self.keep(self.store.n)
         return 0
 
@@ -129,7 +122,7 @@ cdef class Engine(FitHolder):
         cdef Worker* worker = self.pool.queue.workers
         cdef Node* root = self.root_node
         cdef Py_ssize_t j
-        root.place, root.depth, root.seed, root.varying.n = 0, 0, seed, 0
+        root.first_row, root.depth, root.seed, root.varying.n = 0, 0, seed, 0
         if not is_sparse(fit.dataset):
             memset(root.varying.bits, 0, 8 * count_words(fit.dataset.n_features))
             for j in range(fit.dataset.n_features):
@@ -230,7 +223,7 @@ cdef class Engine(FitHolder):
         for member in range(self.pool.size):
             n_nodes += self.pool.queue.workers[member].n_nodes
             n_levels += self.pool.queue.workers[member].n_listed_levels
-        return flatten(&self.fit, self.tree, n_nodes, n_levels)
+        return flatten(self.pool.queue.workers, &self.fit, self.tree, n_nodes, n_levels)
 
     def profile(self):
         """The threshold of every cut of the root along feature 0, and the loss that it leaves."""

@@ -2,7 +2,10 @@
 
 from cartcore._core.arena cimport Arena, take, take_zeros
 from cartcore._core.best_split cimport tie_tolerance
-from cartcore._core.costs cimport CACHED_BIN_BYTES, MAX_RENUMBERED_FEATURES, SUBTREES_PER_THREAD
+from cartcore._core.costs cimport (
+    CACHED_BIN_BYTES, MIN_DEPTHS_TO_RENUMBER, SCREENED_ROWS_APART, SUBTREES_PER_THREAD,
+)
+from cartcore._core.node cimport TreeNode
 from cartcore._core.pool cimport Part, finish_all_tasks, submit
 from cartcore._data.row_store cimport renumber_rows
 from cartcore._grow.splitting cimport choose_split, retire, split_node
@@ -17,7 +20,7 @@ cdef struct Subtree:
     Node* top
     Py_ssize_t most_rows  # of a subtree that one thread grows alone
 
-# The leaves that wait in best-first growth: a tournament over their places from left to right.
+# The leaves that wait in best-first growth: a tournament over their seats from left to right.
 # It finds the leftmost of those tied for best in log n steps, however many are tied.
 cdef struct Frontier:
     Py_ssize_t size
@@ -29,18 +32,20 @@ cdef int grow_depth_first(Worker* worker, const Fit* fit, Node* top) except -1 n
     cdef Arena mark = worker.scratch
     cdef Node* children[2]
     cdef Node* node
-    cdef Py_ssize_t i
+    cdef TreeNode* subtree = top.tree_node
+    cdef Py_ssize_t i, n_nodes = 1
     top.next, top.mark = NULL, mark
     while top != NULL:
         node, top = top, top.next
         worker.scratch = node.mark
         if is_screened(node) and has_scattered_bins(fit, node):
-            renumber_rows(&worker.scratch, fit.dataset, &node.rows, fit.objective.n_outputs)
+            renumber_rows(&worker.scratch, fit.dataset, &node.rows, fit.objective.n_outputs, True)
         if choose_split(worker, fit, node):
             for i in range(split_node(worker, fit, node, children)):
                 children[i].next, children[i].mark = top, worker.scratch
                 top = children[i]
-    worker.scratch = mark
+            n_nodes += 2
+    subtree.n_nodes, worker.scratch = n_nodes, mark
     return 0
 
 
@@ -48,9 +53,9 @@ cdef inline bint has_scattered_bins(const Fit* fit, const Node* node) noexcept n
     """Whether each pass over the screened node wastes most of the cache lines that it waits for."""
     cdef Py_ssize_t n_all = node.rows.store.n, n_features = fit.dataset.n_features
     return (
-        node.rows.n * 6 <= n_all and node.depth + 2 <= fit.limits.max_depth
-        and n_all * (n_features + 8) > CACHED_BIN_BYTES and n_features <= MAX_RENUMBERED_FEATURES
-        and is_worth_screening(fit, node)
+        node.rows.n * SCREENED_ROWS_APART <= n_all
+        and node.depth + MIN_DEPTHS_TO_RENUMBER <= fit.limits.max_depth
+        and n_all * (n_features + 8) > CACHED_BIN_BYTES and is_worth_screening(fit, node)
     )
 
 
@@ -94,7 +99,7 @@ cdef int grow_best_first(
     cdef Py_ssize_t i, _n_leaves, n_children = 1
     cdef Py_ssize_t n_waiting
     cdef size_t spare_bytes = root.rows.n * fit.dataset.n_features // 2  # for waiting histograms
-    # A leaf that can split has two rows or more, so no two such leaves share the slot place // 2.
+    # A leaf that can split has two rows or more, so first_row // 2 gives each its own seat.
     while 2 * frontier.size < root.rows.n:
         frontier.size *= 2
     frontier.best = <Node**>take_zeros(&worker.scratch, 2 * frontier.size * sizeof(Node*))
@@ -102,7 +107,7 @@ cdef int grow_best_first(
     for _n_leaves in range(1, max_leaves):
         for i in range(n_children):
             if choose_split(worker, fit, children[i]):
-                put_in_frontier(&frontier, children[i].place // 2, children[i])
+                put_in_frontier(&frontier, children[i].first_row // 2, children[i])
                 n_waiting = max(worker.histograms.n_in_use - 4, 0)
                 if n_waiting * worker.histograms.item_size > spare_bytes:
                     drop_histogram(worker, children[i])
@@ -121,9 +126,9 @@ cdef inline double priority(const Node* node) noexcept nogil:
     return -1 if node == NULL else node.tree_node.gain_share
 
 
-cdef inline void put_in_frontier(Frontier* frontier, Py_ssize_t slot, Node* node) noexcept nogil:
+cdef inline void put_in_frontier(Frontier* frontier, Py_ssize_t seat, Node* node) noexcept nogil:
     cdef Node** best = frontier.best
-    cdef Py_ssize_t at = frontier.size + slot
+    cdef Py_ssize_t at = frontier.size + seat
     best[at] = node
     while at > 1:
         at //= 2

@@ -59,20 +59,20 @@ def _bin(
     depth = min(growth.max_depth or n_rows, n_rows.bit_length())
     if 4 * n_fits * depth * (growth.max_features or n_features) < n_features:
         return None  # most values will never be read
-    if isinstance(data.X, np.ndarray) and data.X.dtype in ("u1", "?") and data.X.flags.c_contiguous:
+    if isinstance(data.X, np.ndarray) and data.X.dtype in ("u1", "?"):
         return _bytes_as_bins(data.X.view(np.uint8))
 
     n_sample = n_rows * min(n_fits, ROWS_PER_SAMPLED_ROW) // ROWS_PER_SAMPLED_ROW + 1
     mappers, n_few_valued = fit_mappers(dataset, pool, n_sample, n_rows)
-    is_screened = is_forest or n_rows >= 2 * MIN_BINNED_ROWS
-    if (growth.random_cuts or not is_screened) and 2 * n_few_valued < n_features:
-        return None
+    is_screened = not growth.random_cuts and (is_forest or n_rows >= 2 * MIN_BINNED_ROWS)
+    if not is_screened and (n_few_valued == 0 if is_forest else 2 * n_few_valued < n_features):
+        return None  # the bins would serve only to count the few-valued features
     return bin_values(dataset, mappers, pool)
 
 
 def _bytes_as_bins(X: np.ndarray) -> Binning:
-    """Each value is its own bin, so the matrix needs no copy."""
+    """Each value is its own bin, so the matrix is at most transposed."""
     sizes = X.max(axis=0).astype(np.intp) + 2  # with the bin for missing values
     offsets = np.append(0, sizes.cumsum())
     values = np.arange(offsets[-1], dtype=float) - offsets[:-1].repeat(sizes)
-    return Binning(X, offsets, np.column_stack([values, values]))
+    return Binning(np.ascontiguousarray(X.T), offsets, np.column_stack([values, values]))

@@ -7,27 +7,13 @@ from libc.string cimport memset
 
 from cartcore._core.arena cimport Arena, give_back, take
 from cartcore._core.best_split cimport (
-    BestSplit,
-    Cut,
-    feature_of,
-    is_heavier,
-    midpoint,
-    position_of,
-    sends_missing_left,
-    tolerance_at,
+    BestSplit, Cut, feature_of, is_heavier, midpoint, position_of, sends_missing_left, tolerance_at,
     winner_of,
 )
 from cartcore._core.compiler cimport prefetch
 from cartcore._core.costs cimport PREFETCHED_NODE_ROWS
 from cartcore._core.node cimport (
-    FeatureSet,
-    Rows,
-    RowStore,
-    StoredValues,
-    TreeNode,
-    count_words,
-    origin_of,
-    value_of,
+    FeatureSet, Rows, RowStore, StoredValues, TreeNode, count_words, origin_of, value_of,
 )
 from cartcore._core.pool cimport count_work
 from cartcore._core.random cimport random_bits
@@ -39,10 +25,7 @@ from cartcore._search.by_rows cimport move_off_plateau, search_rows
 from cartcore._search.categorical cimport record_subset
 from cartcore._search.fit cimport draws_features, is_categorical, is_screened, new_node, right_child
 from cartcore._search.histogram cimport (
-    can_subtract,
-    drop_histogram,
-    open_histogram,
-    subtract_histogram,
+    can_subtract, drop_histogram, open_histogram, subtract_histogram,
 )
 from cartcore._search.presorted cimport is_tiny, partition_presorted, partition_rows, prepare_rows
 from cartcore._search.sampling cimport LEFT_CHILD, RIGHT_CHILD, draw_features, list_features
@@ -111,7 +94,7 @@ cdef inline int record_split(
     const Search* search, const Fit* fit, Node* node, const Cut* cut
 ) except -1 nogil:
     cdef TreeNode* split = node.tree_node
-    cdef double gain = cut.gain + cut.charge
+    cdef double gain = cut.gain + cut.chance_gain
     split.feature, split.gain_share, split.levels_left = feature_of(cut), 0, False
     if gain > tolerance_at(search.best, 0) and fit.root.loss > 0:  # a real gain never becomes 0
         split.gain_share = max(in_root_units(fit, node, gain) / fit.root.loss, DBL_MIN)
@@ -189,11 +172,11 @@ cdef inline Node* new_child(
 ) except NULL nogil:
     cdef Node* child = new_node(worker, fit, tree_node)
     cdef Py_ssize_t word
-    tree_node.children, tree_node.levels, tree_node.n_samples = NULL, NULL, n
+    tree_node.children, tree_node.levels, tree_node.n_samples, tree_node.n_nodes = NULL, NULL, n, 0
     child.rows = Rows(parent.rows.store, NULL, n)
     if parent.rows.numbers != NULL:
         child.rows.numbers = parent.rows.numbers + start
-    child.place, child.depth = parent.place + start, parent.depth + 1
+    child.first_row, child.depth = parent.first_row + start, parent.depth + 1
     child.seed = random_bits(parent.seed, RIGHT_CHILD if start else LEFT_CHILD)
     child.stats.scale, child.stats.weight_scale = parent.stats.scale, parent.stats.weight_scale
     child.stats.lightest, child.stats.heaviest = parent.stats.lightest, parent.stats.heaviest

@@ -5,13 +5,7 @@ from libc.math cimport fabs, ilogb, ldexp
 from cartcore._core.costs cimport MIN_ROWS_TO_SUBTRACT
 from cartcore._core.node cimport RowStore, Statistics, count_of, value_of
 from cartcore._criteria.criterion cimport (
-    LINEAR,
-    SHORT_WIDTH,
-    SQUARED,
-    WEIGHT,
-    Objective,
-    assign,
-    has_short_sums,
+    LINEAR, SHORT_WIDTH, SQUARED, WEIGHT, Objective, assign, has_short_sums,
 )
 from cartcore._criteria.numbers cimport move_centre
 from cartcore._search.fit cimport is_screened

@@ -6,7 +6,9 @@ gain known. docs/search.md proves the bounds.
 
 from libc.math cimport INFINITY, sqrt
 
-from cartcore._criteria.criterion cimport ROWS, WEIGHT, assign, gain_of_sides, merge, side_of
+from cartcore._criteria.criterion cimport (
+    ROWS, WEIGHT, assign, gain_of_sides, loss_rounding, merge, side_of,
+)
 
 
 cdef const double* sum_groups(Bounding* bounding, double* groups, Py_ssize_t n) noexcept nogil:
@@ -45,7 +47,7 @@ cdef void measure_edge(
         return
     edge.left, edge.right = side_of(search, left), side_of(search, right)
     cdef double gain = search.cost - edge.left.cost - edge.right.cost
-    edge.sqrt_gain = sqrt(max(gain, 0.0) + 1e-3 * search.slack)
+    edge.sqrt_gain = sqrt(max(gain, 0.0) + loss_rounding(search))
     edge.sqrt_scale = sqrt(1 / left[WEIGHT] + 1 / right[WEIGHT])
     if is_a_cut and min(left[ROWS], right[ROWS]) >= search.constraints.min_rows:
         edge.legal_gain = gain_of_sides(search, bounding.feature, &edge.left, &edge.right)

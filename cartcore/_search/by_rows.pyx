@@ -6,30 +6,12 @@ from libc.string cimport memcpy
 
 from cartcore._core.arena cimport Arena, take, take_doubles
 from cartcore._core.best_split cimport (
-    BestSplit,
-    Cut,
-    feature_of,
-    gain_to_beat,
-    has_reached,
-    merge_best_splits,
-    midpoint,
-    new_cut,
-    offer,
-    open_best_split,
-    rounding_at,
-    tie_order,
-    tolerance_at,
-    winner_of,
+    BestSplit, Cut, feature_of, gain_to_beat, has_reached, merge_best_splits, midpoint, new_cut,
+    offer, open_best_split, rounding_at, tie_order, tolerance_at, winner_of,
 )
 from cartcore._core.costs cimport MAX_TINY_ROWS, MIN_FEATURES_TO_BOUND
 from cartcore._core.node cimport (
-    Entry,
-    FeatureSet,
-    count_present,
-    count_words,
-    drop_feature,
-    has_feature,
-    is_missing,
+    Entry, FeatureSet, count_present, count_words, drop_feature, has_feature, is_missing,
     presorted_entries,
 )
 from cartcore._core.pool cimport Part, Worker, count_work, parallel_for, plan_parts
@@ -37,9 +19,10 @@ from cartcore._core.sort cimport sort_values
 from cartcore._criteria.criterion cimport Run
 from cartcore._data.dataset cimport feature_at
 from cartcore._search.categorical cimport search_levels
-from cartcore._search.counting cimport count_tile, is_counted, scan_counts, search_random_cut
+from cartcore._search.counting cimport count_tile, is_counted, scan_counts
 from cartcore._search.fit cimport is_categorical
 from cartcore._search.presorted cimport is_tiny, sorted_entries
+from cartcore._search.random_cuts cimport search_random_cut
 from cartcore._search.runs cimport search_both_ways
 from cartcore._search.sampling cimport random_threshold
 from cartcore._search.tiles cimport Tile
@@ -69,6 +52,7 @@ cdef int search_rows(
     cdef Worker* worker = search.worker
     if node.rows.n == 2 and search_pair(search, fit, node, features, n_features):
         return 0
+    search.scans_one_cut = fit.limits.random_cuts
     prepare_scan(search, &node.rows)
     cdef Py_ssize_t n_parts = plan_parts(worker, n_features, node.rows.n * n_features)
     if n_parts == 1:
@@ -147,32 +131,32 @@ cdef inline int search_features(
     cdef Arena start = search.worker.scratch
     cdef double most = greatest_possible_gain(search, fit, node)
     cdef double* bounds = NULL
-    cdef Py_ssize_t j, feature, leader = -1, n_scanned = 0
+    cdef Py_ssize_t j, feature, likeliest = -1, n_scanned = 0
     cdef bint varies
     cdef Tile tile
     tile.n_features = 0
     if node.presorted.entries != NULL and n_features >= MIN_FEATURES_TO_BOUND:
         bounds = take_doubles(&search.worker.scratch, n_features)
-        leader = bound_presorted(
+        likeliest = bound_presorted(
             search, node, fit.dataset.columns, features, n_features, most, bounds
         )
-    if leader >= 0:
-        search_feature(search, fit, node, features[leader])
-        bounds[leader] = -INFINITY
+    if likeliest >= 0:
+        search_feature(search, fit, node, features[likeliest])
+        bounds[likeliest] = -INFINITY
     cdef Arena mark = search.worker.scratch
     for j in range(n_features):
         feature = features[j]
-        if j > leader and has_reached(search.best, most):
+        if j > likeliest and has_reached(search.best, most):
             break  # later features can only tie
-        if leader >= 0 and bounds[j] + rounding_at(search.best, 0) / 2 < gain_to_beat(
+        if likeliest >= 0 and bounds[j] + rounding_at(search.best, 0) / 2 < gain_to_beat(
             search.best, tie_order(feature, False, 0)
         ):
             continue
-        if not fit.limits.random_cuts and is_counted(search, fit, node, feature):
+        if is_counted(search, fit, node, feature):
             if n_scanned == tile.n_features:
                 search.worker.scratch, n_scanned = mark, 0
                 count_tile(search, fit, node, features + j, n_features - j, &tile)
-            varies = scan_counts(search, fit, feature, tile.cells[n_scanned])
+            varies = scan_counts(search, fit, node, feature, tile.cells[n_scanned])
             n_scanned += 1
         else:
             varies = search_feature(search, fit, node, feature)

@@ -22,6 +22,9 @@ cdef Groups* new_groups(Worker* worker, const Objective* objective, Py_ssize_t n
 cdef Groups* load_groups(
     const Fit* fit, const Node* node, Py_ssize_t feature, Groups** sliced, Groups* room
 ) noexcept nogil
+cdef int load_wide_groups(
+    Worker* worker, const Fit* fit, const Node* node, Py_ssize_t feature, Groups* room
+) except -1 nogil
 cdef Py_ssize_t slice_candidates(
     Worker* worker, const Fit* fit, const Node* node, const Candidate* candidates, Py_ssize_t n,
     Groups** sliced,

@@ -2,6 +2,7 @@
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY
+from libc.string cimport memset
 
 from cartcore._core.arena cimport Arena, take, take_doubles, take_ints
 from cartcore._core.best_split cimport gain_to_beat, midpoint, new_cut, offer, tie_order
@@ -10,7 +11,7 @@ from cartcore._criteria.criterion cimport ROWS, Run, assign, clear, gain_of_sums
 from cartcore._data.bin_mapper cimport MAX_BINS
 from cartcore._search.bounds cimport room_for_groups
 from cartcore._search.fit cimport SLICE_HIGH, SLICE_LOW, SLICE_SUMS
-from cartcore._search.histogram cimport load_bins
+from cartcore._search.histogram cimport load_bins, load_wide_bins
 from cartcore._search.runs cimport search_run
 
 
@@ -33,15 +34,33 @@ cdef Groups* load_groups(
     cdef const Range* ranges = ranges_of(fit.dataset, feature)
     cdef const int32_t* bins = room.bins
     cdef uint8_t* is_uniform = room.is_uniform
-    cdef Py_ssize_t i, n = load_bins(fit, node, feature, room.sums, room.bins)
-    room.missing = NULL
-    if bins[n - 1] == fit.dataset.feature_bins[feature].missing:
-        n -= 1
-        room.missing = room.sums + n * fit.objective.width
+    set_missing_apart(fit, feature, room, load_bins(fit, node, feature, room.sums, room.bins))
+    cdef Py_ssize_t i, n = room.n
     for i in range(n):
         is_uniform[i] = ranges[bins[i]].low == ranges[bins[i]].high
-    room.n = n
     return room
+
+
+cdef int load_wide_groups(
+    Worker* worker, const Fit* fit, const Node* node, Py_ssize_t feature, Groups* room
+) except -1 nogil:
+    """Groups of several bins each. They can be bounded, but cannot become candidates."""
+    set_missing_apart(
+        fit, feature, room, load_wide_bins(worker, fit, node, feature, room.sums, room.bins)
+    )
+    cdef const Range* first = ranges_of(fit.dataset, feature)
+    memset(room.is_uniform, False, room.n)
+    room.is_uniform[0] = room.bins[0] == 0 and first.low == first.high
+    return 0
+
+
+cdef inline void set_missing_apart(
+    const Fit* fit, Py_ssize_t feature, Groups* groups, Py_ssize_t n_loaded
+) noexcept nogil:
+    groups.n, groups.missing = n_loaded, NULL
+    if groups.bins[n_loaded - 1] == fit.dataset.feature_bins[feature].missing:
+        groups.n -= 1
+        groups.missing = groups.sums + groups.n * fit.objective.width
 
 
 cdef Py_ssize_t slice_candidates(

@@ -11,43 +11,18 @@ from libc.string cimport memcpy
 
 from cartcore._core.arena cimport Arena, take, take_doubles, take_ints
 from cartcore._core.best_split cimport (
-    BestSplit,
-    feature_of,
-    gain_to_beat,
-    is_heavier,
-    new_cut,
-    offer,
-    open_best_split,
-    position_of,
-    tie_order,
-    tolerance_at,
-    winner_of,
+    BestSplit, feature_of, gain_to_beat, is_heavier, new_cut, offer, open_best_split, position_of,
+    tie_order, tolerance_at, winner_of,
 )
 from cartcore._core.node cimport Entry, TreeNode
 from cartcore._core.pool cimport count_work
 from cartcore._core.sort cimport sort_values
 from cartcore._criteria.criterion cimport (
-    MISSING_LEVEL,
-    ROWS,
-    WEIGHT,
-    Levels,
-    Objective,
-    Run,
-    Side,
-    clear,
-    cost_of,
-    gain_of_sides,
-    gain_of_sums,
-    merge,
+    MISSING_LEVEL, ROWS, WEIGHT, Levels, Objective, Run, Side, clear, cost_of, gain_of_sides,
+    gain_of_sums, merge,
 )
 from cartcore._search.level_order cimport (
-    BY_AXIS,
-    BY_MEAN,
-    BY_PREDICTION,
-    BY_PRINCIPAL_COMPONENT,
-    MAX_AXES,
-    count_axes,
-    order_levels,
+    BY_AXIS, BY_MEAN, BY_PREDICTION, BY_PRINCIPAL_COMPONENT, MAX_AXES, count_axes, order_levels,
 )
 from cartcore._search.levels cimport sum_levels
 from cartcore._search.sampling cimport random_level_key, random_threshold
@@ -106,7 +81,7 @@ cdef int offer_best_subset_less_chance(Subsets s) except -1 nogil:
         n_singletons += sums_of(&s, level)[ROWS] == 1
     cdef double seen = 1 - n_singletons / s.node.stats.sums[ROWS]
     cdef double lasting_gain = max(cut.gain - chance, 0.0) * seen
-    cut.charge, cut.gain = cut.gain - lasting_gain, lasting_gain
+    cut.chance_gain, cut.gain = cut.gain - lasting_gain, lasting_gain
     offer(shared, cut)
     return 0
 

@@ -118,7 +118,7 @@ cdef inline bint is_categorical(const Fit* fit, Py_ssize_t feature) noexcept nog
 
 cdef inline bint is_screened(const Node* node) noexcept nogil:
     """Whether the node may still be screened: neither it nor an ancestor was searched by rows."""
-    return node.rows.store.terms == NULL
+    return node.rows.store.increments == NULL
 
 
 cdef inline TreeNode* right_child(const Fit* fit, const TreeNode* tree_node) noexcept nogil:

@@ -14,8 +14,8 @@ cdef enum CellKind:
     CLASS_WEIGHTS  # a RowsAndWeight per class
     SUMS  # the criterion's own
 
-# Squared error with whole weights is summed in Terms: half the bytes of its sums, and no drift.
-# A Term's weight holds the count above `square_bits`, and the squares, rounded up, below.
+# Squared error with whole weights is summed in Increments: half the bytes, and no drift.
+# An Increment's weight holds the count above `square_bits`, and the squares, rounded up, below.
 cdef struct Packing:
     double unit  # steps per 1 of deviation
     double square_step
@@ -34,6 +34,10 @@ cdef void subtract_histogram(
 cdef Py_ssize_t load_bins(
     const Fit* fit, const Node* node, Py_ssize_t feature, double* sums, int32_t* bins
 ) noexcept nogil
+cdef Py_ssize_t load_wide_bins(
+    Worker* worker, const Fit* fit, const Node* node, Py_ssize_t feature, double* sums,
+    int32_t* bins,
+) except -1 nogil
 
 
 cdef inline CellKind cell_kind(const Objective* objective, const RowStore* store) noexcept nogil:

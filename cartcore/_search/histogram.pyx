@@ -3,18 +3,13 @@
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
-from cartcore._core.arena cimport borrow
+
+from cartcore._core.arena cimport Arena, borrow, take_ints
 from cartcore._core.compiler cimport bit_length
-from cartcore._core.costs cimport INTEGER_BLOCK_ROWS
+from cartcore._core.costs cimport BINS_PER_WIDE_BIN, INTEGER_BLOCK_ROWS
 from cartcore._core.node cimport Statistics
 from cartcore._criteria.criterion cimport (
-    LINEAR,
-    ROWS,
-    SQUARED,
-    WEIGHT,
-    assign,
-    has_short_sums,
-    outlier_leverage,
+    LINEAR, ROWS, SQUARED, WEIGHT, assign, has_short_sums, outlier_leverage,
 )
 from cartcore._criteria.numbers cimport move_centre
 from cartcore._data.bin_mapper cimport MAX_BINS
@@ -22,7 +17,7 @@ from cartcore._search.fit cimport draws_features
 
 
 cdef Packing choose_packing(const Fit* fit, const Node* node) noexcept nogil:
-    """The finest steps at which no block of the node's rows can overflow a Term."""
+    """The finest steps at which no block of the node's rows can overflow an Increment."""
     cdef const Statistics* stats = &node.stats
     if not is_packed(&fit.objective):
         return Packing(0, 0, 0)
@@ -152,6 +147,48 @@ cdef Py_ssize_t load_bins(
         objective, width - CLASSES, objective.class_starts[1] - CLASSES, <int32_t*>cells, n_bins,
         sums, bins,
     )
+
+
+cdef Py_ssize_t load_wide_bins(
+    Worker* worker, const Fit* fit, const Node* node, Py_ssize_t feature, double* sums,
+    int32_t* bins,
+) except -1 nogil:
+    """As load_bins() for class counts, but with every few neighbouring bins taken as one.
+
+    Two bins stay apart and keep their numbers: that of the missing values, and the first, which
+    often holds most of the rows.
+    """
+    cdef const Objective* objective = &fit.objective
+    cdef const int32_t* cells = <int32_t*>cells_of(fit, node, feature)
+    cdef Py_ssize_t n = 1, bin = 1, missing = count_bins(fit, feature) - 1
+    cdef Py_ssize_t n_classes = objective.width - CLASSES
+    cdef Arena mark = worker.scratch
+    cdef int32_t* wide = take_ints(&worker.scratch, (missing // BINS_PER_WIDE_BIN + 3) * n_classes)
+    add_cells(wide, cells, 1, n_classes)
+    while bin + BINS_PER_WIDE_BIN < missing:
+        add_cells(wide + n * n_classes, cells + bin * n_classes, BINS_PER_WIDE_BIN, n_classes)
+        n, bin = n + 1, bin + BINS_PER_WIDE_BIN
+    add_cells(wide + n * n_classes, cells + bin * n_classes, missing - bin, n_classes)
+    add_cells(wide + (n + 1) * n_classes, cells + missing * n_classes, 1, n_classes)
+    cdef Py_ssize_t n_loaded = load_class_counts(
+        objective, n_classes, objective.class_starts[1] - CLASSES, wide, n + 2, sums, bins
+    )
+    if bins[n_loaded - 1] == n + 1:
+        bins[n_loaded - 1] = missing
+    worker.scratch = mark
+    return n_loaded
+
+
+cdef inline void add_cells(
+    int32_t* total, const int32_t* cells, Py_ssize_t n_cells, Py_ssize_t n_classes
+) noexcept nogil:
+    cdef Py_ssize_t i, k
+    cdef int32_t count
+    for k in range(n_classes):
+        count = 0
+        for i in range(n_cells):
+            count += cells[i * n_classes + k]
+        total[k] = count
 
 
 cdef inline Py_ssize_t load_class_counts(

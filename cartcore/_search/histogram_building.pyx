@@ -9,49 +9,21 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from cartcore._core.arena cimport Arena, take, take_doubles
-from cartcore._core.compiler cimport prefetch
 from cartcore._core.costs cimport (
-    CACHED_BIN_BYTES,
-    FEATURES_PER_PASS,
-    FEATURES_PER_TILE,
-    FLOAT_BLOCK_ROWS,
-    INTEGER_BLOCK_ROWS,
-    MAX_BLOCK_CELL_BYTES,
-    STAGED_ROWS,
+    FEATURES_PER_PASS, FEATURES_PER_TILE, FLOAT_BLOCK_ROWS, INTEGER_BLOCK_ROWS,
+    MAX_BLOCK_CELL_BYTES, STAGED_ROWS,
 )
-from cartcore._core.node cimport RowStore, Statistics, Term, count_of
+from cartcore._core.node cimport Increment, RowStore, Statistics, bins_of, count_of
 from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
 from cartcore._criteria.criterion cimport (
-    CLASSES,
-    LINEAR,
-    ROWS,
-    SQUARED,
-    WEIGHT,
-    Objective,
-    has_short_sums,
-    weight_of,
+    CLASSES, LINEAR, ROWS, SQUARED, WEIGHT, Objective, has_short_sums, weight_of,
 )
 from cartcore._search.histogram cimport (
-    CLASS_COUNTS,
-    CLASS_WEIGHTS,
-    CellKind,
-    Packing,
-    cell_kind,
-    cell_size,
-    cells_of,
-    choose_packing,
-    count_bins,
-    is_packed,
+    CLASS_COUNTS, CLASS_WEIGHTS, CellKind, Packing, cell_kind, cell_size, cells_of, choose_packing,
+    count_bins, is_packed,
 )
 from cartcore._search.tiles cimport (
-    Addend,
-    ClassCount,
-    ClassWeight,
-    LongSums,
-    RowsAndWeight,
-    ShortSums,
-    Tile,
-    add_to_tile,
+    Addend, ClassCount, ClassWeight, LongSums, RowsAndWeight, ShortSums, Tile, add_to_tile,
 )
 
 
@@ -129,7 +101,7 @@ cdef const size_t* lay_out_block(
 ) except NULL nogil:
     cdef size_t* offsets = <size_t*>take(&worker.scratch, (task.n_features + 1) * sizeof(size_t))
     cdef size_t size = (
-        sizeof(Term) if packed else cell_size(&task.fit.objective, task.node.rows.store)
+        sizeof(Increment) if packed else cell_size(&task.fit.objective, task.node.rows.store)
     )
     cdef Py_ssize_t j
     offsets[0] = 0
@@ -181,24 +153,16 @@ cdef int sum_blocks(Worker* worker, void* context, Part passes) except -1 nogil:
 cdef inline void add_staged(
     const Pass* rows, Py_ssize_t width, const Addend* addends
 ) noexcept nogil:
-    """Between tiles, prefetch a share of the rows that come next."""
     cdef const Building* task = rows.building
     cdef const RowStore* store = task.node.rows.store
     cdef const int32_t* features = task.features + rows.first_feature
-    cdef const int32_t* ahead = rows.rows + rows.n_rows
-    cdef Py_ssize_t t, i, k, n_tiles = divide_up(rows.n_features, FEATURES_PER_TILE), n_ahead = 0
+    cdef Py_ssize_t t, i, k, n_tiles = divide_up(rows.n_features, FEATURES_PER_TILE)
     cdef Tile tile
-    tile.row_stride = task.fit.dataset.n_features
-    if store.n * tile.row_stride > CACHED_BIN_BYTES // 2:
-        n_ahead = min(rows.n_rows, task.node.rows.numbers + task.node.rows.n - ahead)
     for t in range(n_tiles):
-        for i in range(n_ahead * t // n_tiles, n_ahead * (t + 1) // n_tiles):
-            prefetch(store.bins + ahead[i] * tile.row_stride + features[0])
-            prefetch(store.bins + ahead[i] * tile.row_stride + features[rows.n_features - 1])
         tile.n_features = min(FEATURES_PER_TILE, rows.n_features - t * FEATURES_PER_TILE)
         for k in range(tile.n_features):
             i = t * FEATURES_PER_TILE + k
-            tile.bins[k] = store.bins + features[i]
+            tile.bins[k] = bins_of(store, features[i])
             tile.cells[k] = block_cells_of(task, rows.block, rows.first_feature + i)
         add_to_tile(&tile, width, rows.rows, rows.n_rows, addends, False)
 
@@ -234,16 +198,16 @@ cdef void add_packed(const Pass* rows) noexcept nogil:
     cdef const Node* node = rows.building.node
     cdef const RowStore* store = node.rows.store
     cdef Packing packing = rows.building.packing
-    cdef Term[STAGED_ROWS] terms
+    cdef Increment[STAGED_ROWS] increments
     cdef double r, scale = node.stats.scale, centre = node.stats.centre[0]
     cdef double steps_per_square = 1 / packing.square_step if packing.square_step else 0
     cdef int64_t count, one_row = ((<int64_t>1) << packing.square_bits) + 1
     cdef Py_ssize_t i
     for i in range(rows.n_rows):
         r, count = store.y[rows.rows[i]] * scale - centre, count_of(store, rows.rows[i])
-        terms[i].weight = count * (one_row + <int64_t>(r * r * steps_per_square))
-        terms[i].value = <int64_t>(count * r * packing.unit + copysign(0.5, r))
-    add_staged(rows, 0, <Term*>terms)
+        increments[i].weight = count * (one_row + <int64_t>(r * r * steps_per_square))
+        increments[i].value = <int64_t>(count * r * packing.unit + copysign(0.5, r))
+    add_staged(rows, 0, <Increment*>increments)
 
 
 cdef void add_sums(const Pass* rows, double* sums) noexcept nogil:
@@ -282,7 +246,7 @@ cdef int add_up_blocks(Worker* _worker, void* context, Part features) except -1 
         for block in range(task.n_blocks):
             added = block_cells_of(task, block, j)
             if is_packed(&task.fit.objective):
-                unpack(<double*>cells, <Term*>added, n_bins, task.packing)
+                unpack(<double*>cells, <Increment*>added, n_bins, task.packing)
             elif task.kind == CLASS_COUNTS:
                 for i in range(size // sizeof(int32_t)):
                     (<int32_t*>cells)[i] += (<int32_t*>added)[i]
@@ -293,15 +257,15 @@ cdef int add_up_blocks(Worker* _worker, void* context, Part features) except -1 
 
 
 cdef inline void unpack(
-    double* sums, const Term* terms, Py_ssize_t n_bins, Packing packing
+    double* sums, const Increment* increments, Py_ssize_t n_bins, Packing packing
 ) noexcept nogil:
     cdef double count, step = 1 / packing.unit if packing.unit else 0
     cdef int64_t square_mask = ((<int64_t>1) << packing.square_bits) - 1
     cdef Py_ssize_t i
     for i in range(n_bins):
-        count = terms[i].weight >> packing.square_bits
+        count = increments[i].weight >> packing.square_bits
         sums[ROWS] += count
         sums[WEIGHT] += count
-        sums[SQUARED] += (terms[i].weight & square_mask) * packing.square_step
-        sums[LINEAR] += terms[i].value * step
+        sums[SQUARED] += (increments[i].weight & square_mask) * packing.square_step
+        sums[LINEAR] += increments[i].value * step
         sums += 4

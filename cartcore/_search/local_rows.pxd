@@ -4,6 +4,4 @@ from cartcore._search.fit cimport Fit, Piece, RowSource
 
 
 cdef RowSource local_row_source() noexcept
-cdef int keep_candidate_rows(
-    Worker* worker, const Fit* fit, Rows* rows, const Piece* pieces, Py_ssize_t n_pieces
-) except -1 nogil
+cdef int keep_candidate_rows(Worker* worker, Rows* rows, const Piece* piece) except -1 nogil

@@ -1,12 +1,11 @@
 """The RowSource of rows that are in memory. Threads share a large node in blocks of rows."""
 
 from libc.stdint cimport int32_t, uint8_t
-from libc.string cimport memchr, memcpy, memmove
+from libc.string cimport memchr, memcpy, memmove, memset
 
-from cartcore._core.arena cimport Arena, take, take_ints, take_zeros
-from cartcore._core.compiler cimport prefetch
-from cartcore._core.costs cimport FEATURES_PER_TILE, PREFETCH_ROWS, READ_BLOCK
-from cartcore._core.node cimport Node, Range, goes_left
+from cartcore._core.arena cimport Arena, take, take_ints
+from cartcore._core.costs cimport READ_BLOCK
+from cartcore._core.node cimport Node, Range, bins_of, goes_left
 from cartcore._core.partition cimport select
 from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
 from cartcore._data.bin_mapper cimport MAX_BINS, has_bins
@@ -23,17 +22,15 @@ cdef enum:
 
 # Which rows lie in candidate bins.
 cdef struct Filtering:
-    const Rows* rows
-    Py_ssize_t row_stride
-    Py_ssize_t n_tiles
-    const int32_t* features  # a whole number of tiles; the spare ones want no bin
-    const uint8_t* wants  # (features, MAX_BINS + 1)
+    const int32_t* rows
+    const uint8_t* bins
+    uint8_t[MAX_BINS + 1] is_wanted  # per bin
     int32_t* kept  # each part writes from its own start
     Py_ssize_t* n_kept
 
 cdef struct Gathering:
     const Fit* fit
-    Rows candidates
+    const Node* node
     Piece* pieces
 
 cdef struct Partitioning:
@@ -59,70 +56,42 @@ cdef Py_ssize_t never_slice(
     return 0
 
 
-cdef inline void prefetch_bin(
-    const uint8_t* bins, Py_ssize_t stride, const int32_t* rows, Py_ssize_t i, Py_ssize_t n
+cdef inline void look_up_bins(
+    const uint8_t* table, const uint8_t* bins, const int32_t* rows, Py_ssize_t n, uint8_t* flags
 ) noexcept nogil:
-    prefetch(bins + rows[min(i + PREFETCH_ROWS, n - 1)] * stride)
+    cdef Py_ssize_t i
+    for i in range(n):
+        flags[i] = table[bins[rows[i]]]
 
 
-cdef int keep_candidate_rows(
-    Worker* worker, const Fit* fit, Rows* rows, const Piece* pieces, Py_ssize_t n_pieces
-) except -1 nogil:
-    """Narrow the rows down to those that any of the pieces has to sort, in scratch memory."""
-    cdef Py_ssize_t p, i, n = 0, most = n_pieces + FEATURES_PER_TILE
-    cdef int32_t* features = <int32_t*>take_zeros(&worker.scratch, most * sizeof(int32_t))
-    cdef uint8_t* wants = <uint8_t*>take_zeros(&worker.scratch, most * (MAX_BINS + 1))
-    cdef bint sorts
-    for p in range(n_pieces):
-        features[n], sorts = pieces[p].candidates.feature, False
-        for i in range(pieces[p].n_candidates):
-            if pieces[p].candidates[i].n_to_sort:
-                wants[n * (MAX_BINS + 1) + pieces[p].candidates[i].bin] = sorts = True
-        n += sorts
-    for i in range(n, most):
-        features[i] = features[0]
-    cdef Py_ssize_t n_parts = plan_parts(worker, rows.n, rows.n * (2 + n))
-    cdef Filtering task = Filtering(
-        rows=rows, row_stride=fit.dataset.n_features, features=features, wants=wants,
-        n_tiles=(n + FEATURES_PER_TILE - 1) // FEATURES_PER_TILE,
-        kept=take_ints(&worker.scratch, rows.n),
-        n_kept=<Py_ssize_t*>take(&worker.scratch, n_parts * sizeof(Py_ssize_t)),
-    )
+cdef int keep_candidate_rows(Worker* worker, Rows* rows, const Piece* piece) except -1 nogil:
+    """Narrow the rows down to those that the piece has to sort, in scratch memory."""
+    cdef Py_ssize_t i, n, n_parts = plan_parts(worker, rows.n, 2 * rows.n)
+    cdef Filtering task
+    memset(task.is_wanted, False, sizeof(task.is_wanted))
+    for i in range(piece.n_candidates):
+        task.is_wanted[piece.candidates[i].bin] |= piece.candidates[i].n_to_sort > 0
+    task.rows, task.bins = rows.numbers, bins_of(rows.store, piece.candidates.feature)
+    task.kept = take_ints(&worker.scratch, rows.n)
+    task.n_kept = <Py_ssize_t*>take(&worker.scratch, n_parts * sizeof(Py_ssize_t))
     parallel_for(worker, filter_rows, &task, rows.n, n_parts)
     n = task.n_kept[0]
-    for p in range(1, n_parts):
-        memmove(task.kept + n, task.kept + rows.n * p // n_parts, task.n_kept[p] * sizeof(int32_t))
-        n += task.n_kept[p]
+    for i in range(1, n_parts):
+        memmove(task.kept + n, task.kept + rows.n * i // n_parts, task.n_kept[i] * sizeof(int32_t))
+        n += task.n_kept[i]
     rows.numbers, rows.n = task.kept, n
     return 0
 
 
 cdef int filter_rows(Worker* worker, void* context, Part part) except -1 nogil:
     cdef const Filtering* task = <Filtering*>context
-    cdef const uint8_t* bins = task.rows.store.bins
-    cdef const uint8_t* wants
-    cdef const uint8_t* row
-    cdef const int32_t* rows
     cdef uint8_t[READ_BLOCK] is_kept
-    cdef Py_ssize_t[FEATURES_PER_TILE] features
-    cdef Py_ssize_t i, k, t, n, start = part.start, n_kept = 0, stride = task.row_stride
-    cdef uint8_t is_wanted
+    cdef Py_ssize_t n, start = part.start, n_kept = 0
     while start < part.stop:
-        rows, n = task.rows.numbers + start, min(READ_BLOCK, part.stop - start)
-        for i in range(n):
-            is_kept[i] = False
-        for t in range(task.n_tiles):
-            wants = task.wants + t * FEATURES_PER_TILE * (MAX_BINS + 1)
-            for k in range(FEATURES_PER_TILE):
-                features[k] = task.features[t * FEATURES_PER_TILE + k]
-            for i in range(n):
-                prefetch_bin(bins + features[0], stride, rows, i, part.stop - start)
-                row, is_wanted = bins + rows[i] * stride, is_kept[i]
-                for k in range(FEATURES_PER_TILE):
-                    is_wanted |= wants[k * (MAX_BINS + 1) + row[features[k]]]
-                is_kept[i] = is_wanted
-        n_kept += select(rows, is_kept, n, True, task.kept + part.start + n_kept)
-        count_work(worker, n * (1 + task.n_tiles))
+        n = min(READ_BLOCK, part.stop - start)
+        look_up_bins(task.is_wanted, task.bins, task.rows + start, n, is_kept)
+        n_kept += select(task.rows + start, is_kept, n, True, task.kept + part.start + n_kept)
+        count_work(worker, n)
         start += n
     task.n_kept[part.index] = n_kept
     return 0
@@ -131,15 +100,9 @@ cdef int filter_rows(Worker* worker, void* context, Part part) except -1 nogil:
 cdef int gather(
     Worker* worker, const Fit* fit, const Node* node, Piece* pieces, Py_ssize_t n_pieces
 ) except -1 nogil:
-    """Few rows are candidates, so first keep those that any piece wants."""
-    cdef Arena mark = worker.scratch
-    cdef Gathering task = Gathering(fit, node.rows, pieces)
-    keep_candidate_rows(worker, fit, &task.candidates, pieces, n_pieces)
-    parallel_for(
-        worker, gather_pieces, &task, n_pieces, plan_parts(worker, n_pieces, 16 * task.candidates.n)
-    )
-    worker.scratch = mark
-    return 0
+    cdef Gathering task = Gathering(fit, node, pieces)
+    cdef Py_ssize_t n_parts = plan_parts(worker, n_pieces, 2 * n_pieces * node.rows.n)
+    return parallel_for(worker, gather_pieces, &task, n_pieces, n_parts)
 
 
 cdef int gather_pieces(Worker* worker, void* context, Part pieces) except -1 nogil:
@@ -149,12 +112,10 @@ cdef int gather_pieces(Worker* worker, void* context, Part pieces) except -1 nog
     cdef Py_ssize_t p
     cdef Rows rows
     for p in range(pieces.start, pieces.stop):
-        piece = &task.pieces[p]
+        piece, rows = &task.pieces[p], task.node.rows
         if piece.store.n == 0:
             continue
-        rows = task.candidates
-        if rows.n != piece.store.n or rows.store.counts != NULL:
-            keep_candidate_rows(worker, task.fit, &rows, piece, 1)
+        keep_candidate_rows(worker, &rows, piece)
         copy_targets(piece.store, &rows, task.fit.objective.n_outputs)
         gather_values(
             &task.fit.dataset.columns[piece.candidates.feature], rows.store.origin, rows.numbers,
@@ -195,17 +156,15 @@ cdef Py_ssize_t partition_by_bins(Worker* worker, const Fit* fit, Node* node) ex
 cdef int part_rows(Worker* worker, void* context, Part part) except -1 nogil:
     cdef const Partitioning* task = <Partitioning*>context
     cdef const Node* node = task.node
-    cdef Py_ssize_t feature = node.tree_node.feature, stride = task.fit.dataset.n_features
+    cdef Py_ssize_t feature = node.tree_node.feature
     cdef Py_ssize_t i, n, start = part.start, n_left = 0, n_right = 0
-    cdef const uint8_t* bins = node.rows.store.bins + feature
+    cdef const uint8_t* bins = bins_of(node.rows.store, feature)
     cdef const int32_t* rows
     cdef uint8_t[READ_BLOCK] sides
     cdef uint8_t* unknown
     while start < part.stop:
         rows, n = node.rows.numbers + start, min(READ_BLOCK, part.stop - start)
-        for i in range(n):
-            prefetch_bin(bins, stride, rows, i, part.stop - start)
-            sides[i] = task.goes_right[bins[rows[i] * stride]]
+        look_up_bins(task.goes_right, bins, rows, n, sides)
         unknown = <uint8_t*>memchr(sides, LOOK_INSIDE, n)
         while unknown != NULL:
             i = unknown - sides

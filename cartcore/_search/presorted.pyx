@@ -8,27 +8,16 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from cartcore._core.arena cimport Arena, take, take_ints
 from cartcore._core.costs cimport (
-    CACHED_ROWS,
-    FEATURES_PER_DRAW_TO_PRESORT,
-    MAX_UNSORTED_BINS,
-    MIN_RENUMBERED_ROWS,
-    MIN_ROWS_TO_PRESORT_DRAWS,
-    RANKED_FEATURES_PER_DRAW_TO_PRESORT,
-    READ_BLOCK,
+    CACHED_ROWS, FEATURES_PER_DRAW_TO_PRESORT, MAX_UNSORTED_BINS, MIN_RENUMBERED_ROWS,
+    MIN_ROWS_TO_PRESORT_DRAWS, RANKED_FEATURES_PER_DRAW_TO_PRESORT, READ_BLOCK, SORTED_ROWS_APART,
 )
 from cartcore._core.node cimport (
-    Rows,
-    RowStore,
-    Term,
-    TreeNode,
-    count_present,
-    goes_left,
-    presorted_entries,
+    Increment, Rows, RowStore, TreeNode, bins_of, count_present, goes_left, presorted_entries,
 )
 from cartcore._core.partition cimport keep_one_side, partition
 from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
 from cartcore._core.sort cimport MAX_KEY, sort_keys, sort_values
-from cartcore._data.dataset cimport DatasetView, FeatureBins, has_exact_bins, read_feature
+from cartcore._data.dataset cimport DatasetView, FeatureBins, has_exact_bins, ranks_of, read_feature
 from cartcore._data.row_store cimport renumber_rows
 from cartcore._data.stored_values cimport read_node_feature
 from cartcore._search.fit cimport draws_features, is_categorical, is_screened
@@ -53,7 +42,8 @@ cdef int prepare_rows(Worker* worker, const Fit* fit, Node* node) except -1 nogi
     The scratch memory that this takes must last as long as the node's subtree grows.
     """
     cdef Py_ssize_t n = node.rows.n, n_all = node.rows.store.n
-    if is_screened(node) or (n_all > CACHED_ROWS and MIN_RENUMBERED_ROWS <= n <= n_all // 8):
+    cdef bint is_scattered = n_all > CACHED_ROWS and n * SORTED_ROWS_APART <= n_all
+    if is_screened(node) or (is_scattered and n >= MIN_RENUMBERED_ROWS):
         move_to_own_store(worker, fit, node)
     if node.presorted.entries == NULL and is_worth_presorting(fit, node):
         presort(worker, fit, node)
@@ -64,18 +54,21 @@ cdef int move_to_own_store(Worker* worker, const Fit* fit, Node* node) except -1
     cdef Rows old = node.rows
     cdef RowStore* store
     if old.n < old.store.n:
-        renumber_rows(&worker.scratch, fit.dataset, &node.rows, fit.objective.n_outputs)
+        renumber_rows(  # from here on, only exact bins are read
+            &worker.scratch, fit.dataset, &node.rows, fit.objective.n_outputs,
+            fit.dataset.n_exact > 0,
+        )
         store = <RowStore*>node.rows.store
     else:
         node.rows.store = store = <RowStore*>take(&worker.scratch, sizeof(RowStore))
         store[0] = old.store[0]
-    store.terms = <Term*>take(&worker.scratch, old.n * sizeof(Term))
+    store.increments = <Increment*>take(&worker.scratch, old.n * sizeof(Increment))
     store.goes_right = <uint8_t*>take(&worker.scratch, old.n)
     if node.presorted.entries == NULL:
         return 0
 
     cdef const int32_t* features = list_features(&worker.scratch, &node.varying)
-    cdef Term* new_numbers = old.store.terms
+    cdef Increment* new_numbers = old.store.increments
     cdef Entry* entries
     cdef Py_ssize_t i, j
     for i in range(old.n):
@@ -119,16 +112,16 @@ cdef inline bint is_left_to_counting(const Fit* fit, Py_ssize_t feature) noexcep
 
 cdef int presort(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
     cdef int32_t* features = list_features(&worker.scratch, &node.varying)
-    cdef int32_t* slots = take_ints(&worker.scratch, fit.dataset.n_features)
+    cdef int32_t* columns = take_ints(&worker.scratch, fit.dataset.n_features)
     cdef Py_ssize_t j, feature, n = 0
     for j in range(node.varying.n):
         feature = features[j]
-        slots[feature] = -1
+        columns[feature] = -1
         if not is_left_to_counting(fit, feature):
-            features[n], slots[feature], n = feature, n, n + 1
+            features[n], columns[feature], n = feature, n, n + 1
     # An odd number of cache lines apart, the features' entries do not evict one another.
     node.presorted.stride = 8 * ((node.rows.n + 7) // 8 | 1)
-    node.presorted.slots = slots
+    node.presorted.columns = columns
     node.presorted.entries = <Entry*>take(
         &worker.scratch, n * node.presorted.stride * sizeof(Entry)
     )
@@ -178,17 +171,17 @@ cdef inline int sort_by_keys(
     cdef const FeatureBins* described = &dataset.feature_bins[feature]
     cdef const int32_t* numbers = rows.numbers
     cdef const int32_t* ranks
-    cdef const uint8_t* bins = rows.store.bins + feature
+    cdef const uint8_t* bins = bins_of(rows.store, feature)
     cdef int32_t bin, missing = described.missing
     cdef Py_ssize_t i
     if described.is_exact:
         for i in range(rows.n):
-            bin = bins[numbers[i] * dataset.n_features]
+            bin = bins[numbers[i]]
             keys[i] = MAX_KEY if bin == missing else bin
     else:
-        ranks = rows.store.ranks + described.rank_slot
+        ranks = ranks_of(dataset, rows.store, feature)
         for i in range(rows.n):
-            keys[i] = ranks[numbers[i] * dataset.n_ranked]
+            keys[i] = ranks[numbers[i]]
     sort_keys(worker, keys, numbers, rows.n, entries)
     worker.scratch = mark
     return 0

@@ -6,11 +6,7 @@ from cartcore._core.arena cimport take_doubles, take_zeros
 from cartcore._core.pool cimport count_work
 from cartcore._criteria.criterion cimport Edge, Objective, least_useful_gain, merge, sum_entries
 from cartcore._search.bounds cimport (
-    Bounding,
-    branch_and_bound,
-    measure_edge,
-    room_for_groups,
-    sum_groups,
+    Bounding, branch_and_bound, measure_edge, room_for_groups, sum_groups,
 )
 from cartcore._splitter cimport offer_cut
 

@@ -3,18 +3,13 @@
 from libc.stdint cimport uint8_t
 
 from cartcore._core.arena cimport take_zeros
+from cartcore._core.costs cimport ROWS_PER_COMPARISON
 from cartcore._core.node cimport (
-    Entry,
-    Rows,
-    add_feature,
-    count_words,
-    drop_feature,
-    has_feature,
-    is_missing,
+    Entry, Rows, add_feature, bins_of, count_words, drop_feature, has_feature, is_missing,
     presorted_entries,
 )
 from cartcore._core.random cimport random_below
-from cartcore._data.dataset cimport DatasetView, feature_at, has_exact_bins
+from cartcore._data.dataset cimport DatasetView, feature_at, has_exact_bins, ranks_of
 
 
 cdef int draw_features(
@@ -59,18 +54,14 @@ cdef inline bint varies(
     """For most features, two or three rows tell."""
     cdef const Rows* rows = &node.rows
     cdef const Entry* entries = presorted_entries(node, feature)
-    cdef const uint8_t* bins
-    cdef const int32_t* ranks
     cdef Py_ssize_t i
     cdef double value, first
     if entries != NULL:
         return entries[0].rank != entries[rows.n - 1].rank
     if has_exact_bins(dataset, feature):
-        bins = rows.store.bins + feature
-        return has_two_keys(bins, dataset.n_features, rows)
+        return has_two_keys(<uint8_t*>bins_of(rows.store, feature), rows)
     if dataset.ranks != NULL:
-        ranks = rows.store.ranks + dataset.feature_bins[feature].rank_slot
-        return has_two_keys(ranks, dataset.n_ranked, rows)
+        return has_two_keys(<int32_t*>ranks_of(dataset, rows.store, feature), rows)
     first = feature_at(dataset, rows.store, feature, rows.numbers[0])
     for i in range(1, rows.n):
         value = feature_at(dataset, rows.store, feature, rows.numbers[i])
@@ -84,10 +75,12 @@ ctypedef fused Key:
     int32_t
 
 
-cdef inline bint has_two_keys(const Key* keys, Py_ssize_t stride, const Rows* rows) noexcept nogil:
-    cdef Key first = keys[rows.numbers[0] * stride]
-    cdef Py_ssize_t i
-    for i in range(rows.n - 1, 0, -1):
-        if keys[rows.numbers[i] * stride] != first:
-            return True
-    return False
+cdef inline bint has_two_keys(const Key* keys, const Rows* rows) noexcept nogil:
+    """From the far end, and a few rows at a time, since a branch for each would be dear."""
+    cdef Key first = keys[rows.numbers[0]], difference = 0
+    cdef Py_ssize_t k, i = rows.n - 1
+    while i > 0 and difference == 0:
+        for k in range(ROWS_PER_COMPARISON):
+            difference |= keys[rows.numbers[max(i - k, 0)]] ^ first
+        i -= ROWS_PER_COMPARISON
+    return difference != 0

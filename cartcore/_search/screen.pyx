@@ -6,44 +6,26 @@ from libc.stdint cimport uint8_t
 from cartcore._core.arena cimport Arena, take, take_doubles, take_ints, take_zeros
 from cartcore._core.best_split cimport BestSplit, merge_best_splits, open_best_split
 from cartcore._core.costs cimport (
-    BIN_OVERHEAD_CELLS,
-    COST_OF_A_CANDIDATE_ROW,
-    COST_OF_A_CELL,
-    COST_OF_A_SCREENED_FEATURE,
-    COST_TO_BUILD_HISTOGRAM,
-    COST_TO_COUNT,
-    COST_TO_SCAN,
-    COST_TO_SORT,
-    MAX_BATCH_ROWS,
-    MAX_REFINEMENTS,
-    MIN_BATCH_ROWS,
+    BIN_OVERHEAD_CELLS, MAX_BATCH_ROWS, MAX_REFINEMENTS, MIN_BATCH_ROWS, MIN_BINS_TO_WIDEN,
+    TIME_OF_A_CANDIDATE_ROW, TIME_OF_A_CELL, TIME_OF_A_SCREENED_FEATURE, TIME_TO_BUILD_HISTOGRAM,
+    TIME_TO_COUNT, TIME_TO_SCAN, TIME_TO_SORT,
 )
-from cartcore._core.node cimport Entry, Rows, Statistics, Term, drop_feature
+from cartcore._core.node cimport Entry, Increment, Rows, Statistics, drop_feature
 from cartcore._core.pool cimport Part, Worker, count_work, parallel_for, plan_parts
 from cartcore._core.sort cimport sort_values
 from cartcore._criteria.criterion cimport ROWS, Edge, has_short_sums
 from cartcore._data.bin_mapper cimport MAX_BINS
 from cartcore._data.row_store cimport new_row_store
 from cartcore._search.bounds cimport (
-    Bounding,
-    branch_and_bound,
-    bound_to_reach,
-    measure_edge,
-    sum_groups,
+    Bounding, bound_to_reach, branch_and_bound, measure_edge, sum_groups,
 )
 from cartcore._search.candidates cimport (
-    Groups,
-    count_rows_to_sort,
-    cut_into_pieces,
-    load_groups,
-    new_groups,
-    range_of,
-    scan_candidates,
-    slice_candidates,
+    Groups, count_rows_to_sort, cut_into_pieces, load_groups, load_wide_groups, new_groups,
+    range_of, scan_candidates, slice_candidates,
 )
 from cartcore._search.categorical cimport search_levels
 from cartcore._search.fit cimport Candidate, Piece, draws_features, is_categorical, is_screened
-from cartcore._search.histogram cimport open_histogram
+from cartcore._search.histogram cimport CLASS_COUNTS, cell_kind, count_bins, open_histogram
 from cartcore._splitter cimport prepare_scan
 
 
@@ -69,24 +51,24 @@ cdef double time_by_rows(const Fit* fit, const Node* node) noexcept nogil:
     """Of one feature at one depth. Rows that are presorted are sorted once for all depths."""
     cdef double n_depths = min(fit.limits.max_depth - node.depth, 4)
     cdef double counted = <double>fit.dataset.n_few_valued / fit.dataset.n_features
-    cdef double scanning = COST_TO_SCAN * (1 if has_short_sums(&fit.objective) else 1.5)
+    cdef double scanning = TIME_TO_SCAN * (1 if has_short_sums(&fit.objective) else 1.5)
     if not fit.objective.criterion.is_quadratic and not fit.objective.criterion.classifies:
-        scanning, counted = 4 * COST_TO_SCAN, 0
+        scanning, counted = 4 * TIME_TO_SCAN, 0
     elif fit.objective.n_outputs > 1:
-        scanning, counted = COST_TO_SCAN * (2 + fit.objective.width / 8.0), 0
+        scanning, counted = TIME_TO_SCAN * (2 + fit.objective.width / 8.0), 0
     return node.rows.n * (
-        counted * COST_TO_COUNT
-        + (1 - counted) * (scanning + COST_TO_SORT / (1 if draws_features(fit) else n_depths))
+        counted * TIME_TO_COUNT
+        + (1 - counted) * (scanning + TIME_TO_SORT / (1 if draws_features(fit) else n_depths))
     )
 
 
 cdef double time_of_histogram(const Fit* fit, const Node* node) noexcept nogil:
     """Of one feature: building its cells, and bounding them."""
     cdef double n_bins = <double>fit.dataset.n_bins / fit.dataset.n_features
-    cdef double building = COST_TO_BUILD_HISTOGRAM * (1 if draws_features(fit) else 0.5)
+    cdef double building = TIME_TO_BUILD_HISTOGRAM * (1 if draws_features(fit) else 0.5)
     return (
-        node.rows.n * building * fit.objective.n_outputs + COST_OF_A_SCREENED_FEATURE
-        + n_bins * (fit.objective.width + BIN_OVERHEAD_CELLS) * COST_OF_A_CELL
+        node.rows.n * building * fit.objective.n_outputs + TIME_OF_A_SCREENED_FEATURE
+        + n_bins * (fit.objective.width + BIN_OVERHEAD_CELLS) * TIME_OF_A_CELL
     )
 
 
@@ -102,9 +84,9 @@ cdef bint is_worth_gathering(
     """Whether sorting these candidates, and screening on, is quicker than a search by rows."""
     cdef const Fit* fit = task.fit
     cdef const Node* node = task.node
-    cdef double cost = COST_OF_A_CANDIDATE_ROW * (n_to_sort * (node.rows.n / node.stats.sums[ROWS]))
-    cost += n_pieces * COST_TO_COUNT * node.rows.n
-    cost += n_pieces * COST_OF_A_SCREENED_FEATURE * fit.objective.width
+    cdef double cost = TIME_OF_A_CANDIDATE_ROW * (n_to_sort * (node.rows.n / node.stats.sums[ROWS]))
+    cost += n_pieces * TIME_TO_COUNT * node.rows.n
+    cost += n_pieces * TIME_OF_A_SCREENED_FEATURE * fit.objective.width
     if fit.limits.max_depth - node.depth > 1:
         cost += n_features * time_of_histogram(fit, node) / 2
     cdef double out_of_cache = max(1.0, (log2(node.rows.n) / 14) ** 2)
@@ -190,6 +172,26 @@ cdef int bound_groups(
     return 0
 
 
+cdef bint is_ruled_out_by_wide_bins(
+    Screening* task, Groups* room, const double* nothing, double* bounds
+) except -1 nogil:
+    """With many classes, loading every bin costs far more than bounding the few that matter."""
+    cdef const Fit* fit = task.fit
+    cdef Py_ssize_t i, feature = task.bounding.feature
+    if has_short_sums(&fit.objective) or count_bins(fit, feature) < MIN_BINS_TO_WIDEN:
+        return False
+    if cell_kind(&fit.objective, task.node.rows.store) != CLASS_COUNTS:
+        return False
+    load_wide_groups(task.search.worker, fit, task.node, feature, room)
+    if room.n < 2:  # the feature may be constant, which its own bins will show
+        return False
+    bound_groups(&task.bounding, room, nothing, bounds)
+    for i in range(room.n):
+        if bounds[i] >= bound_to_reach(&task.bounding):
+            return False
+    return True
+
+
 cdef int find_candidates(Screening* task) except -1 nogil:
     """Bound the numeric features, those that led lately first: a high gain rules out the most.
 
@@ -210,12 +212,14 @@ cdef int find_candidates(Screening* task) except -1 nogil:
         feature, best_before = order[j], bounding.best
         if not task.is_wanted[feature]:
             continue
+        bounding.feature = feature
+        if task.sliced[feature] == NULL and is_ruled_out_by_wide_bins(task, room, nothing, bounds):
+            continue
         groups = load_groups(fit, task.node, feature, task.sliced, room)
         if groups.n == 0 or (groups.n == 1 and groups.is_uniform[0] and groups.missing == NULL):
             (<uint8_t*>task.is_wanted)[feature] = False
             drop_feature(&task.node.varying, feature)
             continue
-        bounding.feature = feature
         bound_groups(bounding, groups, nothing, bounds)
         for i in range(groups.n):
             if bounds[i] >= bound_to_reach(bounding):
@@ -297,7 +301,7 @@ cdef int scan_piece(Search search, const Screening* task, const Piece* piece) ex
         for i in range(n):  # number the distinct values, to look them up by rank
             rank, last = rank + (entries[i].rank != last), entries[i].rank
             rows.numbers[i], entries[i].rank, values[rank] = i, rank, piece.values[entries[i].row]
-        piece.store.terms = <Term*>take(&worker.scratch, n * sizeof(Term))
+        piece.store.increments = <Increment*>take(&worker.scratch, n * sizeof(Increment))
         prepare_scan(&search, &rows)
     cdef Groups* room = new_groups(worker, search.objective, MAX_BINS + 1)
     scan_candidates(

@@ -12,29 +12,13 @@ from libc.stdint cimport int32_t, uint64_t
 from cartcore._core.arena cimport Arena, take, take_doubles, take_zeros
 from cartcore._core.best_split cimport gain_to_beat, has_reached, new_cut, offer, tie_order
 from cartcore._core.node cimport (
-    Entry,
-    FeatureSet,
-    Range,
-    RowStore,
-    Statistics,
-    StoredValues,
-    add_feature,
-    count_words,
+    Entry, FeatureSet, Range, RowStore, Statistics, StoredValues, add_feature, count_words,
     is_missing,
 )
 from cartcore._core.partition cimport partition
 from cartcore._core.pool cimport count_work
 from cartcore._criteria.criterion cimport (
-    CLASSES,
-    LINEAR,
-    ROWS,
-    WEIGHT,
-    Objective,
-    clear,
-    gain_of_sums,
-    merge,
-    sum_entries,
-    weight_of,
+    CLASSES, LINEAR, ROWS, WEIGHT, Objective, clear, gain_of_sums, merge, sum_entries, weight_of,
 )
 from cartcore._data.dataset cimport SparseColumns
 from cartcore._data.stored_values cimport stored_values_of

@@ -8,17 +8,8 @@ from cartcore._core.costs cimport TALLY_BLOCK_ROWS
 from cartcore._core.node cimport Range, Rows, RowStore, Statistics, count_of, widen
 from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
 from cartcore._criteria.criterion cimport (
-    LINEAR,
-    PLAIN_SUM_ROWS,
-    ROWS,
-    SQUARED,
-    WEIGHT,
-    Objective,
-    add_block,
-    add_sums,
-    clear,
-    has_short_sums,
-    sum_rows,
+    LINEAR, PLAIN_SUM_ROWS, ROWS, SQUARED, WEIGHT, Objective, add_block, add_sums, clear,
+    has_short_sums, sum_rows,
 )
 
 

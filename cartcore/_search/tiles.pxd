@@ -4,7 +4,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from cartcore._core.costs cimport FEATURES_PER_TILE
-from cartcore._core.node cimport Term
+from cartcore._core.node cimport Increment
 
 
 # What a row adds to its cell. A cell of classes has an item for each.
@@ -12,7 +12,7 @@ cdef struct ClassCount:
     int32_t label
     int32_t count
 
-cdef struct ClassTerm:  # laid out as a Term is
+cdef struct ClassIncrement:  # laid out as an Increment is
     int64_t weight
     int64_t label
 
@@ -31,17 +31,16 @@ cdef struct LongSums:
     const double* sums
 
 ctypedef fused Addend:
-    Term
+    Increment
     ClassCount
-    ClassTerm
+    ClassIncrement
     ClassWeight
     ShortSums
     LongSums
 
 cdef struct Tile:
     Py_ssize_t n_features
-    const uint8_t* bins[FEATURES_PER_TILE]  # each feature's bin of row 0
-    Py_ssize_t row_stride
+    const uint8_t* bins[FEATURES_PER_TILE]  # each feature's, by row
     void* cells[FEATURES_PER_TILE]  # each feature's cell of bin 0
 
 
@@ -51,11 +50,11 @@ cdef inline void add_to_cell(
     cdef Addend* cell = <Addend*>cells + bin
     cdef RowsAndWeight* sums
     cdef Py_ssize_t k
-    if Addend is Term:
-        cell[0] = Term(cell.weight + addend.weight, cell.value + addend.value)
+    if Addend is Increment:
+        cell[0] = Increment(cell.weight + addend.weight, cell.value + addend.value)
     elif Addend is ClassCount:
         (<int32_t*>cells)[bin * width + addend.label] += addend.count
-    elif Addend is ClassTerm:
+    elif Addend is ClassIncrement:
         (<int64_t*>cells)[bin * width + addend.label] += addend.weight
     elif Addend is ClassWeight:
         sums = <RowsAndWeight*>cells + bin * width + addend.label
@@ -75,14 +74,15 @@ cdef inline void add_to_features(
     cdef const uint8_t* bins[FEATURES_PER_TILE]
     cdef void* cells[FEATURES_PER_TILE]
     cdef Py_ssize_t[FEATURES_PER_TILE] bin
-    cdef Py_ssize_t i, k, offset, stride = tile.row_stride
+    cdef Py_ssize_t i, k, row
     cdef Addend addend
     for k in range(n_features):
         bins[k], cells[k] = tile.bins[k], tile.cells[k]
     for i in range(n):
-        offset, addend = rows[i] * stride, addends[rows[i] if by_row else i]
+        row = rows[i]
+        addend = addends[row if by_row else i]
         for k in range(n_features):
-            bin[k] = bins[k][offset]
+            bin[k] = bins[k][row]
         for k in range(n_features):
             add_to_cell(cells[k], bin[k], addend, width)
 

@@ -5,35 +5,18 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 from cartcore._core.arena cimport (
-    Arena,
-    address_of,
-    array_over,
-    take,
-    take_doubles,
-    take_ints,
-    take_zeros,
+    Arena, address_of, array_over, take, take_doubles, take_ints, take_zeros,
 )
-from cartcore._core.node cimport Histogram, Node, Rows, TreeNode, is_missing
+from cartcore._core.node cimport Histogram, Node, Rows, TreeNode, bins_of, is_missing
 from cartcore._core.pool cimport ThreadPool, Worker
 from cartcore._criteria.criterion cimport PLAIN_SUM_ROWS, ROWS, Levels, Objective, Search, add_block
 from cartcore._data.bin_mapper cimport MAX_BINS
 from cartcore._data.columns cimport gather_values
 from cartcore._search.fit cimport (
-    SLICE_HIGH,
-    SLICE_LOW,
-    SLICE_SUMS,
-    Candidate,
-    Fit,
-    FitHolder,
-    Piece,
-    new_node,
+    SLICE_HIGH, SLICE_LOW, SLICE_SUMS, Candidate, Fit, FitHolder, Piece, new_node,
 )
 from cartcore._search.histogram cimport (
-    CLASS_COUNTS,
-    cell_kind,
-    drop_histogram,
-    histogram_size,
-    open_histogram,
+    CLASS_COUNTS, cell_kind, drop_histogram, histogram_size, open_histogram,
 )
 from cartcore._search.levels cimport open_levels
 from cartcore._search.local_rows cimport keep_candidate_rows, local_row_source
@@ -158,14 +141,11 @@ cdef class Responder(FitHolder):
         return slices
 
     cdef Piece* open_pieces(self, list described) except NULL:
-        """Also narrows the node's rows down to those in the bins that any piece has to sort."""
         cdef Py_ssize_t p, n_pieces = len(described)
         cdef Piece* pieces = <Piece*>take(&self.worker.scratch, n_pieces * sizeof(Piece))
         for p in range(n_pieces):
             pieces[p].candidates = <Candidate*>address_of(described[p])
             pieces[p].n_candidates = len(described[p]) // sizeof(Candidate)
-        with nogil:
-            keep_candidate_rows(self.worker, &self.fit, &self.node.rows, pieces, n_pieces)
         return pieces
 
 
@@ -182,17 +162,16 @@ cdef int find_rows(
         first[candidates[c].bin] = c
         count[candidates[c].bin] += 1
     found.rows = rows[0]
-    keep_candidate_rows(worker, fit, &found.rows, piece, 1)
+    keep_candidate_rows(worker, &found.rows, piece)
     found.values = take_doubles(&worker.scratch, found.rows.n)
     found.candidates = take_ints(&worker.scratch, found.rows.n)
     gather_values(
         &fit.dataset.columns[feature], NULL, found.rows.numbers, found.rows.n, found.values
     )
-    cdef const uint8_t* bins = rows.store.bins + feature
+    cdef const uint8_t* bins = bins_of(rows.store, feature)
     for i in range(found.rows.n):
         row, value = found.rows.numbers[i], found.values[i]
-        c = first[bins[row * fit.dataset.n_features]]
-        span = count[bins[row * fit.dataset.n_features]]
+        c, span = first[bins[row]], count[bins[row]]
         while span > 1:
             half = span // 2
             c += half * (candidates[c + half].values.low <= value)

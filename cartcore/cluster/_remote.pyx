@@ -1,7 +1,7 @@
 """The RowSource of rows that are elsewhere. It puts growth's questions to a Python object.
 
 rows.py carries the questions, and _parts.pyx answers them with the kernels of a local fit.
-A node goes by its place, and is described by its outline: its centring and its targets' spread.
+A node goes by its first row, and is described by its outline: its centring and its targets' spread.
 """
 
 from cpython.object cimport PyObject
@@ -57,7 +57,7 @@ cdef int tally(Worker* _worker, const Fit* fit, Node* node, bint is_first) excep
     if is_first:
         stats.centre[0] = 0
     cdef tuple outline, found
-    outline, found = (<object>fit.source.context).tally(node.place, outline_of(node))
+    outline, found = (<object>fit.source.context).tally(node.first_row, outline_of(node))
     adopt_outline(node, outline)
     sums, stats.low[0], stats.high[0], stats.lightest, stats.heaviest = found
     array_over(stats.sums, fit.objective.width, float)[:] = sums
@@ -68,7 +68,7 @@ cdef int build_histogram(
     Worker* _worker, const Fit* fit, const Node* node, const int32_t* _features,
     Py_ssize_t _n_features,
 ) except -1 with gil:
-    cells = (<object>fit.source.context).sum_bins(node.place, outline_of(node))
+    cells = (<object>fit.source.context).sum_bins(node.first_row, outline_of(node))
     cdef size_t size = fit.dataset.n_bins * cell_size(&fit.objective, node.rows.store)
     array_over(node.histogram + 1, size // cells.itemsize, cells.dtype)[:] = cells
     return 0
@@ -77,7 +77,7 @@ cdef int build_histogram(
 cdef int sum_levels(
     const Search* _search, const Fit* fit, const Node* node, Py_ssize_t feature, Levels* levels
 ) except -1 with gil:
-    codes, sums = (<object>fit.source.context).sum_levels(node.place, outline_of(node), feature)
+    codes, sums = (<object>fit.source.context).sum_levels(node.first_row, outline_of(node), feature)
     levels.n = min(len(codes), node.rows.n)
     array_over(levels.codes, levels.n, "i4")[:] = codes
     array_over(levels.sums, levels.n * fit.objective.width, float)[:] = sums.ravel()
@@ -96,7 +96,7 @@ cdef Py_ssize_t sum_slices(
     cdef Py_ssize_t n_slices = rows.slices_worth_summing(n_candidates, n_rows)
     if n_slices:
         sums = rows.sum_slices(
-            node.place, outline_of(node), describe_pieces(pieces, n_pieces), n_slices
+            node.first_row, outline_of(node), describe_pieces(pieces, n_pieces), n_slices
         )
         slices[0] = take_doubles(&worker.scratch, sums.size)
         array_over(slices[0], sums.size, float)[:] = sums.ravel()
@@ -119,7 +119,7 @@ cdef int gather(
         if store.weights != NULL:
             arrays.append(array_over(store.weights, store.n, float))
         blanks.append(arrays)
-    (<object>fit.source.context).fetch(node.place, describe_pieces(pieces, n_pieces), blanks)
+    (<object>fit.source.context).fetch(node.first_row, describe_pieces(pieces, n_pieces), blanks)
     return 0
 
 
@@ -131,4 +131,4 @@ cdef Py_ssize_t partition(Worker* _worker, const Fit* fit, Node* node) except -1
     cdef tuple described = (
         split.feature, split.threshold, split.missing_left, levels, split.levels_left
     )
-    return (<object>fit.source.context).partition(node.place, outline_of(node), described)
+    return (<object>fit.source.context).partition(node.first_row, outline_of(node), described)

@@ -92,7 +92,9 @@ def grow(
             progress = engine.planned_progress - work_in(leaves + [bud.leaf for bud in buds])
             show(progress)
         for bud, tree in _finish(buds, rows):
-            subtrees[bud.leaf.place] = replace(tree, gain_share=tree.gain_share * bud.loss_share)
+            subtrees[bud.leaf.first_row] = replace(
+                tree, gain_share=tree.gain_share * bud.loss_share
+            )
             progress += work_in([bud.leaf])
             show(progress)
     return graft(builder.assemble(engine, data, growth), subtrees)
@@ -168,7 +170,7 @@ def _finish(buds: list[Bud], rows: RemoteRows) -> Iterator[tuple[Bud, Tree]]:
     """Each bud with its subtree. Every batch is started before the first is waited for."""
     batches = _batches(buds, rows)
     futures = [
-        rows.finish([bud.leaf.place for bud in batch], [bud.growth for bud in batch])
+        rows.finish([bud.leaf.first_row for bud in batch], [bud.growth for bud in batch])
         for batch in batches
     ]
     for batch, future in zip(batches, futures, strict=True):

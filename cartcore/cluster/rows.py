@@ -41,13 +41,13 @@ def _draw_sample(data: Data, share: float) -> tuple[Data, int]:
 
 
 class RemoteRows:
-    """The engine names a node by its place, which no two leaves share."""
+    """The engine names a node by its first row, which no two leaves share."""
 
     def __init__(self, shards: Shards, n_rows: int, sample: Data) -> None:
         self.shards, self.n_rows = shards, n_rows
         self._placements = shards.submit(tasks.place_in_root)
-        self._nodes = {0: tasks.ROOT}  # by place
-        self._known: defaultdict[int, dict[Any, Any]] = defaultdict(dict)  # replies, by place
+        self._nodes = {0: tasks.ROOT}  # by first row
+        self._known: defaultdict[int, dict[Any, Any]] = defaultdict(dict)  # replies, by first row
         self._unbinned = [j for j, n in enumerate(sample.n_levels) if n > 255]
 
         columns = list(columns_of(sample.X))
@@ -66,16 +66,16 @@ class RemoteRows:
         dataset.adopt(tasks.merge_binnings(self.shards.runner.gather(merged)))
         return dataset
 
-    def tally(self, place: int, outline: Outline) -> tuple[Outline, Any]:
-        known = self._known[place].pop("tally", None)
-        return known or (outline, self._ask("tally", place, outline))
+    def tally(self, first_row: int, outline: Outline) -> tuple[Outline, Any]:
+        known = self._known[first_row].pop("tally", None)
+        return known or (outline, self._ask("tally", first_row, outline))
 
-    def sum_bins(self, place: int, outline: Outline) -> np.ndarray:
-        return self._ask("sum_bins", place, outline)
+    def sum_bins(self, first_row: int, outline: Outline) -> np.ndarray:
+        return self._ask("sum_bins", first_row, outline)
 
-    def sum_levels(self, place: int, outline: Outline, feature: int) -> Any:
+    def sum_levels(self, first_row: int, outline: Outline, feature: int) -> Any:
         """Asked for all features at once, and kept until the node is split."""
-        known, node = self._known[place], self._nodes[place]
+        known, node = self._known[first_row], self._nodes[first_row]
         if feature not in known:
             questions = [("sum_levels", node, (outline, j)) for j in self._unbinned]
             known.update(zip(self._unbinned, self._ask_all(questions), strict=True))
@@ -92,36 +92,41 @@ class RemoteRows:
         n_slices = min(int(2 * math.sqrt(slices_for_the_price)), 256, MAX_SLICES // n_candidates)
         return n_slices if n_slices >= 8 else 0
 
-    def sum_slices(self, place: int, outline: Outline, pieces: list[bytes], n_slices: int) -> Any:
-        return self._ask("sum_slices", place, outline, pieces, n_slices)
+    def sum_slices(
+        self, first_row: int, outline: Outline, pieces: list[bytes], n_slices: int
+    ) -> Any:
+        return self._ask("sum_slices", first_row, outline, pieces, n_slices)
 
-    def fetch(self, place: int, pieces: list[bytes], blanks: list[list[np.ndarray]]) -> None:
+    def fetch(self, first_row: int, pieces: list[bytes], blanks: list[list[np.ndarray]]) -> None:
         """Fill in each piece's values, targets and weights."""
         for arrays, room in zip(
-            self._ask("find_candidate_rows", place, pieces), blanks, strict=True
+            self._ask("find_candidate_rows", first_row, pieces), blanks, strict=True
         ):
             for array, blank in zip(arrays, room, strict=True):
                 blank[:] = array.reshape(blank.shape)
 
-    def partition(self, place: int, outline: Outline, split: tuple[Any, ...]) -> int:
+    def partition(self, first_row: int, outline: Outline, split: tuple[Any, ...]) -> int:
         """Carry out a split, tally the children on the same trip, and count the left one's rows."""
-        node = self._nodes[place]
+        node = self._nodes[first_row]
         questions = [("tally", child, (outline,)) for child in (2 * node, 2 * node + 1)]
         left, right = self._ask_all(questions, {node: split})
         n_left = int(left[0][0])
-        for at, child, tally in (place, 2 * node, left), (place + n_left, 2 * node + 1, right):
+        for at, child, tally in (
+            (first_row, 2 * node, left),
+            (first_row + n_left, 2 * node + 1, right),
+        ):
             self._nodes[at], self._known[at] = child, {"tally": (outline, tally)}
         return n_left
 
-    def finish(self, places: list[int], growth: list[GrowthParameters]) -> Any:
+    def finish(self, first_rows: list[int], growth: list[GrowthParameters]) -> Any:
         """The future of these leaves' subtrees. Their rows go from worker to worker, not here."""
-        nodes = [self._nodes[place] for place in places]
+        nodes = [self._nodes[first_row] for first_row in first_rows]
         extracts = self.shards.submit(tasks.extract, self._placements, nodes=nodes)
         one_task = ([extract] for extract in extracts)
         return self.shards.runner.map(partial(tasks.finish, growth=growth), *one_task)[0]
 
-    def _ask(self, kind: str, place: int, *arguments: Any) -> Any:
-        return self._ask_all([(kind, self._nodes[place], arguments)])[0]
+    def _ask(self, kind: str, first_row: int, *arguments: Any) -> Any:
+        return self._ask_all([(kind, self._nodes[first_row], arguments)])[0]
 
     def _ask_all(self, questions: list[Question], splits: dict[int, Any] | None = None) -> Any:
         replies = ask((questions, splits or {}), self.exchange)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cartcore._core.parameters import TIE_TOLERANCE, GrowthParameters
+from cartcore._core.best_split import TIE_TOLERANCE
+from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data, columns_of, count_rows, take_rows
 from cartcore.export.unwrapping import Unwrapped, unwrap
 from cartcore.inputs.weights import read_weights, relative

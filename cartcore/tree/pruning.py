@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from cartcore._core.parameters import TIE_TOLERANCE
+from cartcore._core.best_split import TIE_TOLERANCE
 from cartcore._data.rows import Data
 from cartcore.tree._links import cap_by_ancestors, find_links, number_steps
 from cartcore.tree._pruning import (

@@ -37,6 +37,13 @@ def test_threads_give_the_same_bits_on_a_large_table(criterion, search):
     assert_same_bits(problem.fit(search, 3, force=False), problem.fit(search, 1, force=False))
 
 
+@pytest.mark.parametrize("categorical", [None, [3]])
+def test_threads_that_write_out_large_subtrees_give_the_same_bits(categorical):
+    problem = large_problem("squared_error", 40_000).with_params(categorical_features=categorical)
+    problem.X[:, 3] = np.arange(40_000) % 9
+    assert_same_bits(problem.fit("auto", 2, 2**30), problem.fit("auto", 1, 2**30))
+
+
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("weights", ["none", "counts", "continuous"])
 def test_blocks_of_rows_give_the_same_bits_on_any_threads(criterion, weights):

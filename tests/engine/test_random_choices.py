@@ -99,14 +99,14 @@ def test_random_cuts_are_legal(problem, seed):
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-def test_lists_made_by_side_give_the_random_cuts_of_sorted_lists(criterion):
+def test_counting_and_constant_columns_change_no_random_cut(criterion):
     rng = np.random.default_rng(0)
     X = rng.choice([np.nan, -np.inf, np.inf, *rng.normal(size=12)], (300, 3))
     y, weights = rng.integers(1, 4, 300), rng.uniform(0.1, 1, 300)
     params = {"criterion": criterion, "splitter": "random", "max_features": 3, "random_state": 0}
-    # Constant columns are never drawn, but they make lists too dear to keep.
-    padded = np.c_[X, np.zeros((300, 20))]
-    assert_same_splits(*(Problem(table, y, weights, params).fit() for table in (X, padded)))
+    expected = Problem(X, y, weights, params).fit()
+    for model in Problem(np.c_[X, np.zeros((300, 20))], y, weights, params).fit_every_way():
+        assert_same_splits(model, expected)
 
 
 def test_random_thresholds_are_uniform_between_the_extremes():

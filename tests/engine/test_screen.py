@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from comparing import assert_same_splits
-from problems import ADDITIVE_CRITERIA, examples, problems
+from problems import ADDITIVE_CRITERIA, Problem, examples, problems
 from traps import TRAPS, plain_problem
 
 
@@ -40,6 +40,20 @@ def test_random_problems(criterion, data):
 def test_a_full_tree_that_changes_search_on_the_way_down(criterion):
     problem = plain_problem(np.random.default_rng(0), criterion, 2, rows=60_000)
     assert_searches_agree(problem.with_params(max_depth=None), force=False)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_wide_bins_rule_out_no_winner(criterion, n_outputs, class_weight):
+    """Many classes, and columns of 63 to 255 values. Some are mostly zero, or have gaps."""
+    rng, rows = np.random.default_rng(0), 4000
+    X = rng.integers(0, [63, 64, 65, 80, 81, 82, 200, 255], (rows, 8)) * 1.0
+    X[:, ::2] *= rng.random((rows, 4)) < 0.4
+    y = (np.sin(X / 20) @ rng.normal(size=(8, n_outputs)) + rng.random((rows, 1))).astype(int) % 6
+    X[:, 4:][(rng.random((rows, 4)) < 0.3) & (y[:, :1] < 2)] = np.nan
+    params = {"criterion": criterion, "class_weight": class_weight, "max_depth": 7}
+    assert_searches_agree(Problem(np.c_[X, rng.normal(size=rows)], y.squeeze(), None, params))
 
 
 @pytest.mark.parametrize(

@@ -99,18 +99,13 @@ ROW_WEIGHTS = {
     "a mask": lambda rng, y: np.r_[1, rng.integers(0, 2, len(y) - 1)],
     "whole": lambda rng, y: np.r_[1, rng.integers(0, 5, len(y) - 1)],
     "large and whole": lambda rng, y: rng.integers(1, 2**31 // len(y), len(y)),
+    "fractions": lambda rng, y: rng.lognormal(size=len(y)) * np.r_[1, rng.random(len(y) - 1) < 0.9],
     "by target": lambda rng, y: rng.lognormal(size=len(y))[np.unique(y, return_inverse=True)[1]],
 }
 
 
 @pytest.mark.parametrize("criterion", ADDITIVE_CRITERIA)
-@pytest.mark.parametrize(
-    "weights",
-    [
-        *(name for name in ROW_WEIGHTS if name != "large and whole"),
-        "large and whole",
-    ],
-)
+@pytest.mark.parametrize("weights", ROW_WEIGHTS)
 @examples(10)
 @given(data=st.data(), way=binned_ways)
 def test_merged_rows_give_the_tree_of_all_the_rows(criterion, weights, data, way):
@@ -152,6 +147,17 @@ def test_a_census_table_is_merged_and_still_reports_its_own_rows(class_weight, l
     assert model.tree_.n_node_samples.tolist() == counts.sum(axis=1).tolist()
     observed = model.tree_.observed_value if class_weight else model.tree_.value
     assert_allclose(observed[:, 0], counts / counts.sum(axis=1, keepdims=True))
+
+
+@pytest.mark.parametrize(("unit", "is_merged"), [(0.1, True), (1e305, False)])
+def test_any_weights_of_equal_rows_are_merged_unless_their_total_could_overflow(unit, is_merged):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 4, (40_000, 3)) * 1.0, rng.integers(0, 3, 40_000) * 1.0
+    problem = Problem(X, y, rng.integers(1, 4, len(y)) * unit, {"criterion": "squared_error"})
+    with recorded_weightings() as weightings:
+        problem.fit("auto", force=False)
+    assert (weightings[0].repeats is not None) == is_merged
+    assert_shortcuts_change_nothing(problem, ("auto", 1))
 
 
 @pytest.mark.parametrize("sizes", [(1, 49), (3, 7), (7, 3), (10, 93), (11, 3, 29), (999, 1300, 7)])

@@ -1,22 +1,14 @@
-"""A node's rows as integer Terms, written once for the scans of all its features."""
+"""A node's rows as integer Increments, written once for the scans of all its features."""
 
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from cartcore._core.arena cimport take, take_doubles, take_ints
 from cartcore._core.costs cimport TABULATED_WEIGHTS
-from cartcore._core.node cimport RowStore, Statistics, Term, count_of
+from cartcore._core.node cimport Increment, RowStore, Statistics, count_of
 from cartcore._criteria.criterion cimport (
-    CLASSES,
-    LINEAR,
-    MEAN,
-    PLAIN_SUM_ROWS,
-    WEIGHT,
-    WHOLE_MEAN,
-    FixedPoint,
-    Objective,
-    outlier_leverage,
-    weight_of,
+    CLASSES, LINEAR, MEAN, PLAIN_SUM_ROWS, WEIGHT, WHOLE_MEAN, FixedPoint, Objective,
+    outlier_leverage, weight_of,
 )
 
 cdef double INTEGER_RANGE = 2.0 ** 62
@@ -91,7 +83,10 @@ cdef int prepare_mean(Search* search, const Rows* rows) except -1 nogil:
     else:
         write_deviations(search, rows)
     fixed.gain_factor = (1 + classifies) * fixed.weight_unit / (fixed.value_unit * fixed.value_unit)
-    cdef bint has_table = fixed.total.weight == weight and tabulate_inverses(search, rows)
+    cdef bint has_table = (
+        fixed.total.weight == weight and not search.scans_one_cut
+        and tabulate_inverses(search, rows)
+    )
     search.row_scan = search.bin_scan = WHOLE_MEAN if has_table else MEAN
     if has_table and weight > PLAIN_SUM_ROWS and not classifies:
         share_out_rounding(fixed, rows)
@@ -105,19 +100,19 @@ cdef inline void write_deviations(Search* search, const Rows* rows) noexcept nog
     cdef double scale = stats.scale, centre = stats.centre[0], deviation, weight
     cdef double mean = stats.sums[LINEAR] / stats.sums[WEIGHT]
     cdef double weight_unit = search.fixed.weight_unit, unit = search.fixed.value_unit
-    cdef Term term, total = Term(0, 0)
+    cdef Increment added, total = Increment(0, 0)
     cdef Py_ssize_t i, row
     for i in range(rows.n):
         row = numbers[i]
         deviation = (store.y[row] * scale - centre - mean) * unit
         if store.weights == NULL:
-            term = Term(count_of(&store, row), <int64_t>(count_of(&store, row) * deviation))
+            added = Increment(count_of(&store, row), <int64_t>(count_of(&store, row) * deviation))
         else:
             weight = store.weights[row] * stats.weight_scale
-            term = Term(<int64_t>(weight * weight_unit), <int64_t>(weight * deviation))
-        store.terms[row] = term
-        total = Term(total.weight + term.weight, total.value + term.value)
-    search.fixed.mean, search.fixed.slot, search.fixed.total = mean, LINEAR, total
+            added = Increment(<int64_t>(weight * weight_unit), <int64_t>(weight * deviation))
+        store.increments[row] = added
+        total = Increment(total.weight + added.weight, total.value + added.value)
+    search.fixed.mean, search.fixed.target_index, search.fixed.total = mean, LINEAR, total
 
 
 cdef void share_out_rounding(FixedPoint* fixed, const Rows* rows) noexcept nogil:
@@ -125,14 +120,14 @@ cdef void share_out_rounding(FixedPoint* fixed, const Rows* rows) noexcept nogil
 
     Otherwise a few rows at the right end would carry the rounding of all the others.
     """
-    cdef Term* terms = rows.store.terms
+    cdef Increment* increments = rows.store.increments
     cdef double excess_per_weight = <double>fixed.total.value / fixed.total.weight
     cdef int64_t weight = 0, shared = 0, due
     cdef Py_ssize_t i
     for i in range(rows.n):
-        weight += terms[rows.numbers[i]].weight
+        weight += increments[rows.numbers[i]].weight
         due = <int64_t>(excess_per_weight * weight)
-        terms[rows.numbers[i]].value -= due - shared
+        increments[rows.numbers[i]].value -= due - shared
         shared = due
     fixed.total.value -= shared
 
@@ -147,36 +142,39 @@ cdef inline void write_two_classes(Search* search, const Rows* rows) noexcept no
         first += 1
     while sums[second] == 0:
         second -= 1
-    fixed.slot, fixed.other_slot, fixed.mean = second, first, sums[second] / sums[WEIGHT]
+    fixed.target_index, fixed.first_class_index = second, first
+    fixed.mean = sums[second] / sums[WEIGHT]
     fixed.deviations[0], fixed.deviations[1] = -fixed.mean, sums[first] / sums[WEIGHT]
 
-    cdef Term[2] per_count
-    cdef Term term, total = Term(0, 0)
+    cdef Increment[2] per_count
+    cdef int64_t count
+    cdef Increment added, total = Increment(0, 0)
     cdef double weight
     if objective.has_whole_weights:  # in steps of 1 / weight the deviations are whole, and exact
         fixed.value_unit = sums[WEIGHT]
-        per_count[0], per_count[1] = Term(1, -<int64_t>sums[second]), Term(1, <int64_t>sums[first])
+        per_count[0] = Increment(1, -<int64_t>sums[second])
+        per_count[1] = Increment(1, <int64_t>sums[first])
     elif store.weights == NULL:
-        per_count[0] = weighted_term(fixed, objective.class_factors[first - CLASSES], False)
-        per_count[1] = weighted_term(fixed, objective.class_factors[second - CLASSES], True)
+        per_count[0] = weighted_increment(fixed, objective.class_factors[first - CLASSES], False)
+        per_count[1] = weighted_increment(fixed, objective.class_factors[second - CLASSES], True)
     for i in range(rows.n):
         row = rows.numbers[i]
         is_second = store.labels[row] == second - CLASSES
         if store.weights != NULL:
             weight = store.weights[row] * search.stats.weight_scale
-            term = weighted_term(fixed, weight, is_second)
+            added = weighted_increment(fixed, weight, is_second)
         else:
-            term = per_count[is_second]
-            term = Term(count_of(&store, row) * term.weight, count_of(&store, row) * term.value)
-        store.terms[row] = term
-        total = Term(total.weight + term.weight, total.value + term.value)
+            added, count = per_count[is_second], count_of(&store, row)
+            added = Increment(count * added.weight, count * added.value)
+        store.increments[row] = added
+        total = Increment(total.weight + added.weight, total.value + added.value)
     fixed.total = total
 
 
-cdef inline Term weighted_term(
+cdef inline Increment weighted_increment(
     const FixedPoint* fixed, double weight, Py_ssize_t is_second
 ) noexcept nogil:
-    return Term(
+    return Increment(
         <int64_t>(weight * fixed.weight_unit),
         <int64_t>(weight * fixed.deviations[is_second] * fixed.value_unit),
     )
@@ -189,37 +187,37 @@ cdef int prepare_classes(Search* search, const Rows* rows) except -1 nogil:
     cdef FixedPoint* fixed = &search.fixed
     cdef const RowStore* store = rows.store
     cdef Py_ssize_t i, row, k, n_present = 0, n_classes = objective.width - CLASSES
-    cdef int32_t* slots = take_ints(&search.worker.scratch, 2 * n_classes + 1)
-    cdef int32_t* numbers = slots + n_classes + 1
+    cdef int32_t* indices = take_ints(&search.worker.scratch, 2 * n_classes + 1)
+    cdef int32_t* numbers = indices + n_classes + 1
     cdef int64_t* totals = <int64_t*>take(&search.worker.scratch, n_classes * sizeof(int64_t))
     cdef int64_t weight
     for k in range(n_classes):
-        numbers[k], slots[n_present] = n_present, CLASSES + k
+        numbers[k], indices[n_present] = n_present, CLASSES + k
         n_present += sums[CLASSES + k] > 0
     choose_weight_unit(search)
-    fixed.n_classes, fixed.class_slots, fixed.class_totals = n_present, slots, totals
+    fixed.n_classes, fixed.class_indices, fixed.class_totals = n_present, indices, totals
     if objective.has_whole_weights:
-        fixed.total = Term(<int64_t>sums[WEIGHT], 0)
+        fixed.total = Increment(<int64_t>sums[WEIGHT], 0)
         for k in range(n_present):
-            totals[k] = <int64_t>sums[slots[k]]
+            totals[k] = <int64_t>sums[indices[k]]
         for i in range(rows.n):
             row = rows.numbers[i]
-            store.terms[row] = Term(count_of(store, row), numbers[store.labels[row]])
+            store.increments[row] = Increment(count_of(store, row), numbers[store.labels[row]])
         return 0
-    fixed.total = Term(0, 0)
+    fixed.total = Increment(0, 0)
     for k in range(n_present):
         totals[k] = 0
     for i in range(rows.n):
         row = rows.numbers[i]
         weight = <int64_t>(weight_of(objective, search.stats, store, row) * fixed.weight_unit)
-        store.terms[row] = Term(weight, numbers[store.labels[row]])
-        totals[store.terms[row].value] += weight
+        store.increments[row] = Increment(weight, numbers[store.labels[row]])
+        totals[store.increments[row].value] += weight
         fixed.total.weight += weight
     return 0
 
 
 cdef void index_rows(const Rows* rows) noexcept nogil:
-    """For criteria that keep arrays of their own: a row's term tells its place among the rows."""
+    """For criteria that keep arrays of their own: a row's increment tells its index in those."""
     cdef Py_ssize_t i
     for i in range(rows.n):
-        rows.store.terms[rows.numbers[i]].value = i
+        rows.store.increments[rows.numbers[i]].value = i

@@ -1,0 +1,3 @@
+"""The tie tolerance of best_split.pxd, for Python."""
+
+TIE_TOLERANCE = tie_tolerance()
