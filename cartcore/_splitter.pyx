@@ -4,7 +4,7 @@
 
 A run holds rows in the order of one feature. Moving s past a row moves that row from right to left,
 and running statistics then give the new gain in constant time. Every search passes its ordered
-rows to this scan. Only cuts between groups, and subsets of levels, are scored from sums elsewhere.
+rows to this scan. Only the screen's edges and subsets of levels are scored from sums elsewhere.
 """
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
@@ -13,18 +13,18 @@ from libc.stdint cimport int64_t
 
 from cartcore._core.arena cimport Arena, take, take_doubles
 from cartcore._core.best_split cimport (
-    Cut, gain_to_beat, midpoint, new_cut, offer, open_best_split, rounding_at,
+    Cut, gain_to_beat, midpoint, new_cut, offer, open_best_split, rounding_at, tie_tolerance,
 )
 from cartcore._core.costs cimport MIN_ROWS_TO_SKIP_CHECKS, ROWS_PER_BOUND
-from cartcore._core.node cimport MISSING_RANK, presorted_entries
+from cartcore._core.node cimport MISSING_RANK, count_present, presorted_entries
 from cartcore._core.pool cimport count_work
 from cartcore._criteria.criterion cimport (
-    CLASS_BINS, CLASS_LOGS, CLASS_PAIRS, MEAN, ROWS, SCORED, WHOLE_MEAN, Scan, Side, cost_of,
-    is_allowed, is_monotonic_in, least_useful_gain,
+    CLASS_BINS, CLASS_LOGS, CLASS_PAIRS, MEAN, ROWS, SCORED, TOLERANCES_OF_SLACK, WHOLE_MEAN, Scan,
+    Side, cost_of, is_allowed, is_monotonic_in, least_useful_gain,
 )
 from cartcore._criteria.running cimport (
     ClassBins, ClassLogs, ClassPairs, Mean, Running, Scored, UnitMean, WholeMean, describe_sides,
-    gain_at, move_left, start, tabulate_factors,
+    gain_at, move_left, start, start_again, tabulate_factors,
 )
 
 
@@ -155,11 +155,11 @@ cdef Py_ssize_t bound_presorted(
     const Search* search, const Node* node, const Column* columns, const int32_t* features,
     Py_ssize_t n_features, double enough, double* bounds,
 ) except -2 nogil:
-    """A quick first look: bound each feature's gains, and return the feature with the most, or -1.
+    """A quick first look: bound each feature's gains. Return the index of the highest, or -1.
 
-    The bound stays infinite for a feature that is not presorted, has missing values, is constant
-    or is categorical, and for all that follow one whose bound reaches `enough`. If the node's
-    kind of scan is not handled here, every bound stays infinite.
+    The bound stays infinite for a feature that is not presorted, is constant or is categorical,
+    and for all that follow one whose bound reaches `enough`. If the node's kind of scan is not
+    handled here, every bound stays infinite.
     """
     cdef UnitMean unit_mean
     cdef WholeMean whole_mean
@@ -188,25 +188,45 @@ cdef inline Py_ssize_t bound_each(
     Running* running, const Search* search, const Node* node, const Column* columns,
     const int32_t* features, Py_ssize_t n_features, double enough, double* bounds,
 ) except -2 nogil:
-    cdef int64_t* classes = room_for_classes(search)
     cdef Py_ssize_t j, likeliest = -1, n = node.rows.n
     cdef Run run = run_of(NULL, n, 0)
     cdef double most = 0, rounding = rounding_at(search.best, 0)
     narrow_to_legal_sizes(search, &run)
+    start(running, search, &run, room_for_classes(search))
+    cdef Running started = running[0]
     for j in range(n_features):
         run.entries = presorted_entries(node, features[j])
-        if run.entries == NULL or run.entries[n - 1].rank == MISSING_RANK:
+        if run.entries == NULL or columns[features[j]].n_levels:
             continue
-        if run.entries[0].rank == run.entries[n - 1].rank or columns[features[j]].n_levels:
+        if run.entries[0].rank == run.entries[n - 1].rank:
             continue
-        start(running, search, &run, classes)
-        bounds[j] = quickest_bound(running, search, run)
+        start_again(running, &started, search.fixed.n_classes)
+        if run.entries[n - 1].rank == MISSING_RANK:
+            bounds[j] = bound_both_ways(running, &started, search, run)
+        else:
+            bounds[j] = quickest_bound(running, search, run)
         likeliest = j if bounds[j] > most else likeliest
         most = max(most, bounds[j])
         if most + rounding >= enough:
             break
         count_work(search.worker, n)
     return likeliest
+
+
+cdef inline double bound_both_ways(
+    Running* running, const Running* started, const Search* search, Run run
+) noexcept nogil:
+    """For a run with missing values. They stay with the rows that a scan has yet to reach, so one
+    from the lowest value sends them right, and one from the highest sends them left.
+    """
+    cdef Py_ssize_t n_present = count_present(run.entries, run.n)
+    run.stop = min(run.stop, n_present)
+    cdef double missing_right = scan(running, search, &run, 1, BETWEEN_VALUES, NULL)
+    run.entries, run.stop = run.entries + n_present - 1, min(run.stop, n_present - 1)
+    if run.first >= run.stop:
+        return missing_right
+    start_again(running, started, search.fixed.n_classes)
+    return max(missing_right, scan(running, search, &run, -1, BETWEEN_VALUES, NULL))
 
 
 cdef inline double quickest_bound(Running* running, const Search* search, Run run) noexcept nogil:
@@ -273,6 +293,7 @@ cdef void open_search(
     search.row_scan, search.bin_scan, search.scans_one_cut = SCORED, SCORED, False
     search.fixed.n_classes, search.fixed.table = 0, NULL
     search.min_bounded_rows, search.rows_per_bound = PY_SSIZE_T_MAX, ROWS_PER_BOUND
-    search.cost, search.slack, node.stats.workspace = node.stats.loss, 1e-9 * node.stats.loss, NULL
+    search.cost, node.stats.workspace = node.stats.loss, NULL
+    search.slack = TOLERANCES_OF_SLACK * tie_tolerance() * node.stats.loss
     if objective.criterion.has_histograms and not objective.criterion.classifies:
         search.cost = cost_of(search, node.stats.sums)

@@ -11,11 +11,11 @@ from libc.stdint cimport int32_t, int64_t
 
 
 cdef enum:
-    # A step is the tolerance divided by STEPS_PER_TOLERANCE.
-    # Gains less than one step apart differ by rounding alone, and count as equal.
+    # A rounding is the tolerance divided by ROUNDINGS_PER_TOLERANCE.
+    # Gains less than one rounding apart count as equal.
     # The cuts that are kept differ by more, which bounds their number.
-    STEPS_PER_TOLERANCE = 250
-    MAX_KEPT_CUTS = STEPS_PER_TOLERANCE + 6
+    ROUNDINGS_PER_TOLERANCE = 250
+    MAX_KEPT_CUTS = ROUNDINGS_PER_TOLERANCE + 6
 
 cdef struct Cut:
     int64_t order  # from tie_order(): the least wins a tie
@@ -30,7 +30,7 @@ cdef struct BestSplit:
     double loss  # the tolerance is a share of this
     double greatest  # of the gains offered
     int64_t order_of_greatest  # of the cut that has that gain
-    double floor  # some legal cut is known to gain more than this, by more than the tolerance
+    double floor  # a cut that gains less cannot win: the screen knows of a clearly better one
     double* profile  # for split_profile: if set, keep no cuts, only the best gain per position
     Py_ssize_t n
     Cut[MAX_KEPT_CUTS] cuts
@@ -55,7 +55,11 @@ cdef inline double midpoint(double low, double high) noexcept nogil:
 cdef inline int64_t tie_order(
     Py_ssize_t feature, bint missing_left, Py_ssize_t position
 ) noexcept nogil:
-    """`position` rises with the threshold."""
+    """`position` is the number of entries with a value on the left, so it rises with the threshold.
+
+    The three functions below read the parts back. To prefer another cut, change winner_of() and
+    the comparisons of orders in this file, and keep this encoding.
+    """
     return ((2 * <int64_t>feature + missing_left) << 32) + position
 
 
@@ -94,12 +98,15 @@ cdef inline double tolerance_at(const BestSplit* best, double gain) noexcept nog
 
 
 cdef inline double rounding_at(const BestSplit* best, double gain) noexcept nogil:
-    return tolerance_at(best, gain) * (1.0 / STEPS_PER_TOLERANCE)
+    return tolerance_at(best, gain) * (1.0 / ROUNDINGS_PER_TOLERANCE)
 
 
 cdef inline double gain_to_beat(const BestSplit* best, int64_t order) noexcept nogil:
-    """A cut of this order or later need not be offered if it gains less."""
-    cdef double share = 1.0 / STEPS_PER_TOLERANCE if best.order_of_greatest < order else -1.0
+    """A cut of this order or later need not be offered if it gains less.
+
+    One that comes after the greatest must exceed it by a rounding. An earlier one need only tie.
+    """
+    cdef double share = 1.0 / ROUNDINGS_PER_TOLERANCE if best.order_of_greatest < order else -1.0
     return max(best.floor, best.greatest + share * tolerance_at(best, best.greatest))
 
 
@@ -110,7 +117,7 @@ cdef inline bint has_reached(const BestSplit* best, double gain) noexcept nogil:
 
 cdef inline void offer(BestSplit* best, Cut cut) noexcept nogil:
     cdef double tolerance = tolerance_at(best, max(best.greatest, cut.gain))
-    cdef double rounding = tolerance * (1.0 / STEPS_PER_TOLERANCE)
+    cdef double rounding = tolerance * (1.0 / ROUNDINGS_PER_TOLERANCE)
     cdef Py_ssize_t i, n_kept = 0
     cdef Cut* cuts = best.cuts
     if best.profile != NULL:

@@ -32,12 +32,13 @@ cpdef enum:
     MIN_DEPTHS_TO_RENUMBER = 3  # that may yet be grown below a screened node
     SCREENED_ROWS_APART = 4  # a node whose rows lie this far apart in their store gets its own
     SORTED_ROWS_APART = 8  # the same for a node that is searched by its rows
+    CACHED_SORT_BITS = 14  # sorting 2**this rows stays in cache; more take longer per row
     READ_BLOCK = 1024  # rows whose features are all read while they are in cache
 
     # Histograms.
     STAGED_ROWS = 512  # made ready at once, then added to a few features at a time
     FEATURES_PER_PASS = 64  # over a block of rows; their cells stay in cache
-    FEATURES_PER_TILE = 4  # updated together, so that their waits for memory overlap
+    FEATURES_PER_TILE = 4  # updated together, so that their waits overlap. At most 4: see tiles.pxd
     INTEGER_BLOCK_ROWS = 1 << 15  # summed apart, then added to the histogram in order
     FLOAT_BLOCK_ROWS = 1 << 13  # fewer, since a long sum of floats drifts
     MAX_BLOCK_CELL_BYTES = 1 << 23  # of the blocks that threads sum at one time
@@ -62,7 +63,7 @@ cpdef enum:
     MIN_FEATURES_TO_BOUND = 3  # presorted; with fewer, a first look saves no scan
     MIN_ROWS_TO_SKIP_CHECKS = 16  # for a first look to be worth choosing the cheapest way
     PREFETCHED_NODE_ROWS = 24  # a node this small fetches its rows of X, to read thresholds from
-    FEW_VALUES = 20  # up to here, counting the smaller ones beats a radix sort
+    FEW_VALUES = 20  # up to here, counting the smaller ones beats a radix sort. At most 32
     FEW_KEYS = 64  # the same for integers
     MIN_BOUNDED_ROWS = 96  # a run this long is worth upper bounds, if a cut is dear to score
     MIN_BOUNDED_VECTOR_ROWS = 512  # if it is cheaper

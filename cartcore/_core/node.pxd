@@ -9,6 +9,7 @@ cdef enum:
     MISSING_RANK = -1
 
 # A row in the order of one feature. Rows with equal values share a rank. Missing values come last.
+# Where whole bins or levels are put in order, `row` is the number of the bin or level.
 cdef struct Entry:
     int32_t row
     int32_t rank
@@ -87,8 +88,9 @@ cdef struct Histogram:
 
 # A node's rows in the order of each of several features.
 cdef struct Presorted:
-    Entry* entries  # NULL if no feature is presorted
+    Entry* entries  # NULL if the node is not presorted
     Py_ssize_t stride
+    Py_ssize_t n_features  # may be 0, if all are counted instead
     const int32_t* columns  # feature j starts at entries + columns[j] * stride; -1 if left out
 
 # A node's values in a sparse matrix, by feature and then by value.
@@ -108,7 +110,7 @@ cdef struct Node:
     Statistics stats
     Constraints constraints
     Py_ssize_t depth
-    Py_ssize_t first_row  # with the leaves' rows listed left to right. No two leaves share one
+    Py_ssize_t first_row  # its offset if all rows were listed leaf by leaf; unique among leaves
     uint64_t seed
 
     FeatureSet varying

@@ -32,5 +32,6 @@ class GrowthParameters(NamedTuple):
     monotonic: tuple[int, ...] = ()  # per feature: the sign of the mean, or of class 1's share
     screen: bool = True  # False is search="sorted"
     terms: Terms | None = None  # not with random_cuts or monotonic
-    is_charged: tuple[bool, ...] = ()  # per feature: its subsets pay for what chance gives them
-    observes: bool = False  # also record each node's unweighted class shares
+    # Per feature: whether a subset of its levels is rated by its gain less what noise would gain.
+    discounts_chance: tuple[bool, ...] = ()
+    records_shares: bool = False  # also record each node's unweighted class shares

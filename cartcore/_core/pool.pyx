@@ -186,7 +186,9 @@ cdef int finish_all_tasks(Worker* worker) except -1 nogil:
     worker.queue.n_busy -= 1
     unlock(worker.queue)
     cdef bint has_failed = serve(worker, NULL)
+    lock(worker.queue)
     worker.queue.n_busy += 1
+    unlock(worker.queue)
     return raise_first_error(worker) if has_failed else 0
 
 

@@ -25,6 +25,7 @@ cdef enum:  # places in the sums
     SHORT_WIDTH = 4  # the sums of two classes, or of one output: common enough to unroll
     PLAIN_SUM_ROWS = 256  # more rows are summed in blocks, with a compensated total
     MISSING_LEVEL = -1
+    TOLERANCES_OF_SLACK = 1000  # a bound must fall this far short of the best to rule rows out
 
 # Which of the running statistics in running.pxd a node's scan keeps.
 cdef enum Scan:
@@ -116,7 +117,8 @@ cdef struct Criterion:
     ) except -1 nogil
     # Choose the scan, and do the work that all the features' scans of these rows share.
     int (*prepare_scan)(Search* search, const Rows* rows) except -1 nogil
-    # Write the gain of each cut, or -inf if it is illegal, parts equal values or cannot win.
+    # Write the gain of each cut, or -inf if it is illegal. Cuts that cannot win may get -inf too,
+    # and what is written for a cut between equal values is not read.
     int (*score_cuts)(const Search* search, const Run* run, double* gains) except -1 nogil
     # Of one held-out number; NaN if the criterion cannot take it. NULL for classes.
     double (*row_loss)(double y, double prediction) noexcept nogil
@@ -274,9 +276,9 @@ cdef inline double weight_of(
 
 cdef inline double loss_rounding(const Search* search) noexcept nogil:
     """By which a loss or a gain from sums may be too low. It is added before a square root, which
-    would magnify the error. It is about 1e-12 of the node's loss.
+    would magnify the error. It is about the tie tolerance.
     """
-    return 1e-3 * search.slack
+    return search.slack * (1.0 / TOLERANCES_OF_SLACK)
 
 
 cdef inline double cost_of(const Search* search, const double* sums) noexcept nogil:

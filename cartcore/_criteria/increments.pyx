@@ -24,16 +24,19 @@ for whole in range(1, TABULATED_WEIGHTS):
 
 
 cdef bint suits_fixed_point(const Search* search, const Rows* rows) noexcept nogil:
-    """Whether rounding the rows' weights to 62 bits of the node's moves no gain by a tolerance.
+    """Whether the rows' weights may be rounded to 62 bits of the node's.
 
     A weight moves by at most 2^-62 of the node's weight. A gain then moves by at most 2^-62 of the
     loss, times the lesser of `spread` and of the number of rows times outlier_leverage().
+
+    That takes every row's rounding to push the same way. A factor of 2^18 keeps even this under a
+    tenth of the tolerance. Among many rows the pushes mostly cancel, so n rows may have a factor of
+    2^8 n, up to 2^24. Beyond a spread of 2^50, the lightest row would keep under 12 bits.
     """
     cdef const Statistics* stats = search.stats
     if search.objective.has_whole_weights:
         return True
     cdef double spread = stats.sums[WEIGHT] / (stats.lightest * stats.weight_scale)
-    # Rows of one weight all round the same way, so a small node gets a stricter limit.
     cdef double most = min(2.0 ** 24, max(2.0 ** 18, 2.0 ** 8 * rows.n))
     if spread <= most:
         return True

@@ -12,7 +12,7 @@ cdef struct Factors:
     double* upper
     double[MAX_VARIABLES] squares  # of each orthogonal column; 0 if it is only rounding error
     double[MAX_VARIABLES] spread  # the squares of each column as given, about its mean
-    double[MAX_VARIABLES] size  # the length of the numbers that were rounded to make it
+    double[MAX_VARIABLES] size  # the norm that its rounding error is proportional to
     double[MAX_VARIABLES] scale  # column = value * scale - origin
     double[MAX_VARIABLES] origin
 

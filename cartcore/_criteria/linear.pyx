@@ -151,7 +151,12 @@ cdef int restore_if_swamped(
     const Search* search, const Rows* rows, Py_ssize_t term, const Factors* f, Design* design,
     Py_ssize_t variable,
 ) except -1 nogil:
-    """Centring a term on a far outlier rounds its other values away. Use such a term as it is."""
+    """Centring a term on a far outlier rounds its other values away. Use such a term as it is.
+
+    A few sampled rows show the term's `usual` spread. The term is swamped if that is under 1e-4 of
+    its standard deviation. Where outliers are so many that the sample spans them, it is swamped if
+    the two closest sampled values differ by under 1e-10 of it. The tests compare the squares.
+    """
     cdef const Objective* objective = search.objective
     cdef double[N_TYPICAL] typical
     cdef int32_t[N_TYPICAL] numbers
@@ -167,7 +172,7 @@ cdef int restore_if_swamped(
     usual *= f.scale[term + 1]
     cdef double gap
     if usual * usual * f.squares[0] >= 1e-8 * f.spread[term + 1]:
-        usual = INFINITY  # the far values may be many, so look at the two closest
+        usual = INFINITY
         for i in range(1, N_TYPICAL):
             gap = (typical[order[i].row] - typical[order[i - 1].row]) * f.scale[term + 1]
             if 0 < gap < usual:

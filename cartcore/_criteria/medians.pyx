@@ -1,7 +1,7 @@
 """Running weighted medians of a node's targets, which are centred on the node's own median.
 
-A set with the median m has the cost   sum of w (|y - m| - |y|).   Any row beyond both 0 and m adds
-the same to it however far out it lies, so it is worked out from the rows in between alone.
+A set with the median m has the cost   sum of w (|y - m| - |y|).   Clipping y to between 0 and m
+leaves that cost unchanged, so it is worked out from clipped values, which no outlier can swamp.
 
 Taking a row away moves the median by a row or so, so a walk along a linked list follows it in
 constant time. Weights of very different sizes can move it far; then a binary tree takes log n.

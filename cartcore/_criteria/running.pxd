@@ -4,6 +4,7 @@
 
 from libc.math cimport llrint
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from cartcore._core.node cimport Increment
 from cartcore._criteria.criterion cimport WEIGHT, FixedPoint, Run, Search, Side
@@ -149,6 +150,15 @@ cdef inline void start(
         self.left = Increment(0, 0)
         for i in range(fixed.n_classes):
             classes[i] = 0
+
+
+cdef inline void start_again(
+    Running* self, const Running* started, Py_ssize_t n_classes
+) noexcept nogil:
+    """Go back to a copy that was made at the start of a run of the whole node."""
+    self[0] = started[0]
+    if Running is ClassPairs or Running is ClassLogs:
+        memset(self.classes, 0, n_classes * sizeof(int64_t))
 
 
 cdef inline void move_left(Running* self, Py_ssize_t row) noexcept nogil:

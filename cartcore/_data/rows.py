@@ -50,7 +50,7 @@ def mapped_bytes(X: Features) -> int:
 class Binning(NamedTuple):
     """Every value's bin. A feature's last bin is for missing values."""
 
-    bins: np.ndarray | None  # (rows, features) uint8; None if the rows are elsewhere
+    bins: np.ndarray | None  # (features, rows) uint8; None if the rows are elsewhere
     offsets: np.ndarray  # where each feature's bins start among all, and the end
     ranges: np.ndarray  # (bins, 2): no value in a bin lies outside its range
 

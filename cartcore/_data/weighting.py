@@ -77,7 +77,8 @@ def weigh_rows(
         counts = factors = None
     if weights is not None:
         weights = weights if is_in is None else weights * is_in
-        counts_rows = limits_leaves or any(growth.is_charged)  # which merged weights do not tell
+        # These two need the number of rows, which a merged weight does not tell.
+        counts_rows = limits_leaves or any(growth.discounts_chance)
         if data.representatives is None or counts_rows or weights.max() > _MOST_MERGED_WEIGHT:
             return Weighting(weights=weights, is_in=weights > 0)
         weights, repeats = merge_weights(data.representatives, weights)

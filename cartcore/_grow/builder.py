@@ -64,7 +64,7 @@ def grow_many(
 
     plan(i) gives tree i its seed, its counts, and weights in place of the data's or else None.
     """
-    growth = growth._replace(observes=False)
+    growth = growth._replace(records_shares=False)
     with ThreadPool(count_threads(n_jobs)) as pool, progress_bar(n_trees, verbose) as show:
         data = with_dataset(data, growth, pool, n_trees)
         pattern, grown = find_pattern(data), []
@@ -88,7 +88,7 @@ def grow_many(
 
 def cut_profile(data: Data, growth: GrowthParameters) -> tuple[np.ndarray, np.ndarray]:
     """The threshold of every cut of a single column, ascending, and the loss that it leaves."""
-    growth, pool = growth._replace(screen=False, observes=False), ThreadPool()
+    growth, pool = growth._replace(screen=False, records_shares=False), ThreadPool()
     data = with_dataset(data, growth, pool, 1)
     return _start(data, find_pattern(data), None, growth, pool, 1).profile()
 

@@ -18,7 +18,7 @@ from cartcore._data.stored_values cimport is_sparse, node_feature_at
 from cartcore._grow.flatten cimport flatten
 from cartcore._grow.grower cimport grow_best_first, grow_depth_first, grow_on_threads
 from cartcore._grow.splitting cimport choose_split, is_splittable, retire, split_node
-from cartcore._grow.statistics cimport in_callers_units, in_root_units, summarize
+from cartcore._grow.statistics cimport as_impurity_decrease, in_root_units, summarize
 from cartcore._search.by_rows cimport search_feature
 from cartcore._search.fit cimport Fit, FitHolder, Limits, Root, RowSourceHolder, new_node
 from cartcore._search.histogram cimport drop_histogram, histogram_size
@@ -62,10 +62,9 @@ cdef class Engine(FitHolder):
         terms = None if growth.terms is None else self.describe_terms(growth.terms)
         self.describe_fit(data.dataset, data, weighting, criterion, pool)
         self.owners += growth, terms, source
-        fit.observes = growth.observes and source is None
-        fit.tree_node_size = sizeof(TreeNode) + (
-            (1 + fit.observes) * fit.objective.n_outputs * fit.objective.n_values * sizeof(double)
-        )
+        fit.records_shares = growth.records_shares and source is None
+        cdef size_t value_size = fit.objective.n_outputs * fit.objective.n_values * sizeof(double)
+        fit.tree_node_size = sizeof(TreeNode) + (1 + fit.records_shares) * value_size
         self.tree = <TreeNode*>memset(self.keep(fit.tree_node_size), 0, fit.tree_node_size)
         self.root_node = new_node(pool.queue.workers, fit, self.tree)
         if source is None:
@@ -78,7 +77,7 @@ cdef class Engine(FitHolder):
         self.describe_limits(growth, max_sorted_rows)
         if is_splittable(fit, self.root_node):
             self.root = leaf_of(self.root_node)
-        elif fit.observes:
+        elif fit.records_shares:
             retire(pool.queue.workers, fit, self.root_node)
 
     cdef Columns describe_terms(self, terms):
@@ -153,13 +152,14 @@ cdef class Engine(FitHolder):
             min_samples_split=max(limit(growth.min_samples_split), 2 * min_rows),
             max_sorted_rows=max_sorted_rows, min_weight_fraction=fraction,
             min_impurity_decrease=growth.min_impurity_decrease, random_cuts=growth.random_cuts,
-            one_vs_rest=growth.one_vs_rest, is_charged=self.per_feature(growth.is_charged),
+            one_vs_rest=growth.one_vs_rest,
+            discounts_chance=self.per_feature(growth.discounts_chance),
             screens=(
                 fit.dataset.feature_bins != NULL and growth.screen and not growth.random_cuts
                 and fit.objective.criterion.has_histograms
             ),
         )
-        # A cell holds no number of rows, so it is their weight that has to satisfy min_rows.
+        # Counting sums only weights, so it can enforce min_rows only if they are whole.
         fit.counts_features = (
             (is_whole or min_rows == 1) and fit.objective.n_outputs == 1
             and (fit.objective.criterion.classifies or fit.objective.criterion.is_quadratic)
@@ -233,29 +233,30 @@ cdef class Engine(FitHolder):
         cdef BestSplit best
         cdef Search search
         cdef const Entry* entries
-        gains, thresholds = np.full(root.rows.n, -np.inf), np.empty(root.rows.n)
+        losses, thresholds = np.full(root.rows.n, -np.inf), np.empty(root.rows.n)
         cdef double* threshold = <double*>address_of(thresholds)
-        cdef double* loss = <double*>address_of(gains)
+        cdef double* loss = <double*>address_of(losses)
+        cdef double* gain = loss  # the search writes gains here, which then become losses in place
         cdef Py_ssize_t n_left, n_present, n = 0
         with nogil:
             if not is_sparse(fit.dataset):
                 prepare_rows(worker, fit, root)
             open_search(&search, worker, &best, &fit.objective, root)
-            best.profile = loss
+            best.profile = gain
             prepare_scan(&search, &root.rows)
             search_feature(&search, fit, root, 0)
             entries = sorted_entries(worker, fit, root, 0)
             n_present = count_present(entries, root.rows.n)
             for n_left in range(1, root.rows.n):
-                if loss[n_left] < 0:
+                if gain[n_left] < 0:
                     continue
                 threshold[n] = INFINITY if n_left == n_present else midpoint(
                     node_feature_at(fit.dataset, root, 0, entries[n_left - 1].row),
                     node_feature_at(fit.dataset, root, 0, entries[n_left].row),
                 )
-                loss[n] = in_callers_units(fit, root, max(root.stats.loss - loss[n_left], 0.0))
+                loss[n] = as_impurity_decrease(fit, root, max(root.stats.loss - gain[n_left], 0.0))
                 n += 1
-        return thresholds[:n], gains[:n] * self.tree.weight
+        return thresholds[:n], losses[:n] * self.tree.weight
 
 
 cdef Py_ssize_t limit(value) except -1:

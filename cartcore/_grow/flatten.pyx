@@ -76,7 +76,7 @@ cdef dict flatten(
     )
     if n_levels == 0:  # zeros that are never written take no memory
         arrays.offsets = NULL
-    if fit.observes:
+    if fit.records_shares:
         arrays.observed = <double*>add(named, "observed_value", empty(shape))
 
     cdef Arena mark = worker.scratch
@@ -87,7 +87,7 @@ cdef dict flatten(
         )
         write_preorder(worker, &task, Numbered(root, 0), n)
         parallel_for(worker, write_subtrees, &task, task.n_subtrees, max(task.n_subtrees, 1))
-        if fit.observes:
+        if fit.records_shares:
             share_out_counts(arrays.observed, arrays.right, arrays.n_samples, n, count_values(fit))
     worker.scratch = mark
     return named

@@ -10,7 +10,7 @@ from cartcore._core.pool cimport Part, finish_all_tasks, submit
 from cartcore._data.row_store cimport renumber_rows
 from cartcore._grow.splitting cimport choose_split, retire, split_node
 from cartcore._grow.statistics cimport in_root_units
-from cartcore._search.fit cimport is_screened
+from cartcore._search.fit cimport may_be_screened
 from cartcore._search.histogram cimport drop_histogram
 from cartcore._search.screen cimport is_worth_screening
 
@@ -38,7 +38,7 @@ cdef int grow_depth_first(Worker* worker, const Fit* fit, Node* top) except -1 n
     while top != NULL:
         node, top = top, top.next
         worker.scratch = node.mark
-        if is_screened(node) and has_scattered_bins(fit, node):
+        if may_be_screened(node) and has_scattered_bins(fit, node):
             renumber_rows(&worker.scratch, fit.dataset, &node.rows, fit.objective.n_outputs, True)
         if choose_split(worker, fit, node):
             for i in range(split_node(worker, fit, node, children)):

@@ -20,10 +20,14 @@ from cartcore._core.random cimport random_bits
 from cartcore._criteria.criterion cimport Objective, Search
 from cartcore._data.dataset cimport DatasetView
 from cartcore._data.stored_values cimport is_sparse, node_feature_at
-from cartcore._grow.statistics cimport in_callers_units, in_root_units, summarize, summarize_rest
+from cartcore._grow.statistics cimport (
+    as_impurity_decrease, in_root_units, summarize, summarize_rest,
+)
 from cartcore._search.by_rows cimport move_off_plateau, search_rows
 from cartcore._search.categorical cimport record_subset
-from cartcore._search.fit cimport draws_features, is_categorical, is_screened, new_node, right_child
+from cartcore._search.fit cimport (
+    draws_features, is_categorical, may_be_screened, new_node, right_child,
+)
 from cartcore._search.histogram cimport (
     can_subtract, drop_histogram, open_histogram, subtract_histogram,
 )
@@ -42,7 +46,7 @@ cdef bint choose_split(Worker* worker, const Fit* fit, Node* node) except -1 nog
     cdef Py_ssize_t n_features
     cdef Arena mark = worker.scratch
     cdef bint is_searched = False
-    if is_screened(node) and is_worth_screening(fit, node):
+    if may_be_screened(node) and is_worth_screening(fit, node):
         features = choose_features(worker, fit, node, &n_features)
         open_search(&search, worker, &best, &fit.objective, node)
         is_searched = screen(&search, fit, node, features, n_features)
@@ -87,7 +91,7 @@ cdef inline bint gains_enough(
     if fit.limits.min_impurity_decrease == 0:
         return True
     cdef double gain = cut.gain + tolerance_at(best, cut.gain)
-    return in_callers_units(fit, node, gain) >= fit.limits.min_impurity_decrease
+    return as_impurity_decrease(fit, node, gain) >= fit.limits.min_impurity_decrease
 
 
 cdef inline int record_split(
@@ -117,7 +121,7 @@ cdef Py_ssize_t split_node(
     """Carry out the chosen split. List the children that may be split, the larger first."""
     cdef TreeNode* split = node.tree_node
     cdef Py_ssize_t n_left, n_kept = 0
-    if is_screened(node):
+    if may_be_screened(node):
         n_left = fit.source.partition(worker, fit, node)
     else:
         n_left = partition_rows(worker, fit, node)
@@ -129,7 +133,7 @@ cdef Py_ssize_t split_node(
     cdef Node* right = new_child(
         worker, fit, node, right_child(fit, split), n_left, node.rows.n - n_left
     )
-    if node.rows.n > PREFETCHED_NODE_ROWS and not is_screened(node):
+    if node.rows.n > PREFETCHED_NODE_ROWS and not may_be_screened(node):
         prefetch_if_small(fit.dataset, &left.rows)
         prefetch_if_small(fit.dataset, &right.rows)
     cdef Node* large = left if left.rows.n >= right.rows.n else right
@@ -140,7 +144,9 @@ cdef Py_ssize_t split_node(
         small.tree_node.n_samples = count_samples(&small.rows)
         large.tree_node.n_samples = split.n_samples - small.tree_node.n_samples
     if not split.saw_missing and split.levels == NULL:
-        split.missing_left = is_heavier(weight_beside(left, node), weight_beside(right, node))
+        split.missing_left = is_heavier(
+            weight_in_parents_scale(left, node), weight_in_parents_scale(right, node)
+        )
     if node.constraints.monotonic != NULL:
         constrain_children(fit, node, left, right)
 
@@ -207,7 +213,7 @@ cdef inline Py_ssize_t count_samples(const Rows* rows) noexcept nogil:
     return n
 
 
-cdef inline double weight_beside(const Node* child, const Node* parent) noexcept nogil:
+cdef inline double weight_in_parents_scale(const Node* child, const Node* parent) noexcept nogil:
     """The child's weight, in its parent's scale."""
     if child.stats.weight_scale == parent.stats.weight_scale:
         return child.stats.sums[WEIGHT]
@@ -274,7 +280,7 @@ cdef void retire(Worker* worker, const Fit* fit, Node* node) noexcept nogil:
     cdef Py_ssize_t depths_done = max(0, fit.root.planned_depth - node.depth)
     if node.tree_node.children != NULL:
         depths_done = min(depths_done, 1)
-    elif fit.observes:
+    elif fit.records_shares:
         count_classes(&fit.objective, node)
     worker.progress += node.rows.n * depths_done
     drop_histogram(worker, node)

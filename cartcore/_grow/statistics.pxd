@@ -8,4 +8,4 @@ cdef int summarize_rest(
     Worker* worker, const Fit* fit, Node* node, const Node* parent, const Node* sibling
 ) except -1 nogil
 cdef double in_root_units(const Fit* fit, const Node* node, double loss) noexcept nogil
-cdef double in_callers_units(const Fit* fit, const Node* node, double loss) noexcept nogil
+cdef double as_impurity_decrease(const Fit* fit, const Node* node, double loss) noexcept nogil

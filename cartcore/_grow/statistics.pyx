@@ -8,7 +8,7 @@ from cartcore._criteria.criterion cimport (
     LINEAR, SHORT_WIDTH, SQUARED, WEIGHT, Objective, assign, has_short_sums,
 )
 from cartcore._criteria.numbers cimport move_centre
-from cartcore._search.fit cimport is_screened
+from cartcore._search.fit cimport may_be_screened
 
 
 cdef enum:
@@ -18,8 +18,8 @@ cdef enum:
 cdef int summarize(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
     """Fill in the node's statistics and its value, starting from the scales that it inherited."""
     cdef Py_ssize_t attempt
-    if node.rows.n == 1 and fit.objective.n_values == 1 and node.depth and not is_screened(node):
-        if node.rows.store.y != NULL:
+    if node.rows.n == 1 and node.rows.store.y != NULL and fit.objective.n_values == 1:
+        if node.depth and not may_be_screened(node):
             return summarize_one_row(&fit.objective, node)
     for attempt in range(MAX_CENTRINGS):
         fit.source.tally(worker, fit, node, attempt == 0)
@@ -60,7 +60,7 @@ cdef int summarize_rest(
         return describe(worker, fit, node)
     if node.rows.n < MIN_ROWS_TO_SUBTRACT or not has_short_sums(objective):
         return summarize(worker, fit, node)
-    if sibling.stats.scale != stats.scale or (sibling.rows.n == 1 and not is_screened(sibling)):
+    if sibling.stats.scale != stats.scale or (sibling.rows.n == 1 and not may_be_screened(sibling)):
         return summarize(worker, fit, node)
     assign(objective, taken, sibling.stats.sums)
     move_centre(taken, 0, parent.stats.centre[0] - sibling.stats.centre[0])
@@ -114,7 +114,7 @@ cdef inline bint rescale_targets(Statistics* stats, Py_ssize_t n_outputs) noexce
     size = largest if stats.is_pure else largest_varying
     if is_near_one(size, stats.scale) and largest * stats.scale < 1e270:
         return False
-    scale = min(scale_for(size), 2.0 ** 890 * scale_for(largest))
+    scale = min(scale_for(size), 2.0 ** 890 * scale_for(largest))  # 2^891 is just under 1e270
     if scale == stats.scale:
         return False
     stats.scale = scale
@@ -167,7 +167,7 @@ cdef double in_root_units(const Fit* fit, const Node* node, double loss) noexcep
     )
 
 
-cdef double in_callers_units(const Fit* fit, const Node* node, double loss) noexcept nogil:
+cdef double as_impurity_decrease(const Fit* fit, const Node* node, double loss) noexcept nogil:
     """A loss of the node, per output and per unit of the root's weight."""
     cdef int exponent = loss_exponent(fit, node.stats.scale, node.stats.weight_scale)
     return ldexp(

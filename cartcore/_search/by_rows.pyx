@@ -135,7 +135,9 @@ cdef inline int search_features(
     cdef bint varies
     cdef Tile tile
     tile.n_features = 0
-    if node.presorted.entries != NULL and n_features >= MIN_FEATURES_TO_BOUND:
+    if node.presorted.entries != NULL and (
+        min(n_features, node.presorted.n_features) >= MIN_FEATURES_TO_BOUND
+    ):
         bounds = take_doubles(&search.worker.scratch, n_features)
         likeliest = bound_presorted(
             search, node, fit.dataset.columns, features, n_features, most, bounds

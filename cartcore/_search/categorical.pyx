@@ -53,7 +53,7 @@ cdef int search_levels(
     cdef Arena mark = search.worker.scratch
     cdef Subsets s
     open_subsets(&s, search, fit, node, feature)
-    if fit.limits.is_charged != NULL and fit.limits.is_charged[feature]:
+    if fit.limits.discounts_chance != NULL and fit.limits.discounts_chance[feature]:
         offer_best_subset_less_chance(s)
     else:
         offer_subsets(&s)

@@ -66,7 +66,7 @@ cdef struct Limits:
     double min_impurity_decrease
     bint random_cuts
     bint one_vs_rest
-    const int8_t* is_charged  # per feature: its subsets pay for what chance gives them; or NULL
+    const int8_t* discounts_chance  # per feature, as in GrowthParameters; or NULL
     bint screens
 
 # What the limits and the gains are shares of.
@@ -85,7 +85,7 @@ cdef struct Fit:
     Root root
     bint counts_features  # few-valued features may be summed by value: see counting.pyx
     size_t tree_node_size
-    bint observes  # each leaf's value is followed by how many rows of each class it has
+    bint records_shares  # each leaf's value is followed by how many rows of each class it has
 
 
 cdef class RowSourceHolder:
@@ -116,8 +116,8 @@ cdef inline bint is_categorical(const Fit* fit, Py_ssize_t feature) noexcept nog
     return fit.dataset.columns[feature].n_levels > 0
 
 
-cdef inline bint is_screened(const Node* node) noexcept nogil:
-    """Whether the node may still be screened: neither it nor an ancestor was searched by rows."""
+cdef inline bint may_be_screened(const Node* node) noexcept nogil:
+    """True until the node, or an ancestor, has been searched by its rows."""
     return node.rows.store.increments == NULL
 
 

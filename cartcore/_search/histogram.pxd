@@ -15,7 +15,8 @@ cdef enum CellKind:
     SUMS  # the criterion's own
 
 # Squared error with whole weights is summed in Increments: half the bytes, and no drift.
-# An Increment's weight holds the count above `square_bits`, and the squares, rounded up, below.
+# An Increment's `weight` then holds two numbers: in its low `square_bits` bits the sum of squares,
+# rounded up, and in the higher bits the count.
 cdef struct Packing:
     double unit  # steps per 1 of deviation
     double square_step

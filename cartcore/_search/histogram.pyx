@@ -54,9 +54,13 @@ cdef bint can_subtract(
     """Whether the parent's histogram less the small child's is precise for the large child."""
     cdef const Statistics* stats = &large.stats
     cdef const Histogram* histogram = parent.histogram
-    if draws_features(fit) or fit.objective.has_totals:  # a total of 0 must stay exactly 0
+    if draws_features(fit):  # the children draw features that the parent never summed
         return False
     if not fit.objective.criterion.classifies:
+        # Only the sums of numbers.pxd can be moved to another centre. Any that follow them, such as
+        # a total that must stay exactly 0, are summed from the rows.
+        if fit.objective.width != LINEAR + fit.objective.n_outputs:
+            return False
         if not parent.stats.scale == small.stats.scale == stats.scale:
             return False
         if histogram.source_loss > 16 * stats.loss:

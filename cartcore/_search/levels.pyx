@@ -7,7 +7,7 @@ from cartcore._core.node cimport Entry, is_missing
 from cartcore._criteria.criterion cimport MISSING_LEVEL, sum_entries
 from cartcore._data.bin_mapper cimport has_bins
 from cartcore._data.stored_values cimport node_feature_at
-from cartcore._search.fit cimport is_screened
+from cartcore._search.fit cimport may_be_screened
 from cartcore._search.histogram cimport load_bins
 from cartcore._search.presorted cimport sorted_entries
 
@@ -27,7 +27,7 @@ cdef int sum_levels(
     const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature, Levels* levels
 ) except -1 nogil:
     open_levels(search, fit, node, feature, levels)
-    if not is_screened(node):
+    if not may_be_screened(node):
         return sum_levels_of_rows(search, fit, node, feature, levels)
     if not has_bins(&fit.dataset.columns[feature]):
         return fit.source.sum_levels(search, fit, node, feature, levels)

@@ -20,7 +20,7 @@ from cartcore._core.sort cimport MAX_KEY, sort_keys, sort_values
 from cartcore._data.dataset cimport DatasetView, FeatureBins, has_exact_bins, ranks_of, read_feature
 from cartcore._data.row_store cimport renumber_rows
 from cartcore._data.stored_values cimport read_node_feature
-from cartcore._search.fit cimport draws_features, is_categorical, is_screened
+from cartcore._search.fit cimport draws_features, is_categorical, may_be_screened
 from cartcore._search.sampling cimport list_features
 
 
@@ -43,7 +43,7 @@ cdef int prepare_rows(Worker* worker, const Fit* fit, Node* node) except -1 nogi
     """
     cdef Py_ssize_t n = node.rows.n, n_all = node.rows.store.n
     cdef bint is_scattered = n_all > CACHED_ROWS and n * SORTED_ROWS_APART <= n_all
-    if is_screened(node) or (is_scattered and n >= MIN_RENUMBERED_ROWS):
+    if may_be_screened(node) or (is_scattered and n >= MIN_RENUMBERED_ROWS):
         move_to_own_store(worker, fit, node)
     if node.presorted.entries == NULL and is_worth_presorting(fit, node):
         presort(worker, fit, node)
@@ -121,7 +121,7 @@ cdef int presort(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
             features[n], columns[feature], n = feature, n, n + 1
     # An odd number of cache lines apart, the features' entries do not evict one another.
     node.presorted.stride = 8 * ((node.rows.n + 7) // 8 | 1)
-    node.presorted.columns = columns
+    node.presorted.columns, node.presorted.n_features = columns, n
     node.presorted.entries = <Entry*>take(
         &worker.scratch, n * node.presorted.stride * sizeof(Entry)
     )
@@ -236,6 +236,8 @@ cdef int partition_presorted(
     Worker* worker, const Node* node, bint keeps_left, bint keeps_right
 ) except -1 nogil:
     """Give the children that will use them their parts of the entries, by the marked sides."""
+    if node.presorted.n_features == 0:
+        return 0
     cdef Arena mark = worker.scratch
     cdef Py_ssize_t n = node.varying.n
     cdef Partitioning task = Partitioning(

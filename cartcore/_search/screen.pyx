@@ -6,9 +6,9 @@ from libc.stdint cimport uint8_t
 from cartcore._core.arena cimport Arena, take, take_doubles, take_ints, take_zeros
 from cartcore._core.best_split cimport BestSplit, merge_best_splits, open_best_split
 from cartcore._core.costs cimport (
-    BIN_OVERHEAD_CELLS, MAX_BATCH_ROWS, MAX_REFINEMENTS, MIN_BATCH_ROWS, MIN_BINS_TO_WIDEN,
-    TIME_OF_A_CANDIDATE_ROW, TIME_OF_A_CELL, TIME_OF_A_SCREENED_FEATURE, TIME_TO_BUILD_HISTOGRAM,
-    TIME_TO_COUNT, TIME_TO_SCAN, TIME_TO_SORT,
+    BIN_OVERHEAD_CELLS, CACHED_SORT_BITS, MAX_BATCH_ROWS, MAX_REFINEMENTS, MIN_BATCH_ROWS,
+    MIN_BINS_TO_WIDEN, TIME_OF_A_CANDIDATE_ROW, TIME_OF_A_CELL, TIME_OF_A_SCREENED_FEATURE,
+    TIME_TO_BUILD_HISTOGRAM, TIME_TO_COUNT, TIME_TO_SCAN, TIME_TO_SORT,
 )
 from cartcore._core.node cimport Entry, Increment, Rows, Statistics, drop_feature
 from cartcore._core.pool cimport Part, Worker, count_work, parallel_for, plan_parts
@@ -24,7 +24,7 @@ from cartcore._search.candidates cimport (
     range_of, scan_candidates, slice_candidates,
 )
 from cartcore._search.categorical cimport search_levels
-from cartcore._search.fit cimport Candidate, Piece, draws_features, is_categorical, is_screened
+from cartcore._search.fit cimport Candidate, Piece, draws_features, is_categorical, may_be_screened
 from cartcore._search.histogram cimport CLASS_COUNTS, cell_kind, count_bins, open_histogram
 from cartcore._splitter cimport prepare_scan
 
@@ -73,7 +73,7 @@ cdef double time_of_histogram(const Fit* fit, const Node* node) noexcept nogil:
 
 
 cdef bint is_worth_screening(const Fit* fit, const Node* node) noexcept nogil:
-    if not (is_screened(node) and fit.limits.screens):
+    if not (may_be_screened(node) and fit.limits.screens):
         return False
     return must_screen(fit, node) or time_of_histogram(fit, node) < time_by_rows(fit, node)
 
@@ -89,7 +89,7 @@ cdef bint is_worth_gathering(
     cost += n_pieces * TIME_OF_A_SCREENED_FEATURE * fit.objective.width
     if fit.limits.max_depth - node.depth > 1:
         cost += n_features * time_of_histogram(fit, node) / 2
-    cdef double out_of_cache = max(1.0, (log2(node.rows.n) / 14) ** 2)
+    cdef double out_of_cache = max(1.0, (log2(node.rows.n) / CACHED_SORT_BITS) ** 2)
     return n_to_sort == 0 or cost < n_features * time_by_rows(fit, node) * out_of_cache
 
 

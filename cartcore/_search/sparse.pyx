@@ -81,6 +81,7 @@ cdef inline Py_ssize_t search_if_promising(
         total.squares += squares[stored.entries[n].row].squares
         n += 1
     cdef double to_beat = gain_to_beat(search.best, tie_order(feature, False, 0))
+    # The bound of docs/search.md, used only where W - w is at least W / 2, and so is precise.
     if 2 * total.weight <= weight and total.squares * weight < to_beat * (weight - total.weight):
         return n
     stored.n = n
@@ -154,16 +155,17 @@ cdef bint search_groups(
     cdef const double* values = fit.dataset.sparse.values
     cdef const Entry* entries = stored.entries
     cdef Py_ssize_t n_below = 0, n_present = stored.n, width = objective.width
-    cdef double threshold = 0, zero = 0 if stored.n < node.rows.n else INFINITY
+    cdef bint has_zeros = stored.n < node.rows.n
+    cdef double threshold = 0, low, high
     while n_present and is_missing(values[entries[n_present - 1].rank]):
         n_present -= 1
     if fit.limits.random_cuts:
         threshold = INFINITY
         if n_present:
-            threshold = random_threshold(
-                node, feature, min(values[entries.rank], zero),
-                max(values[entries[n_present - 1].rank], -zero),
-            )
+            low, high = values[entries.rank], values[entries[n_present - 1].rank]
+            if has_zeros:
+                low, high = min(low, 0.0), max(high, 0.0)
+            threshold = random_threshold(node, feature, low, high)
     while n_below < n_present and values[entries[n_below].rank] <= threshold:
         n_below += 1
 

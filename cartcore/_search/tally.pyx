@@ -35,7 +35,7 @@ cdef int tally(Worker* worker, const Fit* fit, Node* node, bint is_first) except
             if store.y != NULL:
                 stats.centre[output] = store.y[node.rows.numbers[0] * n_outputs + output]
                 stats.centre[output] *= stats.scale
-    if is_short:  # needs no spare sums
+    if is_short:  # at this size the spare sums go unused, so any address will do
         tally_rows(objective, stats, store, node.rows.numbers, node.rows.n, stats.sums)
         return 0
 

@@ -145,7 +145,7 @@ def _set_aside(engine: Engine, leaf: Leaf, growth: GrowthParameters) -> Bud:
     weight_share, loss_share = engine.set_aside(leaf)
     weight_share = max(weight_share, np.finfo(float).tiny.item())
     own = growth._replace(
-        observes=False,
+        records_shares=False,
         max_depth=growth.max_depth and growth.max_depth - leaf.depth,
         min_weight_fraction_leaf=growth.min_weight_fraction_leaf / weight_share,
         min_impurity_decrease=growth.min_impurity_decrease / weight_share,

@@ -118,7 +118,7 @@ class BaseTree(Model, PruningMixin):
         n_features = len(schema.columns)
         n_tried = parameters.resolve_max_features(self.max_features, n_features)
         random_cuts = self.splitter == "random"
-        charges_for_chance = self.categorical_split == "auto" and not random_cuts
+        discounts = self.categorical_split == "auto" and not random_cuts
         is_random = random_cuts or n_tried < n_features
         growth = GrowthParameters(
             self._criterion,
@@ -134,8 +134,8 @@ class BaseTree(Model, PruningMixin):
             self.categorical_split == "one_vs_rest",
             parameters.resolve_monotonic(self.monotonic_cst, schema, data),
             self.search == "auto",
-            is_charged=parameters.have_many_levels(data) if charges_for_chance else (),
-            observes=bool(data.n_classes) and data.weights is not None,
+            discounts_chance=parameters.have_many_levels(data) if discounts else (),
+            records_shares=bool(data.n_classes) and data.weights is not None,
         )
         if schema.n_levels:
             parameters.check_monotonic_order(growth, schema)

@@ -259,7 +259,7 @@ def _grow_fold(model: BaseTree, inputs: FitInputs, train: np.ndarray) -> Tree:
     counts = np.bincount(train, minlength=len(data.y))
     # Fractions of the rows, and a model tree's stand-ins for NaN, refer to the fold's rows alone.
     in_fold = data._replace(weights=counts if data.weights is None else counts * data.weights)
-    growth = model._growth_parameters(inputs.schema, in_fold)._replace(observes=False)
+    growth = model._growth_parameters(inputs.schema, in_fold)._replace(records_shares=False)
     tree = builder.grow(data, growth, model.n_jobs, counts=counts)
     return model._finish(tree, inputs.classes)
 
