@@ -132,6 +132,7 @@ cdef int scan_run(const Search* search, Run* run) except -1 nogil:
     cdef ClassBins class_bins
     cdef Scored scored = Scored(gains)
     cdef double greatest
+    class_pairs.has_unit_weights = False
     if kind == WHOLE_MEAN and run.before == NULL:
         greatest = start_and_scan(&whole_mean, search, run, checks_sides, gains)
     elif kind == WHOLE_MEAN or kind == MEAN:
@@ -177,6 +178,10 @@ cdef Py_ssize_t bound_presorted(
         return bound_each(&whole_mean, search, node, columns, features, n_features, enough, bounds)
     if search.row_scan == MEAN:
         return bound_each(&mean, search, node, columns, features, n_features, enough, bounds)
+    class_pairs.has_unit_weights = False
+    if search.row_scan == CLASS_PAIRS and search.store.counts == NULL:
+        class_pairs.has_unit_weights = True
+        return bound_each(&class_pairs, search, node, columns, features, n_features, enough, bounds)
     if search.row_scan == CLASS_PAIRS:
         return bound_each(&class_pairs, search, node, columns, features, n_features, enough, bounds)
     if search.row_scan == CLASS_LOGS:

@@ -30,7 +30,7 @@ cpdef enum:
     CACHED_BIN_BYTES = 1 << 21
     MIN_RENUMBERED_ROWS = 256
     MIN_DEPTHS_TO_RENUMBER = 3  # that may yet be grown below a screened node
-    SCREENED_ROWS_APART = 4  # a node whose rows lie this far apart in their store gets its own
+    SCREENED_ROWS_APART = 3  # a node whose rows lie this far apart in their store gets its own
     SORTED_ROWS_APART = 8  # the same for a node that is searched by its rows
     CACHED_SORT_BITS = 14  # sorting 2**this rows stays in cache; more take longer per row
     READ_BLOCK = 1024  # rows whose features are all read while they are in cache
@@ -51,7 +51,8 @@ cpdef enum:
     MAX_BATCH_ROWS = 1 << 22
 
     # Searching a node by its rows.
-    MAX_UNSORTED_BINS = 64  # a feature with no more values than this is never presorted
+    MAX_UNSORTED_BINS = 64  # a feature with no more values than this is not presorted...
+    MAX_ROWS_TO_PRESORT_ALL = 128  # ...until so few rows are left that counting has no advantage
     CELLS_PER_COUNTED_ROW = 6  # a feature is counted if it needs at most this many cells per row
     CELLS_PER_ROW_OF_A_RANDOM_CUT = 2  # the same, where counting saves no sort
     FEATURES_PER_DRAW_TO_PRESORT = 6  # with more features to each one drawn, sort at every node
@@ -80,4 +81,4 @@ cpdef enum:
     TIME_OF_A_CELL = 10  # per bin and sum, with BIN_OVERHEAD_CELLS more
     BIN_OVERHEAD_CELLS = 8
     TIME_OF_A_SCREENED_FEATURE = 2400
-    TIME_OF_A_CANDIDATE_ROW = 320  # gathered, sorted and scanned
+    TIME_OF_A_CANDIDATE_ROW = 200  # gathered, sorted and scanned

@@ -90,7 +90,8 @@ cdef struct Histogram:
 cdef struct Presorted:
     Entry* entries  # NULL if the node is not presorted
     Py_ssize_t stride
-    Py_ssize_t n_features  # may be 0, if all are counted instead
+    int32_t n_features
+    int32_t n_left_out  # features that are counted instead
     const int32_t* columns  # feature j starts at entries + columns[j] * stride; -1 if left out
 
 # A node's values in a sparse matrix, by feature and then by value.

@@ -36,6 +36,7 @@ cdef struct UnitMean:
 
 # Gini with whole weights. A side's loss is 2 pairs / W, counting its pairs of different classes.
 cdef struct ClassPairs:
+    bint has_unit_weights  # a constant where it is set, so that the compiler drops the products
     const Increment* increments
     Increment left  # its value is the pairs
     Increment right
@@ -171,6 +172,8 @@ cdef inline void move_left(Running* self, Py_ssize_t row) noexcept nogil:
         self.left.value += self.increments[row].value
     elif Running is ClassPairs or Running is ClassLogs:
         weight, k = self.increments[row].weight, self.increments[row].value
+        if Running is ClassPairs:
+            weight = 1 if self.has_unit_weights else weight
         left, right = self.classes[k], self.totals[k] - self.classes[k]
         self.classes[k] = left + weight
         if Running is ClassPairs:

@@ -112,6 +112,8 @@ cdef inline void read(
     cdef Py_ssize_t i
     if origin != NULL:
         for i in range(n):
+            if i + PREFETCH_ROWS < n:
+                prefetch(data + origin[rows[i + PREFETCH_ROWS]] * stride)
             values[i] = (<const Number*>(data + origin[rows[i]] * stride))[0]
     elif rows != NULL:
         for i in range(n):

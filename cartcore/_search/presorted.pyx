@@ -1,15 +1,17 @@
 """A node's rows in the order of each feature: sorted once and partitioned down the subtree.
 
-Features that are counted are left out, as are all when few are drawn. A node that then needs one
-in order sorts it on demand.
+Features that are counted are left out until the nodes are small, and all are when few are drawn.
+A node that then needs one in order sorts it on demand.
 """
 
 from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 from cartcore._core.arena cimport Arena, take, take_ints
 from cartcore._core.costs cimport (
-    CACHED_ROWS, FEATURES_PER_DRAW_TO_PRESORT, MAX_UNSORTED_BINS, MIN_RENUMBERED_ROWS,
-    MIN_ROWS_TO_PRESORT_DRAWS, RANKED_FEATURES_PER_DRAW_TO_PRESORT, READ_BLOCK, SORTED_ROWS_APART,
+    CACHED_ROWS, FEATURES_PER_DRAW_TO_PRESORT, MAX_ROWS_TO_PRESORT_ALL, MAX_UNSORTED_BINS,
+    MIN_RENUMBERED_ROWS, MIN_ROWS_TO_PRESORT_DRAWS, RANKED_FEATURES_PER_DRAW_TO_PRESORT, READ_BLOCK,
+    SORTED_ROWS_APART,
 )
 from cartcore._core.node cimport (
     Increment, Rows, RowStore, TreeNode, bins_of, count_present, goes_left, presorted_entries,
@@ -45,7 +47,10 @@ cdef int prepare_rows(Worker* worker, const Fit* fit, Node* node) except -1 nogi
     cdef bint is_scattered = n_all > CACHED_ROWS and n * SORTED_ROWS_APART <= n_all
     if may_be_screened(node) or (is_scattered and n >= MIN_RENUMBERED_ROWS):
         move_to_own_store(worker, fit, node)
-    if node.presorted.entries == NULL and is_worth_presorting(fit, node):
+    cdef bint lacks_order = node.presorted.entries == NULL or (
+        node.presorted.n_left_out and presorts_all(fit, node)
+    )
+    if lacks_order and is_worth_presorting(fit, node):
         presort(worker, fit, node)
     return 0
 
@@ -103,6 +108,10 @@ cdef inline bint is_worth_presorting(const Fit* fit, const Node* node) noexcept 
     )
 
 
+cdef inline bint presorts_all(const Fit* fit, const Node* node) noexcept nogil:
+    return node.rows.n <= MAX_ROWS_TO_PRESORT_ALL and not draws_features(fit)
+
+
 cdef inline bint is_left_to_counting(const Fit* fit, Py_ssize_t feature) noexcept nogil:
     if not (fit.counts_features and has_exact_bins(fit.dataset, feature)):
         return False
@@ -111,20 +120,31 @@ cdef inline bint is_left_to_counting(const Fit* fit, Py_ssize_t feature) noexcep
 
 
 cdef int presort(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
+    """Features that the node has in order already are only copied."""
+    cdef Node before = node[0]
     cdef int32_t* features = list_features(&worker.scratch, &node.varying)
     cdef int32_t* columns = take_ints(&worker.scratch, fit.dataset.n_features)
     cdef Py_ssize_t j, feature, n = 0
     for j in range(node.varying.n):
         feature = features[j]
         columns[feature] = -1
-        if not is_left_to_counting(fit, feature):
+        if presorts_all(fit, node) or not is_left_to_counting(fit, feature):
             features[n], columns[feature], n = feature, n, n + 1
     # An odd number of cache lines apart, the features' entries do not evict one another.
     node.presorted.stride = 8 * ((node.rows.n + 7) // 8 | 1)
-    node.presorted.columns, node.presorted.n_features = columns, n
+    node.presorted.columns = columns
+    node.presorted.n_features, node.presorted.n_left_out = n, node.varying.n - n
     node.presorted.entries = <Entry*>take(
         &worker.scratch, n * node.presorted.stride * sizeof(Entry)
     )
+    cdef const Entry* known
+    n = 0
+    for j in range(node.presorted.n_features):
+        feature, known = features[j], presorted_entries(&before, features[j])
+        if known == NULL:
+            features[n], n = feature, n + 1
+        else:
+            memcpy(presorted_entries(node, feature), known, node.rows.n * sizeof(Entry))
     cdef Sorting task = Sorting(fit, node, features)
     return parallel_for(worker, sort_features, &task, n, plan_parts(worker, n, 8 * node.rows.n * n))
 
