@@ -10,6 +10,7 @@ from cartcore._data.columns cimport Column
 cdef void open_search(
     Search* search, Worker* worker, BestSplit* best, const Objective* objective, Node* node
 ) noexcept nogil
+cdef int prepare_bounds(Search* search, const Rows* rows) except -1 nogil
 cdef Py_ssize_t bound_presorted(
     const Search* search, const Node* node, const Column* columns, const int32_t* features,
     Py_ssize_t n_features, double enough, double* bounds,

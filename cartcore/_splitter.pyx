@@ -16,15 +16,15 @@ from cartcore._core.best_split cimport (
     Cut, gain_to_beat, midpoint, new_cut, offer, open_best_split, rounding_at, tie_tolerance,
 )
 from cartcore._core.costs cimport MIN_ROWS_TO_SKIP_CHECKS, ROWS_PER_BOUND
-from cartcore._core.node cimport MISSING_RANK, count_present, presorted_entries
+from cartcore._core.node cimport MISSING_RANK, Increment, count_present, presorted_entries
 from cartcore._core.pool cimport count_work
 from cartcore._criteria.criterion cimport (
-    CLASS_BINS, CLASS_LOGS, CLASS_PAIRS, MEAN, ROWS, SCORED, TOLERANCES_OF_SLACK, WHOLE_MEAN, Scan,
-    Side, cost_of, is_allowed, is_monotonic_in, least_useful_gain,
+    CLASS_BINS, CLASS_LOGS, CLASS_PAIRS, MEAN, ROWS, SCORED, TOLERANCES_OF_SLACK, WHOLE_MEAN,
+    FixedPoint, Scan, Side, cost_of, is_allowed, is_monotonic_in, least_useful_gain,
 )
 from cartcore._criteria.running cimport (
     ClassBins, ClassLogs, ClassPairs, Mean, Running, Scored, UnitMean, WholeMean, describe_sides,
-    gain_at, move_left, start, start_again, tabulate_factors,
+    gain_at, move_left, start, start_again,
 )
 
 
@@ -152,6 +152,25 @@ cdef int scan_run(const Search* search, Run* run) except -1 nogil:
     return 0
 
 
+cdef int prepare_bounds(Search* search, const Rows* rows) except -1 nogil:
+    """The work that bound_presorted() shares between features. It follows prepare_scan()."""
+    cdef FixedPoint* fixed = &search.fixed
+    if not fixed.has_unit_weights:
+        return 0
+    cdef int64_t* values = <int64_t*>take(&search.worker.scratch, rows.store.n * sizeof(int64_t))
+    cdef double* factors = take_doubles(&search.worker.scratch, rows.n)
+    cdef const Increment* increments = rows.store.increments
+    cdef const int32_t* numbers = rows.numbers
+    cdef double factor = fixed.gain_factor * rows.n
+    cdef int32_t i, n = rows.n
+    for i in range(n):
+        values[numbers[i]] = increments[numbers[i]].value
+    for i in range(1, n):  # 1 / W_left + 1 / W_right = W / (W_left W_right)
+        factors[i - 1] = factor / (<double>i * <double>(n - i))
+    fixed.row_values, fixed.cut_factors = values, factors
+    return 0
+
+
 cdef Py_ssize_t bound_presorted(
     const Search* search, const Node* node, const Column* columns, const int32_t* features,
     Py_ssize_t n_features, double enough, double* bounds,
@@ -170,9 +189,7 @@ cdef Py_ssize_t bound_presorted(
     cdef Py_ssize_t j
     for j in range(n_features):
         bounds[j] = INFINITY
-    if search.row_scan == WHOLE_MEAN and search.store.counts == NULL:
-        unit_mean.factors = take_doubles(&search.worker.scratch, node.rows.n)
-        tabulate_factors(&search.fixed, node.rows.n, unit_mean.factors)
+    if search.fixed.has_unit_weights:
         return bound_each(&unit_mean, search, node, columns, features, n_features, enough, bounds)
     if search.row_scan == WHOLE_MEAN:
         return bound_each(&whole_mean, search, node, columns, features, n_features, enough, bounds)
@@ -296,7 +313,7 @@ cdef void open_search(
     search.worker, search.best, search.objective = worker, best, objective
     search.stats, search.constraints, search.store = &node.stats, &node.constraints, node.rows.store
     search.row_scan, search.bin_scan, search.scans_one_cut = SCORED, SCORED, False
-    search.fixed.n_classes, search.fixed.table = 0, NULL
+    search.fixed.n_classes, search.fixed.table, search.fixed.has_unit_weights = 0, NULL, False
     search.min_bounded_rows, search.rows_per_bound = PY_SSIZE_T_MAX, ROWS_PER_BOUND
     search.cost, node.stats.workspace = node.stats.loss, NULL
     search.slack = TOLERANCES_OF_SLACK * tie_tolerance() * node.stats.loss

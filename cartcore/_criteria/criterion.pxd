@@ -154,6 +154,9 @@ cdef struct FixedPoint:
     Py_ssize_t target_index  # in the sums, of the target or of the second of two classes
     Py_ssize_t first_class_index  # of the first class
     double[2] deviations  # of the two classes from the mean
+    bint has_unit_weights  # every row weighs 1, and the values add up to 0
+    int64_t* row_values  # those of a UnitMean, once prepare_bounds() has written them
+    double* cut_factors
     # For classes, which are numbered among those present:
     Py_ssize_t n_classes
     const int32_t* class_indices

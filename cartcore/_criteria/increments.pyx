@@ -86,12 +86,17 @@ cdef int prepare_mean(Search* search, const Rows* rows) except -1 nogil:
     else:
         write_deviations(search, rows)
     fixed.gain_factor = (1 + classifies) * fixed.weight_unit / (fixed.value_unit * fixed.value_unit)
+    cdef bint is_whole_node = fixed.total.weight == weight and not search.scans_one_cut
+    fixed.has_unit_weights = (
+        is_whole_node and search.objective.has_whole_weights and rows.store.counts == NULL
+    )
+    # With unit weights most scans need no inverses, so a long table of them would not pay.
     cdef bint has_table = (
-        fixed.total.weight == weight and not search.scans_one_cut
+        is_whole_node and not (fixed.has_unit_weights and weight >= TABULATED_WEIGHTS)
         and tabulate_inverses(search, rows)
     )
     search.row_scan = search.bin_scan = WHOLE_MEAN if has_table else MEAN
-    if has_table and weight > PLAIN_SUM_ROWS and not classifies:
+    if (has_table or fixed.has_unit_weights) and weight > PLAIN_SUM_ROWS and not classifies:
         share_out_rounding(fixed, rows)
     return 0
 

@@ -28,11 +28,11 @@ cdef struct WholeMean:
     const double* inverse
 
 # The same where every row weighs 1. Then what multiplies S_left^2 depends on the cut's position
-# alone, and all the features share it.
+# alone, and the rows' values take half the cache without their weights.
 cdef struct UnitMean:
-    const Increment* increments
+    const int64_t* values  # per row
+    const double* factors  # per cut
     Increment left
-    double* factors  # per cut
 
 # Gini with whole weights. A side's loss is 2 pairs / W, counting its pairs of different classes.
 cdef struct ClassPairs:
@@ -96,17 +96,6 @@ cdef inline int64_t xlogx(const ClassLogs* self, int64_t weight) noexcept nogil:
     return <int64_t>(self.unit * self.xlogx[weight])
 
 
-cdef inline void tabulate_factors(
-    const FixedPoint* fixed, Py_ssize_t n_rows, double* factors
-) noexcept nogil:
-    """For a UnitMean."""
-    cdef const double* inverse = fixed.table
-    cdef double factor = fixed.gain_factor
-    cdef Py_ssize_t cut
-    for cut in range(n_rows - 1):
-        factors[cut] = factor * (inverse[cut + 1] + inverse[n_rows - 1 - cut])
-
-
 cdef inline void start(
     Running* self, const Search* search, const Run* run, int64_t* classes
 ) noexcept nogil:
@@ -115,7 +104,7 @@ cdef inline void start(
     cdef int64_t left, right
     cdef Py_ssize_t i
     if Running is UnitMean:
-        self.increments, self.left = search.store.increments, Increment(0, 0)
+        self.values, self.factors, self.left = fixed.row_values, fixed.cut_factors, Increment(0, 0)
     elif Running is Mean or Running is WholeMean:
         self.increments = search.store.increments if run.cells == NULL else <Increment*>run.cells
         self.left, self.total, self.factor = Increment(0, 0), fixed.total, fixed.gain_factor
@@ -169,7 +158,7 @@ cdef inline void move_left(Running* self, Py_ssize_t row) noexcept nogil:
         self.left.weight += self.increments[row].weight
         self.left.value += self.increments[row].value
     elif Running is UnitMean:
-        self.left.value += self.increments[row].value
+        self.left.value += self.values[row]
     elif Running is ClassPairs or Running is ClassLogs:
         weight, k = self.increments[row].weight, self.increments[row].value
         if Running is ClassPairs:

@@ -26,7 +26,7 @@ from cartcore._search.random_cuts cimport search_random_cut
 from cartcore._search.runs cimport search_both_ways
 from cartcore._search.sampling cimport random_threshold
 from cartcore._search.tiles cimport Tile
-from cartcore._splitter cimport bound_presorted, prepare_scan, run_of, scan_run
+from cartcore._splitter cimport bound_presorted, prepare_bounds, prepare_scan, run_of, scan_run
 
 
 cdef enum:
@@ -54,6 +54,8 @@ cdef int search_rows(
         return 0
     search.scans_one_cut = fit.limits.random_cuts
     prepare_scan(search, &node.rows)
+    if is_worth_bounding(node, n_features):
+        prepare_bounds(search, &node.rows)
     cdef Py_ssize_t n_parts = plan_parts(worker, n_features, node.rows.n * n_features)
     if n_parts == 1:
         return search_features(search, fit, node, features, n_features, &node.varying)
@@ -73,6 +75,12 @@ cdef int search_rows(
             if not has_feature(&findings[part].varying, features[j]):
                 drop_feature(&node.varying, features[j])
     return 0
+
+
+cdef inline bint is_worth_bounding(const Node* node, Py_ssize_t n_features) noexcept nogil:
+    if node.presorted.entries == NULL:
+        return False
+    return min(n_features, node.presorted.n_features) >= MIN_FEATURES_TO_BOUND
 
 
 cdef inline bint search_pair(
@@ -135,9 +143,7 @@ cdef inline int search_features(
     cdef bint varies
     cdef Tile tile
     tile.n_features = 0
-    if node.presorted.entries != NULL and (
-        min(n_features, node.presorted.n_features) >= MIN_FEATURES_TO_BOUND
-    ):
+    if is_worth_bounding(node, n_features):
         bounds = take_doubles(&search.worker.scratch, n_features)
         likeliest = bound_presorted(
             search, node, fit.dataset.columns, features, n_features, most, bounds
