@@ -1,5 +1,13 @@
 """Exact CART decision trees, and forests of them."""
 
+from importlib.util import find_spec as _find_spec
+
+if _find_spec("cartcore._splitter") is None:
+    raise ImportError(
+        f"{__path__[0]} is cartcore's source, which has no compiled kernels. Run `pip install .` "
+        "in the clone, then start Python in another folder, or as `python -P`."
+    )
+
 from cartcore.estimators.classifier import DecisionTreeClassifier, ExtraTreeClassifier
 from cartcore.estimators.cross_validation import PrunedTreeCV
 from cartcore.estimators.forests import (
