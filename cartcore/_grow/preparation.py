@@ -6,6 +6,7 @@ from cartcore._core.costs import (
     MIN_BINNED_FOREST_ROWS,
     MIN_BINNED_ROWS,
     MIN_FITS_TO_RANK,
+    READ_BLOCK,
     ROWS_PER_SAMPLED_ROW,
 )
 from cartcore._core.parameters import GrowthParameters
@@ -75,4 +76,14 @@ def _bytes_as_bins(X: np.ndarray) -> Binning:
     sizes = X.max(axis=0).astype(np.intp) + 2  # with the bin for missing values
     offsets = np.append(0, sizes.cumsum())
     values = np.arange(offsets[-1], dtype=float) - offsets[:-1].repeat(sizes)
-    return Binning(np.ascontiguousarray(X.T), offsets, np.column_stack([values, values]))
+    return Binning(_by_feature(X), offsets, np.column_stack([values, values]))
+
+
+def _by_feature(X: np.ndarray) -> np.ndarray:
+    """X.T in C order. NumPy would read all of X for each column, so give it blocks of rows."""
+    if X.flags.f_contiguous:
+        return X.T
+    transposed = np.empty(X.shape[::-1], X.dtype)
+    for start in range(0, len(X), READ_BLOCK):
+        transposed[:, start : start + READ_BLOCK] = X[start : start + READ_BLOCK].T
+    return transposed
