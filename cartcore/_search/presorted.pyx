@@ -191,10 +191,11 @@ cdef inline int sort_by_keys(
     cdef const FeatureBins* described = &dataset.feature_bins[feature]
     cdef const int32_t* numbers = rows.numbers
     cdef const int32_t* ranks
-    cdef const uint8_t* bins = bins_of(rows.store, feature)
+    cdef const uint8_t* bins
     cdef int32_t bin, missing = described.missing
     cdef Py_ssize_t i
     if described.is_exact:
+        bins = bins_of(rows.store, feature)
         for i in range(rows.n):
             bin = bins[numbers[i]]
             keys[i] = MAX_KEY if bin == missing else bin
