@@ -25,6 +25,15 @@ jobs:
       - run: git config --global --add safe.directory '*'
       - run: bash .ci/run
 
+  free-threaded:
+    name: Without the GIL
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
+      - run: bash .ci/variant free-threaded
+
   platforms:
     name: Python ${{ matrix.python }} on ${{ matrix.os }}
     runs-on: ${{ matrix.os }}
