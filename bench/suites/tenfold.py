@@ -67,8 +67,9 @@ class Sample:
 Call = Callable[[Sample], Any]
 
 
-def fit(estimator: Any, target: str = "grade") -> Call:
-    return lambda s: estimator.fit(s.X, getattr(s, target))
+def fit(kind: str, target: str = "grade", **params: Any) -> Call:
+    """The estimator is looked up late, so that a build which lacks it can run the other suites."""
+    return lambda s: getattr(cartcore, kind)(**params).fit(s.X, getattr(s, target))
 
 
 def draw(plot: Callable[..., Any], *arguments: Any) -> None:
@@ -104,36 +105,40 @@ def fit_command(flags: str, target: str = "grade", data: str = "orders.parquet")
 
 
 FITS: dict[str, Call] = {
-    **{name: fit(DecisionTreeClassifier(criterion=name)) for name in ("gini", "entropy")},
+    **{name: fit("DecisionTreeClassifier", criterion=name) for name in ("gini", "entropy")},
     **{
-        name.replace("_", "-"): fit(DecisionTreeRegressor(criterion=name), "amount")
+        name.replace("_", "-"): fit("DecisionTreeRegressor", "amount", criterion=name)
         for name in ("squared_error", "absolute_error", "poisson", "gamma")
     },
-    "two-classes": fit(DecisionTreeClassifier(), "late"),
+    "two-classes": fit("DecisionTreeClassifier", "late"),
     "two-outputs": lambda s: DecisionTreeRegressor().fit(s.X, np.c_[s.amount, s.weights]),
     "weights": lambda s: DecisionTreeClassifier().fit(s.X, s.grade, s.weights),
-    "class-weights": fit(DecisionTreeClassifier(class_weight="balanced")),
-    "costs": fit(DecisionTreeClassifier(costs={("low", "high"): 5})),
-    "one-vs-rest": fit(DecisionTreeClassifier(categorical_split="one_vs_rest")),
+    "class-weights": fit("DecisionTreeClassifier", class_weight="balanced"),
+    "costs": fit("DecisionTreeClassifier", costs={("low", "high"): 5}),
+    "one-vs-rest": fit("DecisionTreeClassifier", categorical_split="one_vs_rest"),
     "ids": lambda s: DecisionTreeRegressor(max_depth=4).fit(s.ids, s.amount),
-    "monotonic": fit(DecisionTreeRegressor(monotonic_cst={"price": 1}), "amount"),
+    "monotonic": fit("DecisionTreeRegressor", "amount", monotonic_cst={"price": 1}),
     "best-first": lambda s: DecisionTreeRegressor(max_leaf_nodes=s.rows // 10).fit(s.X, s.amount),
-    "sorted": fit(DecisionTreeClassifier(search="sorted")),
-    "ccp-alpha": fit(DecisionTreeClassifier(ccp_alpha=1e-4)),
+    "sorted": fit("DecisionTreeClassifier", search="sorted"),
+    "ccp-alpha": fit("DecisionTreeClassifier", ccp_alpha=1e-4),
     "sparse": lambda s: DecisionTreeClassifier().fit(s.words.X, s.words.y),
-    "extra-tree-classifier": fit(cartcore.ExtraTreeClassifier(random_state=0)),
-    "extra-tree-regressor": fit(cartcore.ExtraTreeRegressor(random_state=0), "amount"),
-    "model-tree": fit(cartcore.ModelTreeRegressor(), "amount"),
-    "cv": fit(PrunedTreeCV(DecisionTreeClassifier())),
-    "cv-shrinkage": fit(PrunedTreeCV(DecisionTreeRegressor(), cv=3, shrinkage="cv"), "amount"),
-    "cv-model-tree": fit(PrunedTreeCV(cartcore.ModelTreeRegressor(), cv=3), "amount"),
+    "extra-tree-classifier": fit("ExtraTreeClassifier", random_state=0),
+    "extra-tree-regressor": fit("ExtraTreeRegressor", "amount", random_state=0),
+    "model-tree": fit("ModelTreeRegressor", "amount"),
+    "cv": lambda s: PrunedTreeCV(DecisionTreeClassifier()).fit(s.X, s.grade),
+    "cv-shrinkage": lambda s: PrunedTreeCV(DecisionTreeRegressor(), cv=3, shrinkage="cv").fit(
+        s.X, s.amount
+    ),
+    "cv-model-tree": lambda s: PrunedTreeCV(cartcore.ModelTreeRegressor(), cv=3).fit(s.X, s.amount),
     **{
-        name: fit(forest(TREES, bootstrap=True, oob_score=True, random_state=0), target)
+        name: fit(
+            forest, target, n_estimators=TREES, bootstrap=True, oob_score=True, random_state=0
+        )
         for name, forest, target in [
-            ("forest-classifier", cartcore.RandomForestClassifier, "grade"),
-            ("forest-regressor", cartcore.RandomForestRegressor, "amount"),
-            ("extra-trees-classifier", cartcore.ExtraTreesClassifier, "grade"),
-            ("extra-trees-regressor", cartcore.ExtraTreesRegressor, "amount"),
+            ("forest-classifier", "RandomForestClassifier", "grade"),
+            ("forest-regressor", "RandomForestRegressor", "amount"),
+            ("extra-trees-classifier", "ExtraTreesClassifier", "grade"),
+            ("extra-trees-regressor", "ExtraTreesRegressor", "amount"),
         ]
     },
     "best-split": lambda s: cartcore.best_split(s.X, s.grade, criterion="gini"),
