@@ -265,10 +265,11 @@ def _check_questions(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
 def _check_thresholds(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
     """A cut lies between values that its column can hold, or at inf, to set the missing apart."""
     cuts = splits[tree.threshold[splits] < np.inf]
-    features, places = np.unique(tree.feature[cuts], return_inverse=True)
-    ranges = np.array([_range_of(schema.columns[at]) for at in features]).reshape(-1, 2)
-    low, high = ranges[places].T
-    require(((low <= tree.threshold[cuts]) & (tree.threshold[cuts] < high)).all(), "threshold")
+    features, thresholds = tree.feature[cuts], tree.threshold[cuts]
+    low, high = np.empty((2, tree.n_features))
+    for at in np.flatnonzero(np.bincount(features)).tolist():
+        low[at], high[at] = _range_of(schema.columns[at])
+    require(((low[features] <= thresholds) & (thresholds < high[features])).all(), "threshold")
 
 
 def _range_of(column: Column) -> tuple[float, float]:
