@@ -13,6 +13,8 @@ cpdef enum:
     # Preparing a dataset.
     MIN_BINNED_ROWS = 1000  # of a single fit; with fewer, drawing the bins costs more than it saves
     MIN_BINNED_FOREST_ROWS = 64
+    CELLS_PER_STORED_VALUE = 10  # a sparse matrix with no more is quicker to fit as a dense one...
+    MIN_ROWS_TO_MAKE_DENSE = 1000  # ...if it is long enough for bins
     ROWS_PER_SAMPLED_ROW = 16  # for drawing the bins of a single fit
     BIN_SAMPLE_ROWS = 8192  # at most
     ROWS_PER_BIN = 128  # a small table gets fewer bins, down to MIN_BINS

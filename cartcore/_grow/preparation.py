@@ -3,9 +3,11 @@
 import numpy as np
 
 from cartcore._core.costs import (
+    CELLS_PER_STORED_VALUE,
     MIN_BINNED_FOREST_ROWS,
     MIN_BINNED_ROWS,
     MIN_FITS_TO_RANK,
+    MIN_ROWS_TO_MAKE_DENSE,
     READ_BLOCK,
     ROWS_PER_SAMPLED_ROW,
 )
@@ -17,7 +19,7 @@ from cartcore._criteria.linear import LEAST_SQUARES
 from cartcore._data.binning import bin_values, fit_mappers
 from cartcore._data.dataset import MAX_RANKED_ROWS, Dataset
 from cartcore._data.repeats import find_representatives
-from cartcore._data.rows import Binning, Data, Sparse, count_features, is_sparse
+from cartcore._data.rows import Binning, Data, Sparse, as_dense, count_features, is_sparse
 
 
 def criterion_of(growth: GrowthParameters) -> Definition:
@@ -27,6 +29,8 @@ def criterion_of(growth: GrowthParameters) -> Definition:
 def with_dataset(data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits: int) -> Data:
     if data.dataset is not None:
         return data
+    if is_sparse(data.X) and _is_nearly_dense(data.X):
+        data = data._replace(X=as_dense(data.X))
     if is_sparse(data.X):
         rows: Sparse = data.X
         columns = rows.tocsc(copy=True)
@@ -45,6 +49,12 @@ def with_dataset(data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits:
     if data.y.shape[1] == 1:
         representatives = find_representatives(dataset, data.y, n_fits > 1)
     return data._replace(dataset=dataset, representatives=representatives)
+
+
+def _is_nearly_dense(X: Sparse) -> bool:
+    n_rows, n_features = X.shape
+    has_few_zeros = n_rows * n_features <= CELLS_PER_STORED_VALUE * X.nnz
+    return has_few_zeros and n_rows >= MIN_ROWS_TO_MAKE_DENSE
 
 
 def _bin(

@@ -10,6 +10,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from cartcore import DecisionTreeRegressor, ModelTreeRegressor, PrunedTreeCV
+from cartcore._core.parameters import GrowthParameters
+from cartcore._data.rows import Data
+from cartcore._grow.builder import prepare
 from comparing import assert_same_bits, assert_same_tree
 from problems import CRITERIA, MOSTLY_ZERO, examples, problems, problems_with_any_option
 
@@ -36,6 +39,17 @@ def test_the_tree_is_that_of_the_dense_table(criterion, data, form, outputs):
     model = stored.fit("auto")
     assert_same_tree(model, dense.fit())
     assert_same_bits(stored.fit("auto", 3), model)
+
+
+@pytest.mark.parametrize(("density", "stays_sparse"), [(0.05, True), (0.2, False)])
+def test_a_long_matrix_with_few_zeros_is_fitted_as_a_dense_one(density, stays_sparse):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 20)) * (rng.random((2000, 20)) < density)
+    y, stored = X.sum(axis=1) + rng.normal(size=2000), sparse.csr_array(X)
+    prepared = prepare(Data(stored, y[:, None]), GrowthParameters("squared_error"), 1, 1)
+    assert sparse.issparse(prepared.X) == stays_sparse
+    searches = (PrunedTreeCV(DecisionTreeRegressor(), cv=3).fit(table, y) for table in (stored, X))
+    assert_same_tree(*(search.full_estimator_ for search in searches))
 
 
 @examples(25)
