@@ -1,6 +1,7 @@
 """Exact CART decision trees, and forests of them."""
 
 from importlib.util import find_spec as _find_spec
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _find_spec("cartcore._splitter") is None:
     raise ImportError(
@@ -64,3 +65,15 @@ __all__ = [
     "split_profile",
     "to_sklearn",
 ]
+
+__version__: str
+
+if not _TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
+
+    def __getattr__(name: str) -> str:
+        """`__version__` is read on demand, because importlib.metadata is slow to import."""
+        if name != "__version__":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib.metadata import version
+
+        return version(__name__)
