@@ -13,7 +13,7 @@ from cartcore.estimators.fitted_tree import FittedTree
 from cartcore.estimators.protocol import Estimator
 from cartcore.inputs.arrays import as_array
 from cartcore.inputs.features import encode_row
-from cartcore.inputs.frames import is_dask, is_frame
+from cartcore.inputs.frames import as_narwhals, is_dask, is_frame
 from cartcore.tree.conditions import feature_name
 from cartcore.tree.schema import Schema
 
@@ -93,9 +93,7 @@ def _cells(row: Any, schema: Schema) -> list[Any]:
     if is_dask(row):
         raise ValueError("The row is a Dask collection. Call .compute() on it.")
     if is_frame(row):
-        import narwhals.stable.v2 as nw
-
-        table = nw.from_native(row, eager_only=True)
+        table = as_narwhals(row, "The row")
         _check_one_row(table.shape)
         # Of an Arrow table, `row` may give Arrow's own scalars, where `rows` gives Python values.
         values = table.rows()[0] if table.implementation.is_pyarrow() else table.row(0)

@@ -16,6 +16,7 @@ from cartcore.inputs.arrays import KERNEL_TYPES
 from cartcore.inputs.vectors import Vector, read_array, unusable
 
 _CHEAP_TO_COPY = 1 << 17  # cells: copying this many costs less than visiting each column
+_WITHOUT_VIEWS = {"string_view": "large_string", "binary_view": "large_binary"}
 
 
 def is_frame(table: Any) -> bool:
@@ -43,7 +44,7 @@ class Frame:
         if self._is_pandas:  # wrapping it would take longer than predicting 10,000 rows
             self._table, labels = table, table.columns.tolist()
         else:
-            self._table = _wrap(table, what)
+            self._table = as_narwhals(table, what)
             labels = self._table.columns
         self.shape: tuple[int, int] = self._table.shape
         self.labels = tuple(map(str, labels))
@@ -77,7 +78,7 @@ class Frame:
         ]
 
 
-def _wrap(table: Any, what: str) -> Any:
+def as_narwhals(table: Any, what: str) -> Any:
     import narwhals.stable.v2 as nw
 
     if _is_from("pyarrow", "RecordBatch", table):
@@ -146,9 +147,11 @@ def _is_plain(column: Any) -> bool:
 
 
 def _as_series(column: Any) -> Any:
-    """A bare pandas or Arrow array in the form that narwhals can filter."""
+    """A pandas or Arrow column in the form that narwhals can filter."""
     if _is_from("pandas", "Categorical", column) or _is_from("pandas", "Index", column):
-        return sys.modules["pandas"].Series(column)
+        column = sys.modules["pandas"].Series(column)
+    if str(getattr(getattr(column, "dtype", None), "pyarrow_dtype", "")) in _WITHOUT_VIEWS:
+        column = sys.modules["pandas"].array(column, copy=False).__arrow_array__()
     if _is_from("pyarrow", "Array", column):
         column = sys.modules["pyarrow"].chunked_array([column])
     return without_views(column) if _is_from("pyarrow", "ChunkedArray", column) else column
@@ -156,7 +159,7 @@ def _as_series(column: Any) -> Any:
 
 def without_views(column: Any) -> Any:
     """Arrow cannot filter a column of its own views of text or bytes."""
-    plain = {"string_view": "large_string", "binary_view": "large_binary"}.get(str(column.type))
+    plain = _WITHOUT_VIEWS.get(str(column.type))
     return column.cast(plain) if plain else column
 
 

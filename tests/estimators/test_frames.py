@@ -244,3 +244,12 @@ def test_targets_and_weights_may_be_columns(frame):
     with pytest.raises(ValueError, match="y contains NaN"):
         model.fit(X, table["gap"])
     assert DecisionTreeRegressor().fit(X, frame(a=[1, 2, 3], b=[0, 0, 3])).n_outputs_ == 2
+
+
+@pytest.mark.parametrize("view", [pa.string_view(), pa.binary_view()])
+@pytest.mark.parametrize("last", ["c", None])
+def test_pandas_may_hold_arrow_views(view, last):
+    X = pa.table({"x": pa.array(["a", "b", last], view)}).to_pandas(types_mapper=pd.ArrowDtype)
+    assert_array_equal(DecisionTreeRegressor().fit(X, [0, 1, 2]).predict(X), [0, 1, 2])
+    for y in X["x"][:2], X["x"][:2].array, pd.Index(X["x"][:2]):
+        assert DecisionTreeClassifier().fit([[0], [1]], y).n_classes_ == 2

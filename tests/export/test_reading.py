@@ -260,3 +260,9 @@ def test_a_notebook_shows_the_tree_with_its_words_escaped(wrap):
 def test_bad_calls_are_refused(call, error, message):
     with pytest.raises(error, match=message):
         call(staircase([1, 2]))
+
+
+def test_a_row_of_a_record_batch_is_explained():
+    X = pa.record_batch({"x": ["a", "b", None]})
+    found = explain(DecisionTreeRegressor().fit(X, [0, 1, 2]), X[1:2])
+    assert (found.values, found.prediction) == ({"x": "b"}, 1)
