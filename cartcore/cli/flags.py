@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+import cartcore
 from cartcore._criteria import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from cartcore.export.sql_dialects import DIALECTS
 from cartcore.inputs.parameters import REQUIREMENTS
@@ -39,6 +40,7 @@ class _Parser(argparse.ArgumentParser):
 
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="cartcore", description="Grow, apply and show exact CART decision trees.")
+    parser.add_argument("--version", action="version", version=f"cartcore {cartcore.__version__}")
     verbs = parser.add_subparsers(dest="verb", required=True)
     for name, add_flags, summary in (
         ("fit", _add_fit_flags, "grow a tree from a table, prune it and print it"),

@@ -11,17 +11,8 @@ from cartcore.cli.flags import make_parser
 from cartcore.cli.messages import note
 
 
-class _WithoutPandas:
-    """Arrow imports pandas wherever it is installed, which takes longer than most fits."""
-
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("the cartcore command does not use pandas", name=name)
-
-
 def console() -> int:
     """The command in a process of its own, which it is free to set up."""
-    sys.meta_path.insert(0, _WithoutPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # labels and SQL must survive any locale
     return main()

@@ -147,7 +147,5 @@ def test_a_pipe_is_read_like_a_file(run):
     assert piped.stdout == run("fit", RAINFALL).out
 
 
-def test_pandas_is_not_loaded():
-    prelude = "import atexit; atexit.register(lambda: print('pandas' in sys.modules))"
-    result = in_a_new_process("fit", PENGUINS, prelude=prelude)
-    assert (result.returncode, result.stdout.split()[-1]) == (0, "False")
+def test_the_version(run):
+    assert run("--version").out == f"cartcore {cartcore.__version__}\n"
