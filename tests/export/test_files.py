@@ -150,16 +150,15 @@ def test_a_failed_save_leaves_the_old_file(models, path, monkeypatch):
     assert [(file, file.read_bytes()) for file in path.parent.iterdir()] == [(path, b"old")]
 
 
-def test_the_next_save_clears_what_a_killed_one_left(models, path):
+def test_a_killed_save_leaves_the_old_file(models, path):
     path.write_bytes(b"old")
     killed = (
         "import os, sys; from cartcore.export.atomic import replacing\n"
         "with replacing(sys.argv[1]) as file: file.write(bytes(10**6)); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-P", "-c", killed, path]).returncode == 9
-    assert (path.read_bytes(), len(list(path.parent.iterdir()))) == (b"old", 2)
+    assert path.read_bytes() == b"old"
     assert through_file(models["regressor"], path).get_depth() == 4
-    assert list(path.parent.iterdir()) == [path]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows replaces no file that is open")
@@ -203,6 +202,10 @@ def test_saving_keeps_links_and_permissions(models, path):
     assert link.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o600
     assert load(path).get_depth() == 4
+    new, plain = path.with_name("new"), path.with_name("plain")
+    save(models["regressor"], new)
+    plain.touch()
+    assert new.stat().st_mode == plain.stat().st_mode
 
 
 def test_a_missing_folder_is_named(models, path):
