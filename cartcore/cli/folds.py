@@ -9,7 +9,7 @@ from cartcore.tree.path_scores import PathScores
 
 
 class RecordingCV(PrunedTreeCV):
-    """Keeps the folds' held-out rows, which a model that is to be saved must not."""
+    """Keeps the folds' held-out rows."""
 
     def _add_folds(self, scores: PathScores, *arguments: Any) -> None:
         self.path_scores = scores
@@ -21,7 +21,7 @@ class RecordingCV(PrunedTreeCV):
         return int(np.searchsorted(self.cv_table_["alpha"], self.alpha_))
 
     def to_save(self) -> PrunedTreeCV:
-        """Without the unpruned tree too, which would carry single training rows into the file."""
+        """A plain PrunedTreeCV, since `save` takes no subclass."""
         plain = PrunedTreeCV(**self.get_params(deep=False))
-        plain._state = self._state._replace(full_estimator_=None)
+        plain._state = self._state
         return plain

@@ -16,8 +16,9 @@ from cartcore.estimators.fitted_forest import (
     unpack_forest,
 )
 from cartcore.estimators.model import Model
-from cartcore.estimators.out_of_bag import score_out_of_bag
+from cartcore.estimators.out_of_bag import matched_to_rows, score_out_of_bag
 from cartcore.estimators.paths import forest_path_matrix
+from cartcore.inputs.features import relearn_levels
 from cartcore.inputs.frames import is_dask
 from cartcore.inputs.notices import warn
 from cartcore.inputs.parameters import draw_seed, is_integer
@@ -26,7 +27,7 @@ from cartcore.tree import Tree
 from cartcore.tree.forest import Forest
 from cartcore.tree.sampling import Sampling
 from cartcore.tree.schema import UNSEEN
-from cartcore.tree.state import State
+from cartcore.tree.state import State, not_in_file
 
 FEW_DRAWS = 10
 _NOT_PASSED_ON = {"random_state", "class_weight", "verbose"}  # to the trees in estimators_
@@ -56,6 +57,8 @@ class BaseForest(Model):
         template = self.estimator_  # it checks the rows, and draws no seed of its own
         template.class_weight, template.random_state = self._class_weight, 0
         inputs = self._pose(template, earlier, X, y, sample_weight)
+        if earlier and self.oob_score:
+            earlier = matched_to_rows(earlier, inputs.data, self.n_jobs)
 
         fitted = earlier
         if self.n_estimators > n_grown:
@@ -90,7 +93,10 @@ class BaseForest(Model):
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The numbers of the rows that each tree drew."""
-        return [batch.sampling.rows(seed) for batch, seed in self._fitted().origins()]
+        fitted = self._fitted()
+        if any(batch.sampling.lacks_weights for batch in fitted.batches):
+            raise not_in_file("a weighted forest's estimators_samples_")
+        return [batch.sampling.rows(seed) for batch, seed in fitted.origins()]
 
     @property
     def estimator_(self) -> Any:
@@ -108,7 +114,8 @@ class BaseForest(Model):
     def oob_score_(self) -> float:
         """The score of the training rows, each predicted by the trees that did not draw it.
 
-        Each row counts once, except those of weight 0 and those that every tree drew.
+        Each row counts once, except those of weight 0 and those that every tree drew. It is
+        NaN if weights keep so many rows from being scored that it would mislead.
         """
         return self._out_of_bag().score
 
@@ -122,6 +129,11 @@ class BaseForest(Model):
         if (scored := self._fitted().out_of_bag) is None:
             raise AttributeError("There are no out-of-bag results. Fit with oob_score=True.")
         return scored
+
+    def _out_of_bag_values(self, name: str) -> np.ndarray:
+        if (values := self._out_of_bag().values) is None:
+            raise not_in_file(name)
+        return values
 
     def _tree_params(self) -> dict[str, Any]:
         names = self._tree_kind().get_params().keys() - _NOT_PASSED_ON
@@ -167,13 +179,7 @@ class BaseForest(Model):
         inputs = template._pose(X, y, sample_weight)
         if earlier is None:
             return inputs
-        n_rows = len(inputs.data.y)
-        if self.oob_score and any(batch.sampling.n_rows != n_rows for batch in earlier.batches):
-            raise ValueError(
-                "oob_score needs all the trees to draw from the same rows, but warm_start was "
-                f"given {n_rows:,} rows after another number. Set oob_score=False."
-            )
-        schema, classes = earlier.schema, earlier.classes
+        schema, classes = relearn_levels(X, earlier.schema, type(self).__name__), earlier.classes
         template._adopt(earlier.forest.trees[0], schema, classes)
         with template._held_out(X, y, sample_weight) as data:
             _refuse_novelties(data)

@@ -19,6 +19,8 @@ from cartcore.tree.path_scores import PathScores
 from cartcore.tree.pruning import Risk, WeakestLinks
 from cartcore.tree.pruning_losses import Scale
 from cartcore.tree.shrinkage import candidate_strengths, shrink
+from cartcore.tree.state import State, not_in_file
+from cartcore.tree.versions import VersionedPickle
 
 _REQUIREMENTS = parameters.REQUIREMENTS | {
     "rule": parameters.one_of("paired", "1se", "min"),
@@ -43,11 +45,14 @@ class Choice(NamedTuple):
     best_estimator_: BaseTree
     alpha_: float
     cv_table_: dict[str, np.ndarray]
-    full_estimator_: BaseTree | None = None  # version 0.1.0 did not keep it
+    full_estimator_: BaseTree | None  # a file leaves it out
+
+    def pack(self) -> State:
+        return {name.removesuffix("_"): value for name, value in self._asdict().items()}
 
 
 @dataclass(eq=False, repr=False)
-class PrunedTreeCV(Estimator):
+class PrunedTreeCV(VersionedPickle, Estimator):
     """Grow a tree, and prune it to the size that cross-validation favours.
 
     Once fitted, it predicts and exports as its `best_estimator_` does, and has that tree's
@@ -71,7 +76,8 @@ class PrunedTreeCV(Estimator):
 
     Attributes:
         best_estimator_: The chosen subtree, as a fitted estimator.
-        full_estimator_: The unpruned tree, from which any other subtree comes without a refit.
+        full_estimator_: The unpruned tree, from which any other subtree comes without a refit. A
+            pickle keeps it, and `save` does not.
         alpha_: The chosen cost of a leaf.
         shrinkage_: The strength of shrinkage that was used.
         cv_table_: A dict of arrays with an entry per subtree, largest first. `alpha`, `n_leaves`
@@ -216,7 +222,7 @@ class PrunedTreeCV(Estimator):
         if name in Choice._fields:
             self._check_fitted()
             if (value := getattr(self._state, name)) is None:
-                raise AttributeError(f"This model was saved without its {name}. Fit it again.")
+                raise not_in_file(name)
             return value
         if name in _FITTED_ATTRIBUTES:
             return getattr(self._best(), name)
@@ -225,17 +231,8 @@ class PrunedTreeCV(Estimator):
             return getattr(self._best() if self._state else type(self.estimator)(), name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Fitted attributes go by their public names, so that a pickle names no private class."""
-        attributes = dict(vars(self))
-        choice = attributes.pop("_state", None)
-        return attributes | (choice._asdict() if choice else {})
-
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        fitted = {name: attributes[name] for name in Choice._fields if name in attributes}
-        vars(self).update({name: attributes[name] for name in attributes if name not in fitted})
-        if fitted:
-            self._state = Choice(**fitted)
+    def _restore(self, saved: State) -> None:
+        self._state = Choice(*(saved[name.removesuffix("_")] for name in Choice._fields))
 
     def _default_requests(self) -> dict[str, dict[str, bool | None]]:
         """A splitter such as GroupKFold asks for groups by itself, as it does in scikit-learn."""

@@ -1,7 +1,7 @@
 """All that a forest learns, in one immutable record, and that record as versioned state."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -29,7 +29,8 @@ class Batch(NamedTuple):
 
 class OutOfBag(NamedTuple):
     score: float
-    values: np.ndarray  # (rows, outputs, classes); NaN for a row that every tree drew
+    # (rows, outputs, classes); NaN for a row that every tree drew. A file leaves them out.
+    values: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +72,21 @@ class FittedForest:
             for (batch, seed), tree in zip(self.origins(), self.forest.trees, strict=True)
         )
 
+    def for_file(self) -> "FittedForest":
+        """The same model, with no array of an item per row, nor the levels of unasked columns."""
+        asked = {at for tree in self.forest.trees for at in np.unique(tree.feature).tolist()}
+        return replace(
+            self,
+            schema=self.schema.with_levels_only_of(asked),
+            batches=tuple(b._replace(sampling=b.sampling.without_weights()) for b in self.batches),
+            out_of_bag=self.out_of_bag and self.out_of_bag._replace(values=None),
+        )
+
     def pack(self) -> State:
         samplings = list(dict.fromkeys(batch.sampling for batch in self.batches))
         return state.pack_labels(self.schema, self.classes) | {
             "trees": [state.pack_tree(tree) for tree in self.forest.trees],
-            "samplings": [
-                {"n_rows": each.n_rows, "n_draws": each.n_draws, "weights": each.weights}
-                for each in samplings
-            ],
+            "samplings": list(map(_pack_sampling, samplings)),
             "batches": [
                 batch._asdict() | {"sampling": samplings.index(batch.sampling)}
                 for batch in self.batches
@@ -114,10 +122,21 @@ def unpack_forest(saved: State, kind: type[BaseTree]) -> FittedForest:
     out_of_bag = saved["out_of_bag"]
     if out_of_bag is not None:
         require(isinstance(out_of_bag["score"], float), "out-of-bag score")
-        shape = batches[-1].sampling.n_rows, *trees[0].value.shape[1:]
-        values = take_array(out_of_bag, "values", np.float64, *shape)
-        out_of_bag = OutOfBag(out_of_bag["score"], values.copy())
+        values = out_of_bag["values"]
+        if values is not None:
+            shape = batches[-1].sampling.n_rows, *trees[0].value.shape[1:]
+            values = take_array(out_of_bag, "values", np.float64, *shape).copy()
+        out_of_bag = OutOfBag(out_of_bag["score"], values)
     return FittedForest(Forest.of(trees), schema, classes, kind, batches, out_of_bag)
+
+
+def _pack_sampling(sampling: Sampling) -> State:
+    return {
+        "n_rows": sampling.n_rows,
+        "n_draws": sampling.n_draws,
+        "is_weighted": sampling.lacks_weights or sampling.weights is not None,
+        "weights": sampling.weights,
+    }
 
 
 def _unpack_sampling(saved: State) -> Sampling:
@@ -127,4 +146,4 @@ def _unpack_sampling(saved: State) -> Sampling:
     if weights is not None:
         weights = take_array(saved, "weights", np.float64, n_rows)
         require(weights.min() >= 0 and 0 < weights.max() < np.inf, "weights")
-    return Sampling(n_rows, n_draws, weights)
+    return Sampling(n_rows, n_draws, weights, bool(saved["is_weighted"]) and weights is None)

@@ -103,6 +103,11 @@ class FittedTree(Answers):
         """What `self.read` would give for no rows."""
         return read(self, np.empty(0, np.intp), None)
 
+    def for_file(self) -> "FittedTree":
+        """The same model, without the levels of columns that no split asks about."""
+        schema = self.schema.with_levels_only_of(set(np.unique(self.tree.feature).tolist()))
+        return FittedTree(self.tree, schema, self.classes)
+
     def pack(self) -> State:
         return pack(self.tree, self.schema, self.classes)
 

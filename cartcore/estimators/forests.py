@@ -29,7 +29,8 @@ class RandomForestClassifier(Classifier, BaseForest):
             function of (y, predicted) is used in their place, and gets classes as positions in
             `classes_`.
         warm_start: True makes `fit` keep the trees and add more, up to `n_estimators`. The new rows
-            may have no new class or level.
+            may have no new class or level, and with `oob_score` must be the same rows in the same
+            order.
         class_weight: Beside what a tree takes, it may be "balanced_subsample", which balances each
             tree's own draw.
         random_state: Seeds all the draws. An int gives the same forest, bit for bit, on any number
@@ -49,7 +50,7 @@ class RandomForestClassifier(Classifier, BaseForest):
 
         The shape is (rows, classes), with a last axis for several outputs.
         """
-        shares = self._out_of_bag().values
+        shares = self._out_of_bag_values("oob_decision_function_")
         return shares[:, 0] if shares.shape[1] == 1 else shares.transpose(0, 2, 1)
 
 
@@ -70,7 +71,7 @@ class RandomForestRegressor(Regressor, BaseForest):
     @property
     def oob_prediction_(self) -> np.ndarray:
         """Each training row's prediction, by the trees that did not draw it; NaN if all did."""
-        means = self._out_of_bag().values[:, :, 0]
+        means = self._out_of_bag_values("oob_prediction_")[:, :, 0]
         return means[:, 0] if means.shape[1] == 1 else means
 
 

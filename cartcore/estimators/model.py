@@ -17,7 +17,8 @@ from cartcore.inputs.features import encode_features, no_rows
 from cartcore.inputs.frames import is_dask
 from cartcore.inputs.weights import read_weights
 from cartcore.tree.schema import Schema
-from cartcore.tree.state import Classes, State, VersionedPickle
+from cartcore.tree.state import Classes, State
+from cartcore.tree.versions import VersionedPickle
 
 
 class Fitted(Protocol):

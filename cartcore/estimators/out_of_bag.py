@@ -1,18 +1,27 @@
 """A forest's predictions for its own training rows, each by the trees that did not draw it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cartcore._core.threads import over_row_blocks
 from cartcore._data.rows import Data
-from cartcore.estimators.fitted_forest import FittedForest, OutOfBag
+from cartcore.estimators.fitted_forest import Batch, FittedForest, OutOfBag
 from cartcore.estimators.fitted_tree import Answers
 from cartcore.estimators.regressor import mean_r_squared
 from cartcore.inputs.notices import warn
+from cartcore.inputs.weights import balancing_weights, relative
+from cartcore.tree import Tree
+from cartcore.tree.forest import Forest
+from cartcore.tree.state import Classes
 
 DRAWS_PER_BLOCK = 1 << 20  # a few milliseconds
+# A score misleads if weights put more than this share of the rows out of its reach,
+MOST_OUT_OF_REACH = 0.02
+# or if it misses this much more of one class, or of the variance of y, than of the rows at large.
+MOST_TILT = 0.05
 
 
 def score_out_of_bag(
@@ -21,16 +30,128 @@ def score_out_of_bag(
     """The score leaves out rows of weight zero, and rows that every tree drew."""
     values = fitted.forest.average(data.X, n_jobs, _in_bag(fitted, len(data.y), n_jobs))
     is_scored = ~np.isnan(values[:, 0, 0])
-    if n_missed := len(values) - np.count_nonzero(is_scored):
-        warn(
-            f"Some inputs do not have OOB scores: every tree drew {n_missed:,} of the rows. Their "
-            "predictions are NaN, and oob_score_ leaves them out. Use more trees."
-        )
-    if data.weights is not None:
-        is_scored &= data.weights > 0
-    if not is_scored.any():
+    is_present = np.ones(len(values), bool) if data.weights is None else data.weights > 0
+    misleads = not is_scored.all() and _report_missed_rows(fitted, data, ~is_scored, is_present)
+    is_scored &= is_present
+    if misleads or not is_scored.any():
         return OutOfBag(np.nan, values)
     return OutOfBag(_score(fitted, data.y[is_scored], values[is_scored], metric), values)
+
+
+def _report_missed_rows(
+    fitted: FittedForest, data: Data, is_missed: np.ndarray, is_present: np.ndarray
+) -> bool:
+    """Warn of the rows that every tree drew, and say whether a score of the others would mislead.
+
+    Rows that are missed by chance are a fair sample. Those that are missed for their weight are
+    not, and nothing can stand in for them: no tree has a prediction that has not seen them.
+    """
+    is_weighted = any(batch.sampling.weights is not None for batch in fitted.batches)
+    out_of_reach, misleads = 0.0, False
+    if is_weighted:
+        chances = np.prod([_chances_to_miss(batch) for batch in fitted.batches], axis=0)
+        ordinary = (1 - np.exp(-1)) ** len(fitted.forest.trees)  # the chance without weights
+        is_out_of_reach = is_missed & (chances > max(0.5, 3 * ordinary))
+        out_of_reach = float(is_out_of_reach[is_present].mean())
+        tilt = _tilt(chances[is_present], data.y[is_present], bool(fitted.classes))
+        misleads = out_of_reach > MOST_OUT_OF_REACH or tilt > MOST_TILT
+
+    cause, cure = "", "Use more trees."
+    if out_of_reach or misleads:
+        cause = ", since sample_weight and class_weight make heavy rows likelier to be drawn"
+        shares = relative(data.weights)
+        n_draws = len(data.y) if shares is None else int(shares.sum())
+        balance = 'To balance classes, use class_weight="balanced_subsample". Otherwise set'
+        cure = (
+            f"{balance if fitted.classes else 'Set'} max_samples={n_draws}, so that a tree draws "
+            "the heaviest row once on average, or score by cross-validation."
+        )
+    outcome = "so is oob_score_, as the other rows would mislead"
+    warn(
+        f"Some inputs do not have OOB scores: every tree drew {is_missed.sum():,} of the "
+        f"rows{cause}. Their predictions are NaN, and "
+        f"{outcome if misleads else 'oob_score_ leaves them out'}. {cure}"
+    )
+    return misleads
+
+
+def _chances_to_miss(batch: Batch) -> np.ndarray:
+    """Per row, the chance that every tree of the batch draws it."""
+    sampling = batch.sampling
+    if sampling.n_draws is None:
+        return np.ones(sampling.n_rows)
+    weights = np.ones(sampling.n_rows) if sampling.weights is None else sampling.weights
+    shares = weights / weights.max()
+    undrawn = (1 - shares / shares.sum()) ** sampling.n_draws
+    return (1 - undrawn) ** len(batch.seeds)
+
+
+def _tilt(chances: np.ndarray, y: np.ndarray, are_classes: bool) -> float:
+    """The greatest mean chance of a class, or of y's squared deviations, less that of all rows."""
+    means = [chances.mean()]
+    for output in y.T:
+        if are_classes:
+            means.append((np.bincount(output, chances) / np.bincount(output).clip(1)).max())
+        elif output.min() < output.max():
+            scaled = output / abs(output).max()
+            means.append(np.average(chances, weights=(scaled - scaled.mean()) ** 2))
+    return float(max(means) - means[0])
+
+
+def matched_to_rows(fitted: FittedForest, data: Data, n_jobs: int | None) -> FittedForest:
+    """A forest of an earlier fit, ready to score these rows; or a ValueError if they have changed.
+
+    A seed tells only the positions that a tree drew. Its nodes tell whether the rows that are now
+    there are the ones that it grew on, so no record of the rows is needed. Weights that a file left
+    out are taken from `data`, and are tested along with the rows.
+    """
+    weights = None if data.weights is None else data.weights.copy()
+    batches = tuple(
+        batch._replace(sampling=replace(batch.sampling, weights=weights, lacks_weights=False))
+        if batch.sampling.lacks_weights
+        else batch
+        for batch in fitted.batches
+    )
+    fitted = replace(fitted, batches=batches)
+    for tree, (batch, seed) in zip(fitted.forest.trees, fitted.origins(), strict=True):
+        if batch.sampling.n_rows == len(data.y):
+            counts = batch.sampling.counts(seed)
+            if counts is None:  # without a bootstrap, the tree scores no row
+                continue
+            leaves = Forest((tree,)).apply(data.X, n_jobs)[:, 0]
+            if _grew_on(tree, leaves, data.y, counts, fitted.classes, batch.params["criterion"]):
+                continue
+        raise ValueError(
+            "oob_score needs all the trees to draw from the same rows, but warm_start was given "
+            "other rows, targets or weights, or the same in another order. So it cannot tell which "
+            "rows the earlier trees drew. Pass those of the earlier fit, or set oob_score=False."
+        )
+    return fitted
+
+
+def _grew_on(
+    tree: Tree, leaves: np.ndarray, y: np.ndarray, counts: np.ndarray, classes: Classes, loss: str
+) -> bool:
+    """Whether rows drawn so often give the tree's leaves their sizes, and its root its value."""
+    is_leaf, root = tree.feature < 0, tree.value[0]
+
+    def fill_leaves(amounts: np.ndarray, recorded: np.ndarray) -> bool:
+        found = np.bincount(leaves, amounts, tree.node_count)
+        return np.allclose(found[is_leaf], recorded[is_leaf], rtol=1e-9, atol=0)
+
+    def give_classes(weights: np.ndarray) -> bool:
+        totals = [np.bincount(output, weights, root.shape[1]) for output in y.T]
+        same_shares = np.allclose(totals / weights.sum(), root, rtol=1e-9)
+        return same_shares and fill_leaves(weights, tree.weighted_n_node_samples)
+
+    if not fill_leaves(counts > 0, tree.n_node_samples):
+        return False
+    if classes:  # each draw may have been balanced
+        return give_classes(counts) or give_classes(counts * balancing_weights(y, classes, counts))
+    shares, tolerance = counts / counts.sum(), 1e-9 * abs(y).max()
+    if loss == "absolute_error":
+        return bool(abs((shares @ abs(y - root[:, 0])).mean() - tree.impurity[0]) <= tolerance)
+    return bool(abs(shares @ y - root[:, 0]).max() <= tolerance)
 
 
 def _in_bag(fitted: FittedForest, n_rows: int, n_jobs: int | None) -> np.ndarray:

@@ -4,10 +4,14 @@ import datetime
 import io
 import json
 import os
+import sys
 import zipfile
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
+from importlib import import_module
 from typing import IO, Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.lib import format as npy
@@ -20,6 +24,13 @@ _FROM_TEXT: dict[type, Callable[[str], object]] = {
     datetime.time: datetime.time.fromisoformat,
     datetime.datetime: datetime.datetime.fromisoformat,
     Decimal: Decimal,
+}
+# The labels that a pandas categorical may have. Each comes back from `pandas.<name>(**keywords)`.
+_PANDAS_KEYWORDS: dict[str, Callable[[Any], dict[str, Any]]] = {
+    "Timestamp": lambda x: {"ts_input": x.asm8, "tz": x.tz and getattr(x.tz, "key", "UTC")},
+    "Timedelta": lambda x: {"value": x.asm8},
+    "Period": lambda x: {"ordinal": x.ordinal, "freq": x.freqstr},
+    "Interval": lambda x: {"left": x.left, "right": x.right, "closed": x.closed},
 }
 
 
@@ -69,9 +80,14 @@ def _encode(value: Any, where: str, arrays: dict[str, np.ndarray]) -> Any:
         return {"$bytes": value.hex()}
     if type(value) in _FROM_TEXT:
         return {f"${type(value).__name__}": str(value)}
+    if type(value) is datetime.timedelta:
+        return {"$timedelta": [value.days, value.seconds, value.microseconds]}
+    kind = type(value).__name__
+    if kind in _PANDAS_KEYWORDS and type(value) is getattr(sys.modules.get("pandas"), kind, None):
+        return {f"${kind}": _encode(_PANDAS_KEYWORDS[kind](value), where, arrays)}
     raise TypeError(
         f"Cannot save {value!r} (in {where.lstrip('/')}): a model file holds no "
-        f"{type(value).__name__}. Fit with labels that are numbers or text, or use pickle."
+        f"{kind}. Fit with labels that are numbers or text, or use pickle."
     )
 
 
@@ -93,6 +109,8 @@ def read_archive(file: IO[bytes]) -> Any:
         "$pairs": dict,
         "$bytes": bytes.fromhex,
         **{f"${kind.__name__}": parse for kind, parse in _FROM_TEXT.items()},
+        "$timedelta": lambda parts: datetime.timedelta(*parts),
+        **{f"${kind}": partial(_pandas_value, kind) for kind in _PANDAS_KEYWORDS},
     }
 
     def decode(record: dict[str, Any]) -> object:
@@ -100,6 +118,13 @@ def read_archive(file: IO[bytes]) -> Any:
         return decoders[tag](record[tag]) if tag.startswith("$") else record
 
     return json.loads(text, object_hook=decode)
+
+
+def _pandas_value(kind: str, keywords: dict[str, Any]) -> object:
+    pandas = import_module("pandas")
+    if zone := keywords.pop("tz", None):  # the time itself is in UTC
+        return pandas.Timestamp(**keywords, tz="UTC").tz_convert(ZoneInfo(zone))
+    return getattr(pandas, kind)(**keywords)
 
 
 def _view_array(content: bytes) -> np.ndarray:

@@ -23,10 +23,12 @@ from cartcore.estimators.model_tree import ModelTreeRegressor
 from cartcore.estimators.regressor import DecisionTreeRegressor, ExtraTreeRegressor
 from cartcore.export.archive import encodable, read_archive, write_archive
 from cartcore.export.atomic import replacing
-from cartcore.tree import state
+from cartcore.inputs.parameters import is_integer
 from cartcore.tree.state import State, require, take_array
+from cartcore.tree.versions import VERSION, upgrade
 
 _FORMAT = "cartcore model"
+_NOT_SAVED = "<not saved: set it again to refit>"
 _KINDS: dict[str, type[Model]] = {
     kind.__name__: kind
     for kind in (
@@ -76,13 +78,14 @@ def set_reading(model: Any, reading: Reading) -> None:
 def save(model: Model | PrunedTreeCV, path: str | os.PathLike[str]) -> None:
     """Write a model to one file. An existing file is replaced whole, or not at all.
 
-    docs/saving.md says what is kept, and gives the format.
+    The file holds the model, and leaves out what only tells of the training rows. docs/saving.md
+    says what that is, and gives the format.
 
     Args:
         model: Any fitted cartcore estimator.
         path: The file to write. No suffix is added to its name.
     """
-    document = {"format": _FORMAT, "version": state.VERSION, **_describe(model)}
+    document = {"format": _FORMAT, "version": VERSION, **_describe(model)}
     if reading := reading_of(model):
         document["reading"] = reading
     with replacing(path) as file:
@@ -102,14 +105,14 @@ def load(path: str | os.PathLike[str]) -> Any:
             document = read_archive(file)
             if document["format"] != _FORMAT:
                 raise LookupError(f"its format is {document['format']!r}")
-        except MemoryError:
+        except (MemoryError, ImportError):  # labels of pandas' own types need pandas
             raise
         except Exception as error:  # the zip, JSON and npy readers each have errors of their own
             raise ValueError(
                 f"Cannot load {path}: it is not a cartcore model file, or it is damaged ({error})."
             ) from error
     try:
-        state.check_version(document["version"])
+        document = upgrade(document)
         model = _restore_cv(document) if document["kind"] == "PrunedTreeCV" else _restore(document)
         if "reading" in document:
             set_reading(model, _checked_reading(document["reading"]))
@@ -137,15 +140,14 @@ def _describe(model: Any) -> State:
     model._check_fitted()
     model = copy.copy(model)  # another thread may refit the original
     if isinstance(model, PrunedTreeCV):
-        full = model._state.full_estimator_
         return described | {
             "estimator": _describe_params(model.estimator),
             "best_estimator": _describe(model.best_estimator_),
-            "full_estimator": full and _describe(full),
+            "full_estimator": None,
             "alpha": model.alpha_,
             "cv_table": model.cv_table_,
         }
-    packed = model._fitted().pack()
+    packed = model._fitted().for_file().pack()
     for batch in packed.get("batches", ()):  # of a forest
         batch["params"] = _plain_params(batch["params"])
     return described | packed
@@ -160,6 +162,8 @@ def _describe_params(model: Any) -> State:
         )
     params = model.get_params(deep=False)
     params.pop("estimator", None)
+    if "cv" in params and not is_integer(params["cv"]):  # folds list the rows
+        params["cv"] = _NOT_SAVED
     return {"kind": kind, "params": _plain_params(params)}
 
 
@@ -168,10 +172,10 @@ def _plain_params(params: State) -> State:
 
 
 def _plain(param: Any) -> Any:
-    """A splitter or a random generator is code. Its text is kept, which a later `fit` refuses."""
+    """An object such as a metric is code, and even its repr may quote rows that it holds."""
     if isinstance(param, Collection) and not encodable(param):  # a pandas Index, a range, a set
         param = dict(param) if isinstance(param, Mapping) else list(param)
-    return param if encodable(param) else repr(param)
+    return param if encodable(param) else _NOT_SAVED
 
 
 def _construct(saved: State) -> Model:
@@ -198,10 +202,10 @@ def _restore_cv(saved: State) -> PrunedTreeCV:
     columns = {
         name: take_array(table, name, dtype, len(table["alpha"])).copy()
         for name, dtype in _CV_COLUMNS.items()
-        if name in table or name != "paired_se"  # which 0.1.0 did not have
+        if name in table or name != "paired_se"  # it is optional
     }
     require(isinstance(saved["alpha"], float) and saved["alpha"] in table["alpha"], "alpha")
-    full = _one_tree(_restore(saved["full_estimator"])) if saved.get("full_estimator") else None
+    full = _one_tree(_restore(saved["full_estimator"])) if saved["full_estimator"] else None
     model._state = Choice(
         _one_tree(_restore(saved["best_estimator"])), saved["alpha"], columns, full
     )

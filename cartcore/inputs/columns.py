@@ -7,6 +7,7 @@ import numpy as np
 
 from cartcore.inputs.levels import as_levels, level_type_of, ordered_levels, sorted_levels
 from cartcore.inputs.notices import warn
+from cartcore.inputs.numerals import warn_of_numbers_as_text
 from cartcore.inputs.vectors import Vector
 from cartcore.tree.levels import LevelIndex
 from cartcore.tree.schema import UNSEEN, Column
@@ -23,21 +24,25 @@ _CONTENTS = {
 def learn_column(vector: Vector, name: str | None, declared: bool) -> tuple[Column, np.ndarray]:
     """Describe and encode a training column. `declared`: categorical_features names it."""
     if not declared and vector.kind not in ("category", "ordered"):
+        vector = vector.decoded()
         return Column(name, vector.kind, zoned=vector.zone is not None), vector.distinct_numbers()
 
     vector, distinct, codes = vector.factorize()
     seen, level_type = as_levels(distinct), level_type_of(distinct)
     is_uniform = level_type == "object" or _is_text(distinct)
     if not declared and vector.dictionary is None and not is_uniform:
+        examples = {type(value): value for value in distinct[::-1]}.values()
         raise TypeError(
-            f"{vector.what} mixes text, numbers or dates. Convert it to one type, with None "
-            "for missing values, or name it in categorical_features."
+            f"{vector.what} mixes text, numbers or dates, such as {list(examples)}. Convert it to "
+            "one type, with None for missing values, or name it in categorical_features."
         )
     if vector.kind == "ordered" and not declared and vector.dictionary is not None:
         column = Column(name, "ordered", ordered_levels(vector.orders, vector.what))
         distinct, level_type = vector.dictionary, level_type_of(vector.dictionary)
     else:
         column = Column(name, "category", sorted_levels(set(seen) - {None}))
+        if not declared:
+            warn_of_numbers_as_text(vector.what, column.levels)
     zoned = level_type == "datetime" and _is_zoned(vector, distinct)
     level_codes = LevelIndex(column.levels).codes
     table = [level_codes.get(level, np.nan) for level in seen]
@@ -47,7 +52,9 @@ def learn_column(vector: Vector, name: str | None, declared: bool) -> tuple[Colu
 
 def encode_column(vector: Vector, column: Column, index: LevelIndex) -> np.ndarray:
     """Encode new rows of a column as its training rows were."""
-    if column.kind in ("category", "ordered"):
+    if column.omitted_levels:  # no split asks about it
+        return np.full(vector.n_rows, np.nan, np.float32)
+    if column.has_levels:
         return _encode_levels(vector, column, index)
 
     vector = vector.decoded()

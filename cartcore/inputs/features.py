@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cartcore._data.rows import MAX_ROWS, Features, Sparse, is_sparse
+from cartcore._data.rows import MAX_ROWS, Features, Sparse, column_of, is_sparse
 from cartcore.inputs.arrays import KERNEL_TYPES, as_array, as_kernel_type, as_native, fits_float64
 from cartcore.inputs.columns import encode_column, learn_column
 from cartcore.inputs.frames import Frame, is_dask, is_frame
@@ -71,7 +71,7 @@ def _learn_column(
     vector: Vector, name: str | None, declared: bool, allow_rounding: bool
 ) -> tuple[Column, np.ndarray]:
     column, numbers = learn_column(vector, name, declared)
-    if not allow_rounding and column.kind not in ("category", "ordered"):
+    if not allow_rounding and not column.has_levels:
         vector.refuse_rounding(numbers)
     return column, numbers
 
@@ -123,6 +123,24 @@ def encode_features(X: Any, schema: Schema, owner: str) -> Features:
             return matrix
     vectors = _vectors(table, positions or range(n_features))
     return list(map(encode_column, vectors, schema.columns, schema.level_indices))
+
+
+def relearn_levels(X: Any, schema: Schema, owner: str) -> Schema:
+    """The schema, with the levels that a file left out taken from X, so that new splits can ask."""
+    if not schema.omitted_columns:
+        return schema
+    table, columns = _open(X), list(schema.columns)
+    positions = _match_by_name(table, schema) if isinstance(table, Frame) else None
+    if positions is None:
+        _check_width(table.shape[1], schema, owner)
+    for at in schema.omitted_columns:
+        if is_sparse(table):
+            vector = _column_vector(column_of(canonical_rows(table), at), at)
+        else:
+            (vector,) = _vectors(table, [positions[at] if positions else at])
+        is_ordered = columns[at].kind == vector.kind == "ordered"
+        columns[at] = learn_column(vector, columns[at].name, declared=not is_ordered)[0]
+    return Schema(tuple(columns))
 
 
 def encode_row(cells: Sequence[Any], schema: Schema, owner: str) -> Features:

@@ -120,6 +120,9 @@ def read_series(column: Any, what: str) -> Vector:
         if ordered:
             return Vector(what, "ordered", codes, missing, dictionary, (dictionary,))
         return Vector(what, "category", codes, missing, dictionary)
+    if _is_from("pandas", "PeriodDtype", getattr(column, "dtype", None)) and len(series):
+        codes, periods, _ = _dictionary_of(series.to_native())  # so that few are boxed
+        return Vector(what, "datetime", codes, missing, np.array(periods, object))
     if isinstance(dtype, nw.Int128 | nw.UInt128):  # NumPy has no such type
         return read_array(np.array(series.to_list(), object), what, missing)
     vector = read_array(series.to_numpy(), what, missing)

@@ -13,7 +13,7 @@ from cartcore.tree.schema import Schema
 def choose_terms(linear_features: Any, schema: Schema, data: Data) -> np.ndarray:
     """The positions of the columns that the equations read, ascending."""
     columns = schema.columns
-    numeric = {at for at, c in enumerate(columns) if c.kind not in ("category", "ordered")}
+    numeric = {at for at, c in enumerate(columns) if not c.has_levels}
     chosen = sorted(
         numeric
         if linear_features is None

@@ -49,10 +49,13 @@ class Vector(NamedTuple):
         return self._replace(values=self.values[~nan], missing=_widen(self.missing, nan))
 
     def decoded(self) -> "Vector":
-        """The values themselves in place of a dictionary's indices."""
+        """The values themselves in place of a dictionary's indices. A period is its start."""
         if self.dictionary is None:
             return self
-        return read_array(self.dictionary[self.values], self.what, self.missing)
+        if self.kind == "datetime":
+            starts = _unbox_times(self.dictionary)
+            return self._replace(values=starts[self.values], dictionary=None)
+        return read_array(self.dictionary[self.values], self.what, self.missing).decoded()
 
     def factorize(self) -> tuple["Vector", np.ndarray, np.ndarray]:
         """The column without NaN, its distinct values, and the index of each value among them."""
@@ -146,6 +149,9 @@ def _read_objects(values: np.ndarray, what: str, missing: np.ndarray | None) -> 
             values, missing = values[~absent], _widen(missing, absent)
             types = set(map(type, values))
 
+    if {cls.__name__ for cls in types} == {"Period"}:  # as labels or levels, they stay periods
+        periods, codes = factorize(values)
+        return Vector(what, "datetime", codes, missing, periods)
     kinds = {_kind_of_type(cls, what) for cls in types} or {"number"}
     if kinds == {"boolean"}:
         return Vector(what, "boolean", values.astype(bool), missing)
@@ -220,6 +226,8 @@ def as_numpy_time(value: Any) -> np.datetime64 | np.timedelta64:
     """A date or duration of Python, pandas or NumPy. One with a time zone is moved to UTC."""
     if isinstance(value, np.generic):
         return value  # type: ignore[return-value]
+    if type(value).__name__ == "Period":
+        value = value.start_time
     if hasattr(value, "to_numpy"):  # pandas, which may hold nanoseconds
         return value.to_numpy()
     if isinstance(value, datetime.timedelta):

@@ -239,18 +239,9 @@ def leaf_conditions(
 
 def had_gaps(tree: Tree, splits: np.ndarray) -> np.ndarray:
     """Whether each split is known to have met missing values in training."""
-    if tree.saw_missing is not None:
-        return tree.saw_missing[splits] != 0
-    # A split that met none sends them to its heavier child. So one that does otherwise met some,
-    # and so did the splits on its feature above it.
-    weights = tree.weighted_n_node_samples
-    is_left_heavier = weights[tree.children_left] > weights[tree.children_right]
-    learned = np.flatnonzero(is_left_heavier != tree.missing_go_to_left)
-    if not len(learned):
-        return np.zeros(len(splits), bool)
-    keys = np.sort(tree.feature[learned] * np.int64(tree.node_count) + learned)
-    first = tree.feature[splits] * np.int64(tree.node_count)
-    return keys.searchsorted(first + splits) < keys.searchsorted(first + tree.subtree_ends(splits))
+    return (
+        np.zeros(len(splits), bool) if tree.saw_missing is None else tree.saw_missing[splits] != 0
+    )
 
 
 def conditions_to(tree: Tree, schema: Schema, node: int) -> tuple[Condition, ...]:

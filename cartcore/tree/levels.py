@@ -17,7 +17,7 @@ Level: TypeAlias = str | int | float | bool
 # Any other value is kept as its text, and its column remembers what it was.
 LevelType: TypeAlias = Literal["plain", "datetime", "duration", "time", "bytes", "object", "mixed"]
 
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?inf")
+NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?inf")
 _INTERVAL = re.compile(r"([(\[])([^,]+), ?([^,]+)([)\]])")
 _BOOLEANS = {"false": False, "true": True}
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -124,7 +124,7 @@ def _meaning(level: Level) -> Hashable:
     """The number, boolean, interval or time that a text spells; otherwise the level itself."""
     if not isinstance(level, str):
         return level
-    if _NUMBER.fullmatch(level):
+    if NUMBER.fullmatch(level):
         with suppress(ValueError):
             return int(level)
         return float(level)

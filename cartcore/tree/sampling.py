@@ -1,6 +1,6 @@
 """Which rows each tree of a forest is grown on. A tree's seed tells, so no sample is kept."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ class Sampling:
     n_rows: int
     n_draws: int | None = None  # with replacement; None takes every row once
     weights: np.ndarray | None = None  # a row's chance to be drawn is in proportion to its own
+    lacks_weights: bool = False  # there were some, but a file left them out: it cannot draw
 
     def rows(self, seed: int) -> np.ndarray:
         if self.n_draws is None:
@@ -29,8 +30,11 @@ class Sampling:
         is_drawn = np.ones(self.n_rows, bool) if counts is None else counts > 0
         return np.packbits(is_drawn, bitorder="little")
 
+    def without_weights(self) -> "Sampling":
+        return self if self.weights is None else replace(self, weights=None, lacks_weights=True)
+
     def is_like(self, other: "Sampling") -> bool:
-        if (self.n_rows, self.n_draws) != (other.n_rows, other.n_draws):
+        if (self.n_rows, self.n_draws) != (other.n_rows, other.n_draws) or self.lacks_weights:
             return False
         if self.weights is None or other.weights is None:
             return self.weights is other.weights
@@ -41,4 +45,4 @@ class Sampling:
         return Bootstrap(self.n_rows, self.weights)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Sampling, (self.n_rows, self.n_draws, self.weights)
+        return Sampling, (self.n_rows, self.n_draws, self.weights, self.lacks_weights)

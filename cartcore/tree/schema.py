@@ -10,6 +10,7 @@ duration  microseconds                                             threshold
 """
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple, TypeAlias
@@ -32,6 +33,8 @@ class Column(NamedTuple):
         levels: The levels of a category, sorted, or of an ordered column, in their order.
         zoned: Whether its times, or the times that are its levels, had a time zone.
         level_type: What the levels stand for, where they are not plain numbers or text.
+        omitted_levels: None, unless a model file left the levels out, as no split asks about the
+            column. Then it says whether they were "text" or "numbers".
     """
 
     name: str | None = None
@@ -39,6 +42,22 @@ class Column(NamedTuple):
     levels: tuple[Level, ...] = ()
     zoned: bool = False
     level_type: LevelType = "plain"
+    omitted_levels: Literal["text", "numbers"] | None = None
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether it is of a kind that has levels, listed or not."""
+        return self.kind in ("category", "ordered")
+
+    @property
+    def has_text_levels(self) -> bool:
+        return self.omitted_levels == "text" or any(isinstance(x, str) for x in self.levels)
+
+    def without_levels(self) -> "Column":
+        if not self.levels:
+            return self
+        omitted: Literal["text", "numbers"] = "text" if self.has_text_levels else "numbers"
+        return self._replace(levels=(), omitted_levels=omitted)
 
     @property
     def holds_instants(self) -> bool:
@@ -69,6 +88,15 @@ class Schema:
     def of_numbers(n_features: int) -> "Schema":
         """The schema of a plain numeric matrix."""
         return Schema((Column(),) * n_features)
+
+    def with_levels_only_of(self, features: Container[int]) -> "Schema":
+        columns = enumerate(self.columns)
+        return Schema(tuple(c if at in features else c.without_levels() for at, c in columns))
+
+    @cached_property
+    def omitted_columns(self) -> tuple[int, ...]:
+        """The positions of the columns whose levels a file left out."""
+        return tuple(at for at, column in enumerate(self.columns) if column.omitted_levels)
 
     @cached_property
     def names(self) -> tuple[str, ...] | None:

@@ -1,20 +1,17 @@
-"""A fitted model as plain values and arrays, with a version. Pickles and model files both hold it.
+"""A fitted model as plain values and arrays. Pickles and model files both hold it.
 
 The kernels run without bounds checks, so `unpack` checks everything that they trust.
 """
 
-import re
 import sys
-from dataclasses import fields, replace
-from typing import Any, Self, get_args
+from dataclasses import fields
+from typing import Any, get_args
 
 import numpy as np
 
 from cartcore.tree.levels import Level, LevelType
 from cartcore.tree.nodes import NO_CHILD, UNDEFINED, Equations, Tree
 from cartcore.tree.schema import Column, Kind, Schema
-
-VERSION = 1
 
 State = dict[str, Any]
 Classes = tuple[np.ndarray, ...]
@@ -32,38 +29,6 @@ _NODE_DTYPES = {
     "levels_go_left": np.uint8,
 }
 _MOST_MICROSECONDS = 2.0**63 * 1e6  # NumPy counts seconds in 64 bits
-_TIME_LEVEL = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?)?")
-
-
-class VersionedPickle:
-    """Pickles an estimator's fitted record as versioned state, and the rest as it is."""
-
-    def __getstate__(self: Any) -> State:
-        attributes = dict(vars(self))
-        model = attributes.pop("_state", None)
-        fitted = model and model.pack()
-        return {"version": VERSION, "attributes": attributes, "fitted": fitted}
-
-    def __setstate__(self: Any, state: State) -> None:
-        check_version(state["version"])
-        vars(self).update(state["attributes"])
-        vars(self).pop("classes_", None)  # version 1 has them here as well as in "fitted"
-        if state["fitted"] is not None:
-            self._restore(state["fitted"])
-
-    def __copy__(self) -> Self:
-        """A tree is immutable, so a copy shares it, unchecked."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
-
-def check_version(version: object) -> None:
-    if version != VERSION:
-        raise ValueError(
-            f"the model has format version {version!r}, but this cartcore reads version {VERSION}. "
-            "Upgrade cartcore to open it."
-        )
 
 
 def pack(tree: Tree, schema: Schema, classes: Classes) -> State:
@@ -95,9 +60,7 @@ def _fields_of(record: Tree | Equations) -> State:
 def unpack(state: State) -> tuple[Tree, Schema, Classes]:
     """The model that `pack` was given, or a ValueError that names the damaged part."""
     schema, classes = unpack_labels(state)
-    is_first_release = "level_type" not in state["columns"][0]
-    tree = unpack_tree(state, schema, classes, is_first_release)
-    return tree, _with_level_types(schema) if is_first_release else schema, classes
+    return unpack_tree(state, schema, classes), schema, classes
 
 
 def unpack_labels(state: State) -> tuple[Schema, Classes]:
@@ -106,9 +69,7 @@ def unpack_labels(state: State) -> tuple[Schema, Classes]:
     return schema, classes
 
 
-def unpack_tree(
-    state: State, schema: Schema, classes: Classes, is_first_release: bool = False
-) -> Tree:
+def unpack_tree(state: State, schema: Schema, classes: Classes) -> Tree:
     saved = state["tree"]
     n_nodes = len(saved["feature"])
     value_shape = (len(classes), max(map(len, classes))) if classes else (None, 1)
@@ -129,11 +90,16 @@ def unpack_tree(
     require(equations is None or (not classes and tree.n_outputs == 1), "equations")
     splits = _check_preorder(tree)
     _check_questions(tree, splits, schema)
-    if is_first_release:
-        tree = _with_boolean_cuts(tree, schema)
     _check_thresholds(tree, splits, schema)
     _check_statistics(tree, classes)
     return tree
+
+
+def not_in_file(name: str) -> AttributeError:
+    return AttributeError(
+        f"This model came from a file, and a file does not hold {name}, which tells of single "
+        "training rows. A pickle keeps it. Or fit the model again."
+    )
 
 
 def require(holds: object, part: str) -> None:
@@ -169,43 +135,25 @@ def _are_labels(labels: Any) -> bool:
 
 
 def _unpack_schema(saved: list[State]) -> Schema:
-    columns = tuple(
-        Column(c["name"], c["kind"], tuple(c["levels"]), c["zoned"], c.get("level_type", "plain"))
-        for c in saved
-    )
+    columns = tuple(Column(**each)._replace(levels=tuple(each["levels"])) for each in saved)
     names = [column.name for column in columns if column.name is not None]
     require(columns and all(isinstance(name, str) for name in names), "columns")
     require(not names or len(set(names)) == len(columns), "column names")
     for column in set(columns):
         require(column.kind in get_args(Kind) and isinstance(column.zoned, bool), "column kinds")
         require(column.level_type in get_args(LevelType), "column kinds")
-        require(not column.levels or column.kind in ("category", "ordered"), "column levels")
+        require(column.has_levels or not (column.levels or column.omitted_levels), "column levels")
+        omissions = (None,) if column.levels else (None, "text", "numbers")
+        require(column.omitted_levels in omissions, "column levels")
         require(all(isinstance(level, Level) for level in column.levels), "column levels")
         require(len(set(column.levels)) == len(column.levels), "column levels")
     return Schema(columns)
 
 
-def _with_level_types(schema: Schema) -> Schema:
-    """0.1.0 kept no type of levels."""
-
-    def typed(column: Column) -> Column:
-        are_times = column.levels and all(_TIME_LEVEL.fullmatch(str(x)) for x in column.levels)
-        return column._replace(level_type="datetime") if are_times else column
-
-    return Schema(tuple(map(typed, schema.columns)))
-
-
-def _with_boolean_cuts(tree: Tree, schema: Schema) -> Tree:
-    """0.1.0 cut booleans between their bytes, such as 0 and 255."""
-    booleans = [at for at, column in enumerate(schema.columns) if column.kind == "boolean"]
-    between_bytes = np.isin(tree.feature, booleans) & (tree.threshold >= 1) & (tree.threshold < 255)
-    return replace(tree, threshold=np.where(between_bytes, 0.5, tree.threshold))
-
-
 def _unpack_equations(saved: State, n_nodes: int, schema: Schema) -> Equations:
     features = take_array(saved, "features", np.int32, None)
     require(_within(features, 0, len(schema.columns) - 1), "features")
-    require(not any(schema.columns[at].levels for at in features), "features")
+    require(not any(schema.columns[at].has_levels for at in features), "features")
     equations = Equations(
         features=features,
         fill=take_array(saved, "fill", np.float64, len(features)),
@@ -245,6 +193,7 @@ def _check_questions(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
     features = tree.feature[splits]
     require(_within(features, 0, tree.n_features - 1), "feature")
     require(np.count_nonzero(tree.feature == UNDEFINED) == tree.n_leaves, "feature")
+    require(not np.isin(features, schema.omitted_columns).any(), "feature")
     for name in "missing_go_to_left", "levels_go_left":
         require(_within(getattr(tree, name), 0, 1), name)
 

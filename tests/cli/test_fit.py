@@ -154,6 +154,7 @@ def test_columns_are_drawn_by_number_share_or_rule(run, drawn):
 
 def test_a_small_forest_is_scored_on_the_rows_that_it_left_out(fit, policies):
     model, line = fit("x years", "--trees", 2)
+    model.fit(policies[["x"]], policies["years"])  # the file has no out-of-bag predictions
     errors = (model.oob_prediction_ - policies["years"]).dropna()
     assert len(errors) < 300
     assert figures(line)[:2] == pytest.approx([np.sqrt(np.mean(errors**2)), len(errors)], rel=1e-3)

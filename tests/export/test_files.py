@@ -12,39 +12,26 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from stored_models import STORE, grades, shop
 
 import cartcore
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, PrunedTreeCV, load, save
 from cartcore.export.files import Reading, reading_of, set_reading
 from cartcore.tree.pruning import WeakestLinks
+from cartcore.tree.versions import VERSION
 
-VERSION_1 = Path(__file__).parents[1] / "models" / "v1"
-
-
-def shop():
-    """A column of every kind. The files in models/v1 were fitted on these rows."""
-    row = np.arange(60)
-    X = pd.DataFrame(
-        {
-            "price": np.where(row % 11 == 0, np.nan, row * 7 % 13 / 4),
-            "town": np.array(["Ayr", "Bath", "Cork", "Derby"])[row % 4],
-            "size": pd.Categorical.from_codes(row % 3, ["S", "M", "L"], ordered=True),
-            "member": row % 5 < 2,
-            "day": pd.to_datetime(row * 17 % 60, unit="D", utc=True),
-            "wait": pd.to_timedelta(row % 7, unit="min"),
-        }
-    )
-    return X, 4.0 * (row % 2) + 2 * (row % 3 > 0) + (row * 17 % 60 > 25) + row * 7 % 13 / 8
+STORED = sorted(STORE.glob("*/*.cart")) + sorted(STORE.glob("*/*.pickle"))
+TO_ALTER = sorted(STORE.glob("v1/*.cart")) + sorted(STORE.glob("v2/*Forest*.cart"))
 
 
 def fit_each_kind():
     X, y = shop()
-    labels = np.array(["low", "mid", "high"])[(y // 3).astype(int)]
+    labels = grades(y)
     return {
         "classifier": DecisionTreeClassifier(class_weight={"low": 2}).fit(X, labels),
         "regressor": DecisionTreeRegressor(max_depth=4).fit(X, y),
@@ -73,7 +60,8 @@ def test_round_trips_are_exact(models, path):
     for model in models.values():
         for twin in through_file(model, path), pickle.loads(pickle.dumps(model)):
             assert repr(twin) == repr(model)
-            assert twin.schema_ == model.schema_
+            asked = set(model.tree_.feature)
+            assert twin.schema_ in (model.schema_, model.schema_.with_levels_only_of(asked))
             assert twin.predict(X).dtype == model.predict(X).dtype
             assert np.array_equal(twin.predict(X), model.predict(X))
             assert not twin.tree_.value.flags.writeable
@@ -81,15 +69,55 @@ def test_round_trips_are_exact(models, path):
             assert path.with_name("again").read_bytes() == path.read_bytes()
 
 
-@pytest.mark.parametrize("file", sorted(VERSION_1.glob("*.cart")), ids=lambda file: file.stem)
-def test_version_1_files_still_predict_the_same(file):
-    expected = json.loads((VERSION_1 / "predictions.json").read_text())[file.stem]
-    assert load(file).predict(shop()[0]).tolist() == expected
+def stored_name(file):
+    return f"{file.parent.name}/{file.name}"
 
 
-def test_every_kind_has_a_version_1_file():
-    kinds = {type(load(file)).__name__ for file in VERSION_1.glob("*.cart")}
-    assert kinds == {name for name in cartcore.__all__ if hasattr(getattr(cartcore, name), "fit")}
+def open_stored(file):
+    return load(file) if file.suffix == ".cart" else pickle.loads(file.read_bytes())
+
+
+@pytest.mark.parametrize("file", STORED, ids=stored_name)
+def test_stored_models_still_predict_the_same_and_can_be_saved_again(file, path):
+    expected = json.loads(file.with_name("predictions.json").read_text())[file.stem]
+    model = open_stored(file)
+    for twin in model, through_file(model, path), pickle.loads(pickle.dumps(model)):
+        assert twin.predict(shop()[0]).tolist() == expected
+
+
+def test_every_kind_is_stored_in_the_present_version():
+    kinds = {name for name in cartcore.__all__ if hasattr(getattr(cartcore, name), "fit")}
+    for suffix in "cart", "pickle":
+        files = STORE.glob(f"v{VERSION}/*.{suffix}")
+        assert {type(open_stored(file)).__name__ for file in files} == kinds
+
+
+@pytest.mark.parametrize("name", ["v1-0.2.0/{}.cart", "v1-0.2.0/{}.pickle", "v2/{}.pickle"])
+def test_old_files_and_all_pickles_open_whole(name):
+    X, y = shop()
+    searched = open_stored(STORE / name.format("PrunedTreeCV"))
+    assert np.array_equal(
+        searched.full_estimator_.prune(searched.alpha_).apply(X), searched.apply(X)
+    )
+    forest = open_stored(STORE / name.format("RandomForestClassifier"))
+    assert all(column.levels for column in forest.schema_.columns[1:3])
+    drawn_by_both = np.intersect1d(*forest.estimators_samples_)
+    assert np.array_equal(np.isnan(forest.oob_decision_function_[:, 0]).nonzero()[0], drawn_by_both)
+    assert forest.set_params(warm_start=True, n_estimators=20).fit(X, grades(y)).oob_score_ > 0.4
+
+
+@pytest.mark.parametrize("file", sorted(STORE.glob("v2/*.pickle")), ids=stored_name)
+def test_a_pickle_names_only_the_classes_of_estimators(file):
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add(name if module.startswith("cartcore") else file.stem)
+            return super().find_class(module, name)
+
+    names, model = set(), open_stored(file)
+    model.predict(shop()[0])
+    Recorder(io.BytesIO(pickle.dumps(model))).load()
+    assert file.stem in names
+    assert names <= set(cartcore.__all__)
 
 
 @pytest.mark.parametrize(
@@ -104,8 +132,17 @@ def test_every_kind_has_a_version_1_file():
         np.array(["2020-01-01", "2021-01-01"], "M8[ns]"),
         np.array([datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)]),
         np.array([Decimal(1), Decimal(2)]),
+        pd.Categorical(
+            pd.to_datetime(["2020-01-01", "2020-01-01 00:00:00.000000001"], format="ISO8601")
+        ),
+        pd.Categorical(pd.to_timedelta([1, 2], "D")),
+        pa.array([datetime.timedelta(-1, 5), datetime.timedelta(0, 0, 7)]).dictionary_encode(),
+        pd.period_range("2020Q1", periods=2, freq="Q-MAR"),
+        pd.Categorical(pd.period_range("2020-01", periods=2, freq="M")),
+        pd.cut([1, 2], [0, 1.5, np.inf]),
+        pd.Categorical(pd.interval_range(pd.Timestamp("2020-03-29", tz="Europe/Paris"), periods=2)),
     ],
-    ids=str,
+    ids=lambda labels: repr(labels[0]),
 )
 def test_labels_come_back_unchanged(labels, path):
     model = DecisionTreeClassifier().fit([[0], [1]], labels)
@@ -113,7 +150,7 @@ def test_labels_come_back_unchanged(labels, path):
     assert (found.dtype, repr(found)) == (model.classes_.dtype, repr(model.classes_))
 
 
-def test_parameters_come_back_and_code_becomes_text(path):
+def test_parameters_come_back_except_code_and_folds(path):
     X, y = shop()
     inner = DecisionTreeClassifier(
         class_weight={np.True_: 2, np.False_: 1},
@@ -123,10 +160,10 @@ def test_parameters_come_back_and_code_becomes_text(path):
     )
     folds = [(np.arange(40), np.arange(40, 60))]
     twin = through_file(PrunedTreeCV(inner, cv=folds).fit(X, y > 4), path)
-    assert repr(twin.cv) == repr(folds)
+    assert twin.cv.startswith("<not saved")
     for name in "class_weight", "categorical_features", "max_depth":
         assert getattr(twin.estimator, name) == getattr(inner, name)
-    with pytest.raises((ValueError, TypeError), match=r"random_state.*RandomState\(MT19937\)"):
+    with pytest.raises((ValueError, TypeError), match=r"random_state.*not saved"):
         twin.fit(X, y > 4)
 
 
@@ -216,12 +253,12 @@ def test_a_missing_folder_is_named(models, path):
 def test_a_later_version_is_refused_by_name(models, path):
     save(models["regressor"], path)
     members = read_members(path)
-    members["model.json"] = members["model.json"].replace(b'"version": 1', b'"version": 2')
+    members["model.json"] = members["model.json"].replace(b'"version": 2', b'"version": 3')
     write_members(path, members)
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         load(path)
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
-        DecisionTreeRegressor().__setstate__(models["regressor"].__getstate__() | {"version": 2})
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
+        DecisionTreeRegressor().__setstate__(models["regressor"].__getstate__() | {"version": 3})
 
 
 def read_members(path):
@@ -311,7 +348,7 @@ def alter_document(content, rng):
     return json.dumps(document)
 
 
-@pytest.mark.parametrize("file", sorted(VERSION_1.glob("*.cart")), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", TO_ALTER, ids=stored_name)
 def test_an_altered_model_is_refused_or_safe_to_use(file, path):
     """The checksums are valid here, so only the checks of the state stand before the kernels."""
     members, rng, refused = read_members(file), np.random.default_rng(0), 0

@@ -1,4 +1,4 @@
-"""A forest is saved whole and checked when opened; what reads one tree says so."""
+"""A forest is saved and checked when opened; what reads one tree says so."""
 
 import pickle
 
@@ -25,15 +25,15 @@ def forest():
     return model.fit(TABLE, Y)
 
 
-def test_files_and_pickles_keep_everything(forest, tmp_path):
+def test_a_file_keeps_the_model_and_a_pickle_everything(forest, tmp_path):
     cartcore.save(forest, tmp_path / "forest.cart")
     for twin in cartcore.load(tmp_path / "forest.cart"), pickle.loads(pickle.dumps(forest)):
         assert repr(twin) == repr(forest)
         assert list(map(repr, twin.estimators_)) == list(map(repr, forest.estimators_))
         assert_array_equal(twin.predict_proba(TABLE), forest.predict_proba(TABLE))
-        assert_array_equal(twin.oob_decision_function_, forest.oob_decision_function_)
-        assert_array_equal(twin.estimators_samples_, forest.estimators_samples_)
         assert twin.oob_score_ == forest.oob_score_
+    assert_array_equal(twin.oob_decision_function_, forest.oob_decision_function_)
+    assert_array_equal(twin.estimators_samples_, forest.estimators_samples_)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from cartcore import (
     leaf_table,
     rules,
 )
-from cartcore.tree.conditions import had_gaps, walk
+from cartcore.tree.conditions import walk
 from cartcore.tree.notation import number_text, number_texts, percent_text, percent_texts
 from cartcore.tree.outline import Outline
 from cartcore.tree.subject import Subject
@@ -143,15 +144,6 @@ def test_questions_are_the_conditions_with_only_the_gaps_that_training_had():
     assert any(question.endswith("or missing") for question in questions)
 
 
-def test_an_older_model_claims_only_gaps_that_it_had():
-    X = mixed_table(0).assign(full=np.arange(300))
-    model = fit_on_noise("classes", X)
-    splits = np.flatnonzero(model.tree_.feature >= 0)
-    claimed = had_gaps(unrecorded(model).tree_, splits)
-    assert claimed.any()
-    assert recounted(model, X, model.predict(X)).tree_.saw_missing[splits[claimed]].all()
-
-
 @pytest.mark.parametrize("top", [0, 1])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_split_names_its_shorter_side_and_still_routes_the_training_rows(seed, top):
@@ -186,7 +178,9 @@ def test_scikit_learns_arguments():
 
 
 def test_text_can_start_from_any_node():
-    assert export_text(unrecorded(chain(9)), 1, node=2, node_ids=True).splitlines() == [
+    model = chain(9)
+    model = model._with_tree(replace(model.tree_, saw_missing=model.tree_.missing_go_to_left))
+    assert export_text(model, 1, node=2, node_ids=True).splitlines() == [
         "(x0 <= 7.5 or missing)  [node 2, 8 rows, mean -7]",
         "|- x0 <= 6.5 or missing -> -6  [node 3, 7 rows, 7 leaves not shown]",
         "`- x0 > 6.5 -> 7  [node 16, 1 row]",

@@ -70,6 +70,6 @@ def test_a_shrunk_model_is_saved_whole(model, tmp_path):
     for twin in cartcore.load(tmp_path / "model"), pickle.loads(pickle.dumps(cv)):
         assert twin.shrinkage_ == twin.best_estimator_.shrinkage_ == 5
         assert np.array_equal(twin.predict(X), cv.predict(X))
-        assert np.array_equal(twin.full_estimator_.predict(X), cv.full_estimator_.predict(X))
         assert np.array_equal(twin.cv_table_["paired_se"], cv.cv_table_["paired_se"])
+    assert np.array_equal(twin.full_estimator_.predict(X), cv.full_estimator_.predict(X))
     assert cv.best_estimator_.fit(X, y.round()).shrinkage_ == 0

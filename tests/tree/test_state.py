@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from specimens import fit_on_noise, mixed_table
 
 from cartcore import DecisionTreeRegressor
 from cartcore.tree.state import pack, unpack
+from cartcore.tree.versions import upgrade
 
 DAYS = pd.date_range("2024-01-01", periods=2)
 
@@ -21,8 +23,8 @@ def state_of(values, threshold=None):
 
 
 def as_first_released(state):
-    del state["columns"][0]["level_type"]
-    return state
+    del state["columns"][0]["level_type"], state["tree"]["saw_missing"]
+    return upgrade(state | {"version": 1})
 
 
 @pytest.mark.parametrize(
@@ -53,3 +55,18 @@ def test_the_type_of_levels_is_saved_or_recovered(levels, level_type):
         as_first_released(state_of(pd.Categorical(levels))),
     ):
         assert unpack(state)[1].columns[0].level_type == level_type
+
+
+def test_a_first_release_tree_claims_only_gaps_that_it_had():
+    model = fit_on_noise("classes", mixed_table(0).assign(full=np.arange(300)))
+    state = as_first_released(pack(model.tree_, model.schema_, model._classes))
+    claimed = unpack(state)[0].saw_missing != 0
+    assert claimed.any()
+    assert model.tree_.saw_missing[claimed].all()
+
+
+def test_a_split_on_a_column_without_its_levels_is_refused():
+    state = state_of(pd.Categorical(["S", "M"], ["S", "M"], ordered=True), np.inf)
+    state["columns"][0].update(levels=[], omitted_levels="text")
+    with pytest.raises(ValueError, match="invalid feature"):
+        unpack(state)
