@@ -13,58 +13,85 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cartcore.cli.dialect import MISSING, number_pattern
-from cartcore.cli.messages import CommandError, blaming, quoted, stray_cell
+from cartcore.cli.dialect import CURRENCY, FRACTION, MISSING, number_pattern
+from cartcore.cli.messages import CommandError, StrayCellError, blaming, note, quoted, stray_cell
 from cartcore.cli.tables import Table
 
 Cells: TypeAlias = pa.ChunkedArray
 
 # What a person would take for a number or a date, whether or not it can be read as one:
-# 1,5  1 234  $12  (3.50)  40%  7 kg  and  2024-01-31  31/01/24  31 Jan 2024  Jan 31, 2024.
+# 1,5  1 234  $12  (3.50)  40%  7 kg  and  2024-01-31  31/01/24  31 Jan 2024  20240131T0930.
 DIGITS = r"[-+\x{2212}(]?\pZ?[.,]?\p{Nd}[\p{Nd}.,\x{ff0e}'\x{2019}\pZ]*(?i:e[-+]?\d+)?[-)]?"
-LIKE_A_NUMBER = rf"^[-(]?\p{{Sc}}?{DIGITS}([%\p{{Sc}}]|\pZ[\pL°/²³]{{1,4}}|[ckm]?[gm])?\)?$"
+MONEY = rf"[A-Z]?[A-Z]?{CURRENCY}|USD|EUR|GBP|CHF"
+LIKE_A_NUMBER = rf"^[-(]?({MONEY})?{DIGITS}(%|{CURRENCY}|\pZ[\pL°/²³]{{1,4}}|[ckm]?[gm])?\)?$"
 LIKE_A_DATE = (
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
-    r"|\d\d?[- ]\pL{3,9}[- ](\d\d){1,2}|\pL{3,9} \d\d?, \d{4})([T ]\d.*)?$"
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}-?W\d\d(-?\d)?"
+    r"|\d\d?[- ][^ -@]{3,9}[- ](\d\d){1,2}|[^ -@]{3,9} \d\d?, \d{4})([T ]\d.*)?$"
+    r"|^[12]\d{3}[01]\d[0-3]\d(T\d\d| \d\d:?\d\d)"
 )
-# True of all that is LIKE_A_DATE, whose letters take Arrow milliseconds to compile at every call.
-MAY_BE_A_DATE = r"^\d|, \d{4}"
 NEGATIVE = r"^\((.*)\)$|^(.*)-$|^\x{2212}(.*)"  # in brackets, or with a last or a long minus
-CURRENCIES = frozenset("$€£¥")
 DAYS = (
     *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"),
-    *("%d.%m.%y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d-%b-%y"),
+    *("%d.%m.%y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d-%b-%y", "%d %b %y"),
 )
-CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%z")
+CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%H:%M:%S%z", "%H.%M.%S", "%I:%M %p", "%I:%M:%S %p")
+# Words for missing that are also codes of countries or regions, each with the form of such codes.
+CODES = {"NA": "^[A-Z]{2,5}$", "na": "^[a-z]{2}$"}
 SAMPLE_CELLS = 2000
+FEW_LABELS = 20
+NEAR_YEARS = 10
 
 
 def infer(table: Table, name: str) -> Cells:
-    """A training column. Text is taken as levels only if most of it is not numbers or dates."""
-    column, stated = table[name], table.dialect.date_format
+    """A training column. Text is taken as levels only if it is not numbers or dates."""
+    column, kind, stated = table[name], table[name].type, table.dialect.date_format
     if is_numeric(column):
         return numbers(table, name)
-    if is_dated(column) or pa.types.is_boolean(column.type) or pa.types.is_duration(column.type):
+    if kind == pa.bool_() or (pa.types.is_temporal(kind) and not pa.types.is_time(kind)):
         return column
-    if pa.types.is_dictionary(column.type):
+    if pa.types.is_dictionary(kind):
         return pc.if_else(trimmed(table, name, MISSING).is_null(), None, column)
     cure = f"; --categorical {name!r} takes the column as labels, and --ignore {name!r} omits it"
-    sample = _sample(trimmed(table, name))
+    text = trimmed(table, name)
+    sample = _sample(text)
     has_stated_format = stated and any(_date(stated, cell) for cell in sample.to_pylist())
-    if has_stated_format or (_mostly(sample, MAY_BE_A_DATE) and _mostly(sample, LIKE_A_DATE)):
-        return dates(table, name, cure)
-    if _mostly(sample, LIKE_A_NUMBER):
-        return numbers(table, name, cure)
-    with suppress(pa.ArrowInvalid):
+    try:
+        if has_stated_format or _mostly(sample, LIKE_A_DATE):
+            return dates(table, name, cure)
+        if _mostly(sample, LIKE_A_NUMBER):
+            return numbers(table, name, cure)
+    except StrayCellError as stray:
+        if not _are_labels(text, name):
+            raise
+        note(f"{stray.fault}, so the column is taken for labels")
+    with suppress(pa.ArrowInvalid, StrayCellError):
         if _mostly(sample, "(?i)^(true|false)$"):
-            return trimmed(table, name).cast(pa.bool_())
+            return text.cast(pa.bool_())
+        if len(sample.unique()) > FEW_LABELS and _mostly(sample, r"^[\d.,]+ ?[A-Za-z/]{2,}$"):
+            return numbers(table, name)  # a longer word is a unit only if every cell has it
     return levels(table, name)
 
 
-def levels(table: Table, name: str, real: Collection[str] = ()) -> Cells:
+def _are_labels(text: Cells, name: str) -> bool:
+    """Times such as 18.00.00, or a few values that recur, unless only one cell is no number."""
+    labels, counts = text.drop_null().value_counts().flatten()
+    if _matches(labels, r"^([01]?\d|2[0-4])\.[0-5]\d\.[0-5]\d$").all():
+        return True
+    are_few = len(labels) <= FEW_LABELS and np.median(counts) >= 2
+    are_numbers = _matches(labels, number_pattern(".")) | _matches(labels, number_pattern(","))
+    return are_few and counts.to_numpy()[~are_numbers].sum() > 1 and name not in labels.to_pylist()
+
+
+def levels(table: Table, name: str, real: Collection[str] | None = None) -> Cells:
     """Text labels. Parquet has nulls of its own, so there NA and its like are labels too."""
-    text = trimmed(table, name, real if table.text else {*real, *MISSING})
+    text = trimmed(table, name, (real or ()) if table.text else MISSING)
+    labels = text.unique().drop_null()
+    if real is None and table.text and not _matches(labels, "(?i)^(yes|no|true|false)$").all():
+        codes = [code for code, like in CODES.items() if _matches(labels, like).mean() >= 0.8]
+        if codes and (coded := trimmed(table, name, codes)).null_count < text.null_count:
+            note(f"{codes[0]!r} is a label of {name!r}; pass --na {codes[0]} if it means missing")
+            text = coded
     return map_distinct(text, partial(unicodedata.normalize, "NFC"), pa.string())
 
 
@@ -77,6 +104,15 @@ def numbers(table: Table, name: str, cure: str = "") -> Cells:
     for code in filter(re.compile(number_pattern(".")).match, table.dialect.na):
         with suppress(ValueError):
             column = pc.if_else(column.to_numpy() == float(code), None, column)
+    # 80% is 80 in text and 0.8 in a workbook. A model keeps to the scale that it was fitted on.
+    units = table.dialect.formats.get(name, ""), table.trained.formats.get(name, "")
+    if factor := {(FRACTION, "%"): 100.0, ("%", FRACTION): 0.01}.get(units):
+        return pc.round(pc.multiply(column, factor), 12)  # 0.07 * 100 is not quite 7
+    if units == ("", "%") and table.percentages is None:
+        doubt = "cannot tell whether a stored 0.8 shows as 80%; save the workbook as CSV"
+        table.refuse(column.to_numpy() % 1 > 0, name, doubt)
+    if table.trained.names and "" in units and "%" in "".join(units):
+        note(f"{table.path}: {name!r} has % here or in training, not both; it is not rescaled")
     return column
 
 
@@ -86,36 +122,28 @@ def _parse_numbers(table: Table, name: str, cure: str) -> Cells:
     if marks == "." or not (table.text or table.dialect.decimal):
         with suppress(pa.ArrowInvalid):
             return text.cast(pa.float64())
-    unit = table.dialect.formats[name] = _unit(table, name, text)
-    plain = _without_unit(text, unit)
+    plain, unit = text, _unit(table, name, text)
+    if unit and not re.fullmatch(MONEY, unit):  # only a currency may be left off, or a zero's unit
+        fits = pc.match_substring_regex(text, rf"{re.escape(unit)}|^0+([.,]0+)?$")
+        plain = pc.if_else(fits, text, None)
+    if unit:
+        table.dialect.formats[name] = unit
+        plain = pc.replace_substring_regex(plain, rf"\pZ*{re.escape(unit)}\pZ*", "")
     plain = pc.replace_substring_regex(plain, NEGATIVE, r"-\1\2\3")
     # Wide digits become plain ones. So would the ² of 10², were it not made unreadable first.
     plain = pc.utf8_normalize(pc.replace_substring_regex(plain, r"\p{No}", "?"), "NFKC")
     readings = {f"--decimal {mark}": _with_decimal_mark(plain, mark) for mark in marks}
     kind = f"a number in {unit}" if unit else "a number"
-    return readings[choose(table, name, text, readings, kind, cure)]
+    return readings[choose(table, name, readings, kind, cure)]
 
 
 def _unit(table: Table, name: str, text: Cells) -> str:
     """What most numbers have beside them. In new rows, it must not change the model's scale."""
-    sample = _sample(text)
-    numerals = sample.filter(pc.match_substring_regex(sample, r"\p{Nd}"))
+    numerals = _sample(text.filter(pc.match_substring_regex(text, r"[^\P{Nd}0]|0.*[^0.,]")))
     beside = pc.replace_substring_regex(numerals, rf"{DIGITS}|[-()\pZ]", "")
     found, trained = mode(beside.to_pylist() or [""]), table.trained.formats.get(name, "")
-    if not table.trained.names:
-        return found
-    if not found:  # bare numbers are in the model's unit, but 0.4 may well mean 40%
-        return "%" if trained == "%" else ""
-    return found if found in CURRENCIES and not trained else trained
-
-
-def _without_unit(text: Cells, unit: str) -> Cells:
-    """Null where a cell lacks the unit. Only a currency may be left off."""
-    if not unit:
-        return text
-    if unit not in CURRENCIES:
-        text = pc.if_else(pc.match_substring(text, unit), text, None)
-    return pc.replace_substring_regex(text, rf"\pZ*{re.escape(unit)}\pZ*", "")
+    is_free = not table.trained.names or not found or (not trained and re.fullmatch(MONEY, found))
+    return found if is_free else trained.replace(FRACTION, "%")
 
 
 def _with_decimal_mark(text: Cells, mark: str) -> Cells:
@@ -127,65 +155,64 @@ def _with_decimal_mark(text: Cells, mark: str) -> Cells:
 
 def dates(table: Table, name: str, cure: str = "") -> Cells:
     """In ISO 8601, or the stated format, or training's, or else any usual one that fits."""
-    text = trimmed(table, name)
-    sample = _sample(text)[:20].to_pylist()
-    known = table.dialect.date_format or table.trained.formats.get(name, "")
-    forms = [known] if table.dialect.date_format else _likely_formats(sample, known)
+    text, trained = trimmed(table, name), table.trained.formats.get(name, "")
+    sample, known = _sample(text)[:20].to_pylist(), table.dialect.date_format or trained
+    forms = [trained if trained.startswith(f"{known} from ") else known]
+    local = [cell for cell in sample if not _date("", cell)]
+    if not table.dialect.date_format and not any(_date(known, cell) for cell in local):
+        usual = (f"{day} {clock}".strip() for day in DAYS for clock in ("", *CLOCKS))
+        forms = [form for form in usual if any(_date(form, cell) for cell in local)] or forms
     first = _date(forms[0], sample[0]) if sample else None
     kind = pa.timestamp("us", "UTC" if first and first.tzinfo else None)
     form_of = {f"--date-format '{form}'": form for form in forms}
     readings = {flag: map_distinct(text, partial(_date, form_of[flag]), kind) for flag in form_of}
-    flag = choose(table, name, text, readings, "a date", cure)
-    table.dialect.formats[name] = form_of[flag]
-    return readings[flag]
+    flag = choose(table, name, readings, "a date", cure)
+    form, column = form_of[flag], readings[flag]
+    if "%y" in form and " from " not in form and form != trained and sample:
+        form += f" from {_first_year(table, name, column, form)}"
+        column = map_distinct(text, partial(_date, form), kind)
+    table.dialect.formats[name] = form
+    return column
 
 
-def _likely_formats(sample: list[str], known: str) -> list[str]:
-    """The known format if it fits a cell that is not in ISO 8601, or else each one that does."""
-    local = [cell for cell in sample if not _date("", cell)]
-    if any(_date(known, cell) for cell in local):
-        return [known]
-    usual = (day + clock for day in DAYS for clock in CLOCKS)
-    return [form for form in usual if any(_date(form, cell) for cell in local)] or [known]
+def _first_year(table: Table, name: str, column: Cells, form: str) -> int:
+    """Of the century around the column's two-digit years, which strptime put in 1969 to 2068."""
+    years, now = pc.year(column.drop_null()).to_numpy(), datetime.now().year
+    near = years[abs(years - now) <= NEAR_YEARS]
+    runs_past_now = (near <= now).any() and (near > now).any()
+    if years.min() < 2000 and not runs_past_now:  # beside '85, '39 is 1939
+        years = np.where(years > now, years - 100, years)
+    elif years.max() > now + NEAR_YEARS:
+        place = table.locate(pc.index(pc.year(column), years.max()).as_py(), name)
+        cure = f"name the earliest, as in --date-format '{form} from {now - 99}'"
+        raise CommandError(f"{place}: a two-digit year may be in either century; {cure}")
+    return (years.min() + years.max()) // 2 - 49
 
 
 def _date(form: str, cell: str) -> datetime | None:
-    """The cell in this format, or else in ISO 8601."""
-    with suppress(ValueError, re.error):
-        return datetime.strptime(cell, form)
+    """The cell in this format, or else in ISO 8601. "%y from 1930" reads 1930 to 2029."""
+    layout, _, first_year = form.partition(" from ")
+    with suppress(ValueError, OverflowError, re.error):
+        day = datetime.strptime(cell, layout)
+        start = int(first_year or day.year)
+        return day.replace(year=start + (day.year - start) % 100)
     with suppress(ValueError):
-        return datetime.fromisoformat(cell) if re.match(r"\d{4}-|\d{8}(T|$)", cell) else None
+        return datetime.fromisoformat(cell) if re.match(r"\d{4}[-W]|\d{8}([T ]|$)", cell) else None
     return None
 
 
-def choose(
-    table: Table, name: str, text: Cells, readings: dict[str, Cells], kind: str, cure: str
-) -> str:
+def choose(table: Table, name: str, readings: dict[str, Cells], kind: str, cure: str = "") -> str:
     """The flag of the reading that fits every cell. Any other that fits must agree with it."""
     flag, *others = sorted(readings, key=lambda flag: readings[flag].null_count)
-    best = readings[flag]
-    if (row := _first(pc.and_(text.is_valid(), best.is_null()))) is not None:
+    text, best = trimmed(table, name), readings[flag]
+    if (row := pc.index(pc.and_(text.is_valid(), best.is_null()), True).as_py()) >= 0:
         raise stray_cell(table.locate(row, name), text[row].as_py(), row, kind, cure)
-    for other in others:
-        rival = readings[other]
-        fits = rival.null_count == best.null_count
-        if fits and (row := _first(pc.not_equal(best, rival))) is not None:
-            values = f"{value_text(best[row])} or {value_text(rival[row])}"
+    for other in (other for other in others if readings[other].null_count == best.null_count):
+        if (row := pc.index(pc.not_equal(best, readings[other]), True).as_py()) >= 0:
+            values = " or ".join(str(readings[f][row].cast(pa.string())) for f in (flag, other))
             fault = f"{quoted(text[row].as_py())} may be {values}"
             raise CommandError(f"{table.locate(row, name)}: {fault}; pass {flag} or {other}")
     return flag
-
-
-def value_text(value: pa.Scalar) -> str:
-    try:
-        return str(value)
-    except OverflowError:  # an offset has moved a time out of Python's years 1 to 9999
-        return str(value.cast(pa.string()))
-
-
-def _first(mask: Cells) -> int | None:
-    row = pc.index(mask, True).as_py()
-    return None if row < 0 else row
 
 
 def trimmed(table: Table, name: str, real: Collection[str] = ()) -> Cells:
@@ -209,18 +236,17 @@ def _sample(text: Cells) -> Cells:
     return present.take(np.arange(0, len(present), 1 + len(present) // SAMPLE_CELLS))
 
 
+def _matches(text: Cells, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(text, pattern))
+
+
 def _mostly(text: Cells, pattern: str) -> bool:
     """Half the cells match, or most distinct ones do: a word for "missing" may outnumber them."""
-    values = text.unique()
-    distinct = pc.match_substring_regex(values, pattern)
-    each = distinct.take(pc.index_in(text, values))
-    return bool(len(text)) and (pc.mean(each).as_py() >= 0.5 or pc.mean(distinct).as_py() >= 0.8)
+    values, counts = text.value_counts().flatten()
+    fit = _matches(values, pattern)
+    return bool(fit.any() and (np.average(fit, weights=counts) >= 0.5 or fit.mean() >= 0.8))
 
 
 def is_numeric(column: Cells) -> bool:
     kind = column.type
     return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
-
-
-def is_dated(column: Cells) -> bool:
-    return pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)

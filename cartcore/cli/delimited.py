@@ -3,11 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,14 +22,9 @@ OTHER_FORMAT = re.compile(
     r"(?i)(?P<ARFF>\s*(%.*\n\s*)*@relation\s)|(?P<LIBSVM>[-+.\d]+( \w+:[-+.\de]+)*( \d+:\S+) *\n)"
     r'|(?P<JSON>[\s\[]*\{\s*"|\[\s*\[)|(?P<XML>\s*<\?xml)|(?P<HTML>\s*<(!doctype|html|table))'
 )
-
 BLANK_OR_COMMENT = re.compile("$|# |```")
 
-
-class Record(NamedTuple):
-    first_line: int
-    last_line: int  # a quoted cell may hold line ends
-    cells: Row  # trimmed
+Records = Iterator[tuple[int, Row]]  # each row's first line, and its trimmed cells
 
 
 class DelimitedFile:
@@ -38,10 +32,11 @@ class DelimitedFile:
 
     def __init__(self, path: Path, source: Path | pa.Buffer, dialect: Dialect, trained: Dialect):
         self._path, self._source, self._dialect = path, source, dialect
-        with closing(self._lines(dialect.skip)) as lines:
-            head = _first_lines(lines)
-        if "\0" in head[0]:
-            raise self._not_text()
+        with self._opened(dialect.skip) as text:  # a few lines however long, and then some more
+            head = [*islice(text, 4), *text.readlines(HEAD_CHARACTERS)] or [""]
+            if "\0" in head[0]:
+                raise UnicodeError
+        head[0] = head[0].lstrip("\ufeff")
         if other := OTHER_FORMAT.match("".join(head)):
             raise CommandError(f"{path} is {other.lastgroup}, which is not read; save it as CSV")
         if stated := re.match('"?sep=(.)', head[0]):  # Excel's convention
@@ -52,30 +47,30 @@ class DelimitedFile:
     def _find_header(self, lines: list[str], trained: Dialect) -> None:
         """Set the names, the first rows of the body, and the number of lines above it."""
         path, dialect = self._path, self._dialect
-        records = [r for r in self._records(lines, self._sep, dialect.skip) if any(r.cells)]
-        if not (rows := [record.cells for record in records]):
+        records = dict(self._records(lines, self._sep, dialect.skip))
+        starts = [line for line, row in records.items() if any(row)]
+        if not (rows := [records[line] for line in starts]):
             raise CommandError(f"{path} is empty")
         titles = 0 if dialect.header is False else count_titles(rows, trained)
-        top, below = records[titles], rows[titles + 1 :]
+        start, top, below = starts[titles], rows[titles], rows[titles + 1 :]
         if titles:
-            note(f"{path}: the table starts at line {top.first_line}")
+            note(f"{path}: the table starts at line {start}")
         if dialect.header is None:
-            dialect.header = holds_names(top.cells, below, trained)
+            dialect.header = holds_names(top, below, trained)
         if dialect.header is None:
-            raise CommandError(
-                f"{path}, line {top.first_line}: cannot tell whether {listing(top.cells, 6)} are "
-                "names or data; pass --header or --no-header"
-            )
+            fault = f"{path}, line {start}: cannot tell whether {listing(top, 6)} are names or data"
+            raise CommandError(f"{fault}; pass --header or --no-header")
         if not dialect.header:
-            dialect.names = [f"x{at}" for at in range(len(top.cells))]
-            self.head, self._above = rows[titles:], top.first_line - 1
+            dialect.names = [f"x{at}" for at in range(len(top))]
+            self.head, self._above = rows[titles:], start - 1
             return
-        dialect.names, self.head, self._above = top.cells, below, top.last_line
+        ends = (line - 1 for line in records if line > start)  # a quoted name may hold line ends
+        dialect.names, self.head, self._above = top, below, next(ends, dialect.skip + len(lines))
         # Among commas, one cell too many may come of a decimal comma. R would quote its row names.
-        row_names = {row[0] for row in below if len(row) == len(top.cells) + 1 and row[-1]}
+        row_names = {row[0] for row in below if len(row) == len(top) + 1 and row[-1]}
         if 2 * len(row_names) > len(below) and (self._sep != "," or lines[-1].startswith('"')):
             note(f"{path}: the header is one cell short, so column 1 is taken for row names")
-            dialect.names = ["", *top.cells]
+            dialect.names = ["", *top]
 
     def read(self, as_text: set[int]) -> list[pa.ChunkedArray]:
         """Every column. Arrow types one only if all its cells agree; the others stay text."""
@@ -97,22 +92,24 @@ class DelimitedFile:
             if not any(map(_may_be_misread, columns)):
                 return columns
         # The slow way either names the line at fault, or rewrites the rows as Arrow needs them.
-        tidy = as_csv((cells for _, cells in self.body(strict=True)), self._sep)
-        if not tidy.size:
+        text = io.StringIO()
+        csv.writer(text, delimiter=self._sep).writerows(row for _, row in self.body(strict=True))
+        if not (tidy := pa.py_buffer(text.getvalue().encode())).size:
             raise CommandError(f"{self._path} has no rows below its header")
         reading = ReadOptions(column_names=keys, block_size=min(tidy.size, MAX_ROW_BYTES))
         return read_csv(tidy, reading, parsing, converting).columns
 
-    def body(self, strict: bool = False) -> Iterator[tuple[int, Row]]:
+    def body(self, strict: bool = False) -> Records:
         """Each row's line and cells. With one column, a blank line is an empty cell."""
         skip, width = self._above, len(self._dialect.names)
-        for line, _, cells in self._records(self._lines(skip), self._sep, skip, strict):
-            if width > 1 and len(cells) <= 1 and BLANK_OR_COMMENT.match("".join(cells)):
-                continue
-            if any(cells[width:]) or 0 < len(cells) < width:
-                fault = f"line {line} has {len(cells)} cells for {width} columns"
-                raise CommandError(f"{self._path}, {fault}; mend or delete it, or {LAYOUT_CURE}")
-            yield line, cells[:width] or [""]
+        with self._opened(skip) as text:
+            for line, cells in self._records(text, self._sep, skip, strict):
+                if width > 1 and len(cells) <= 1 and BLANK_OR_COMMENT.match("".join(cells)):
+                    continue
+                if any(cells[width:]) or 0 < len(cells) < width:
+                    fault = f"{self._path}, line {line} has {len(cells)} cells for {width} columns"
+                    raise CommandError(f"{fault}; mend or delete it, or {LAYOUT_CURE}")
+                yield line, cells[:width] or [""]
 
     def _find_separator(self, head: list[str], trained: Dialect) -> str:
         """The one that gives the most rows of one width. A comma is likeliest inside a cell."""
@@ -124,61 +121,41 @@ class DelimitedFile:
             return " "
         even_rows = {}
         for sep in "\t;|," + (trained.sep or "").strip():
-            rows = [record.cells for record in self._records(lines, sep)]
+            rows = [row for _, row in self._records(lines, sep, 0)]
             width = common_width(rows)
             even_rows[sep] = sum(len(row) == width > 1 for row in rows)
         even_rows[" "] = 1 if re.search(r'[\d"] | [\d"]', lines[-1]) else 0  # the last resort
         return max(even_rows, key=even_rows.__getitem__)
 
-    def _records(
-        self, lines: Iterable[str], sep: str, above: int = 0, strict: bool = False
-    ) -> Iterator[Record]:
+    def _records(self, lines: Iterable[str], sep: str, above: int, strict: bool = False) -> Records:
         """`above` counts the lines that come before these."""
         csv.field_size_limit(MAX_ROW_BYTES)
         if sep == " ":
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
         padded_quote = re.compile(rf'" +(?=[{re.escape(sep)}\n]|$)')
-        lines = (padded_quote.sub('"', line) for line in lines)
+        lines = (padded_quote.sub('"', line.lstrip("\ufeff")) for line in lines)
         reader = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict)
         start = above + 1
         try:
             for cells in reader:
-                end = above + reader.line_num
-                yield Record(start, end, list(map(str.strip, cells)))
-                start = end + 1
+                yield start, list(map(str.strip, cells))
+                start = above + reader.line_num + 1
         except csv.Error as error:
             raise CommandError(f"{self._path}, line {start}: a quote is not closed") from error
 
-    def _lines(self, skip: int) -> Generator[str, None, None]:
+    @contextmanager
+    def _opened(self, skip: int) -> Iterator[io.TextIOWrapper]:
         try:
             with io.TextIOWrapper(pa.input_stream(self._source), self._dialect.encoding) as text:
-                yield from (line.lstrip("\ufeff") for line in islice(text, skip, None))
+                list(islice(text, skip))
+                yield text
         except UnicodeError as error:
-            raise self._not_text() from error
+            raise CommandError(
+                f"{self._path} is not {self._dialect.encoding} text; save it as CSV in UTF-8, or "
+                "pass its --encoding: cp1252 (Western), gb18030 (Chinese), cp932, utf-16, ..."
+            ) from error
         except OSError as error:  # such as a cut .gz file
             raise CommandError(f"{self._path}: {error}") from error
-
-    def _not_text(self) -> CommandError:
-        return CommandError(
-            f"{self._path} is not {self._dialect.encoding} text; save it as CSV in UTF-8, or "
-            "pass its --encoding: cp1252 (Western), gb18030 (Chinese), cp932, utf-16, ..."
-        )
-
-
-def _first_lines(lines: Iterator[str]) -> list[str]:
-    """A few lines however long they are, and then HEAD_CHARACTERS of others."""
-    head, size = list(islice(lines, 4)) or [""], 0
-    for line in lines:
-        head.append(line)
-        if (size := size + len(line)) > HEAD_CHARACTERS:
-            break
-    return head
-
-
-def as_csv(rows: Iterable[Iterable[str]], sep: str = ",") -> pa.Buffer:
-    text = io.StringIO()
-    csv.writer(text, delimiter=sep).writerows(rows)
-    return pa.py_buffer(text.getvalue().encode())
 
 
 def _may_be_misread(column: pa.ChunkedArray) -> bool:

@@ -6,8 +6,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 MISSING = frozenset({"NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"})
-VALUE = re.compile(r"[-+\u2212($€£]*([.,]?\d[-+\d\s.,\uff0e:/'eETZ]*|inf)[%)€]?$")  # number, date
-UNIT = re.compile(r"^[^\d.,]{1,2}|\D{1,5}$")  # or a sign, before or after a number
+FRACTION = "% as a fraction"  # the unit of a workbook's percentages: 80% is stored as 0.8
+CURRENCY = "[$¢-¥฿₠-₿]"
+VALUE = re.compile(rf"([-+\u2212(]|{CURRENCY})*([.,]?\d[-+\d\s.,\uff0e:/'eETZ]*|inf)[%)€]?$")
+UNIT = re.compile(r"^[^\d.,]{1,4}|\D{1,12}$")  # or a sign, before or after a number
+# Amounts whose last three digits are no fraction: $48,250, 48,250 km and 48.250 €.
+WHOLE_AMONG_COMMAS = re.compile(rf"{CURRENCY} ?\d+,\d{{3}}|\d\d,\d{{3}}\s?({CURRENCY}|[A-Za-z])")
+WHOLE_AMONG_SEMICOLONS = re.compile(r"(€|R\$)\s?\d\d+\.\d{3}|\d\d\.\d{3}\s?€")
 
 Row = list[str]
 
@@ -45,17 +50,14 @@ def count_titles(rows: list[Row], trained: Dialect) -> int:
         if len(row) < width or max(filled) >= width or not in_use <= filled:
             continue
         if not holds_names(row, rows[at:], trained):
-            # With no header, a short row above may be damaged data, which must not vanish.
-            return at if all(_is_title(above, row) for above in rows[:at]) else 0
-        if len({row[column] for column in filled}) == len(filled):
-            return at  # a row that repeats a name only groups the names below it
+            # With no header, a title is a comment, or lone words above numbers. Data must stay.
+            others = [above for above in rows[:at] if not above[0].startswith(("#", "```"))]
+            is_data = any(any(r[1:]) or VALUE.match(r[0]) or r[0] in MISSING for r in others)
+            return 0 if is_data or (others and not VALUE.match(row[0])) else at
+        # A row that repeats a name only groups those below it. Merged names fill several rows.
+        if len({row[column] for column in filled}) == len(filled) and row != rows[at + 1]:
+            return at
     return 0
-
-
-def _is_title(row: Row, data: Row) -> bool:
-    """A comment, or words alone above a column of numbers."""
-    is_words = row[0] not in MISSING and not VALUE.match(row[0]) and not any(row[1:])
-    return row[0].startswith(("#", "```")) or (is_words and bool(VALUE.match(data[0])))
 
 
 def holds_names(top: Row, rows: list[Row], trained: Dialect) -> bool | None:
@@ -68,7 +70,7 @@ def holds_names(top: Row, rows: list[Row], trained: Dialect) -> bool | None:
     columns = {cell: [row[at] for row in below if row[at]] for at, cell in enumerate(top) if cell}
     values = {cell: under for cell, under in columns.items() if VALUE.match(cell)}
     words = {cell: columns[cell] for cell in columns.keys() - values.keys() - MISSING}
-    word_over_values = any(map(_are_mostly_values, words.values()))
+    word_over_values = any(2 * len([*filter(VALUE.match, c)]) > len(c) for c in words.values())
     if trained.header is False and not word_over_values:
         return False
     # Where labels repeat, a first row of data comes again, and a name does not.
@@ -76,25 +78,20 @@ def holds_names(top: Row, rows: list[Row], trained: Dialect) -> bool | None:
     if words and not values:
         share = sum(recurs) / max(1, len(recurs))
         return word_over_values or (None if share == 0.5 else share < 0.5)
-    if _may_number_the_columns(top, below, values):
+    if _may_number_the_columns(top, values):
         return True if word_over_values or not top[0] else None
     return None if word_over_values or (words and not any(recurs)) else False
 
 
-def _are_mostly_values(cells: list[str]) -> bool:
-    return 2 * sum(1 for cell in cells if VALUE.match(cell)) > len(cells)
-
-
-def _may_number_the_columns(top: Row, below: list[Row], values: dict[str, list[str]]) -> bool:
+def _may_number_the_columns(top: Row, values: dict[str, list[str]]) -> bool:
     """Rising whole numbers can be names: pandas' 0, 1, 2, or years, or a spectrum's wavelengths."""
     run = [int(cell) for cell in top if re.fullmatch(r"\d{1,9}", cell)]
     if len(run) < max(2, len(values)) or run != sorted(set(run)):
         return False
     under = [cell for column in values.values() for cell in column]
     are_over_fractions = len(under) > 2 * len(run) and not any(map(str.isdecimal, under))
-    has_index = top[:2] == ["", "0"] and [row[0] for row in below[:2]] == ["0", "1"]
-    are_years = run[0] > 1900 and run[-1] < 2100
-    return are_over_fractions or has_index or are_years or run[:3] == [0, 1, 2]
+    are_pandas = run[:3] == [0, 1, 2] or top[:3] == ["", "0", "1"]
+    return are_over_fractions or are_pandas or (run[0] > 1900 and run[-1] < 2100)
 
 
 def decimal_mark(cells: set[str], sep: str | None, trained: Dialect) -> str | None:
@@ -108,7 +105,10 @@ def decimal_mark(cells: set[str], sep: str | None, trained: Dialect) -> str | No
         return trained.decimal if proven <= {trained.decimal} else None
     if proven:  # among commas, "1,2" may as well be a list
         return proven.pop() if len(proven) == 1 and sep not in proven else None
-    return None if sep == ";" or any("," in cell for cell in fit_point) else "."
+    if sep == ";":
+        return "," if any(map(WHOLE_AMONG_SEMICOLONS.search, cells)) else None
+    is_open = any("," in cell for cell in fit_point)
+    return None if is_open and not any(map(WHOLE_AMONG_COMMAS.search, cells)) else "."
 
 
 def number_pattern(decimal: str) -> str:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 
 import pyarrow as pa
@@ -68,9 +69,7 @@ def _name_by_position(
     layouts = [trained, [name for name in trained if name in needed]]
     if "" not in trained:  # a file one column short may lack the row labels, and not the target
         layouts.append([name for name in trained if name != target])
-    widths = {len(table.names)}
-    if table.ends_in_separator:
-        widths.add(len(table.names) - 1)
+    widths = {len(table.names), len(table.names) - table.ends_in_separator}
     fitting = [names for names in layouts if len(names) in widths and needed <= set(names)]
     placings = {tuple(map(names.index, needed)) for names in fitting}
     if len(placings) == 1:
@@ -80,10 +79,8 @@ def _name_by_position(
         table.name_columns([next(supply, "") if name else "" for name in table.dialect.names])
         return
     if target or not set(features) <= set(table.names):
-        raise CommandError(
-            f"{table.path} has {len(table.names)} columns to match by position, but the model "
-            f"takes {len(features)}; give it a header that names {listing(features)}"
-        )
+        fault = f"{table.path} has {len(table.names)} columns to match by position"
+        raise CommandError(f"{fault}; give it a header that names the model's {listing(features)}")
     note(f"{table.path} has no header, so {listing(features, 3)} are counted from its first column")
 
 
@@ -101,12 +98,11 @@ def conform(table: Table, name: str, trained: Column) -> Cells:
     if trained.kind in ("category", "ordered"):
         return _known_levels(table, name, trained.levels)
     if trained.kind == "datetime":
-        return column if cells.is_dated(column) else cells.dates(table, name)
-    if trained.kind == "duration":
-        if not pa.types.is_duration(column.type):
-            raise CommandError(f"{table.path}: {name!r} must hold durations, in a Parquet file")
-        return column
-    if column.type == pa.bool_():
+        is_dated = pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
+        return column if is_dated else cells.dates(table, name)
+    if trained.kind == "duration" and not pa.types.is_duration(column.type):
+        raise CommandError(f"{table.path}: {name!r} must hold durations, in a Parquet file")
+    if trained.kind == "duration" or column.type == pa.bool_():
         return column
     if trained.kind == "boolean" and not cells.is_numeric(column):
         return _booleans(table, name)
@@ -117,7 +113,7 @@ def level_key(text: str) -> object:
     """What two spellings of one level share: 520 and 520.0, 9:30 and 09:30:00, Bonn and BONN."""
     if re.fullmatch(r"[-+]?\d+(\.\d*)?", text):
         return Decimal(text)
-    if clock := re.fullmatch(r"(\d\d?):(\d\d)(?::(\d\d)(?:\.0+)?)?", text):
+    if clock := re.fullmatch(r"(\d\d?)[:.](\d\d)(?:[:.](\d\d)(?:\.0+)?)?", text):
         return tuple(map(int, clock.groups("0")))
     return loosely(text)
 
@@ -126,7 +122,9 @@ def _known_levels(table: Table, name: str, known: tuple[Level, ...]) -> Cells:
     if known and all(isinstance(level, bool) for level in known):
         column = _booleans(table, name)
     elif known and not any(isinstance(level, str) for level in known):
-        column = _numeric_levels(table, name)
+        column = cells.numbers(table, name)
+        with suppress(pa.ArrowInvalid):  # float64 would merge long codes
+            column = cells.trimmed(table, name).cast(pa.int64())
     else:
         column = _spelled_as_trained(table, name, set(map(str, known)))
     seen = set(known)
@@ -136,28 +134,17 @@ def _known_levels(table: Table, name: str, known: tuple[Level, ...]) -> Cells:
     return column
 
 
-def _numeric_levels(table: Table, name: str) -> Cells:
-    """Whole numbers stay whole, since float64 would merge long codes."""
-    try:
-        return cells.trimmed(table, name).cast(pa.int64())
-    except pa.ArrowInvalid:
-        return cells.numbers(table, name)
-
-
 def _spelled_as_trained(table: Table, name: str, known: set[str]) -> Cells:
     """Each cell as the level that it spells exactly, or else as the only one that is like it."""
     exact = {unicodedata.normalize("NFC", level.strip()): level for level in known}
     exact |= {level: level for level in known}
     column = cells.levels(table, name, real=known)
-    alike = {}
-    if strangers := [cell for cell in column.unique().drop_null().to_pylist() if cell not in exact]:
-        keys = {level: level_key(level) for level in known}
-        times = Counter(keys.values())
-        only = {key: level for level, key in keys.items() if times[key] == 1}
-        alike = {cell: only[key] for cell in strangers if (key := level_key(cell)) in only}
-    if alike:
-        cell, level = next(iter(alike.items()))
-        note(f"{table.path}, column {name!r}: {cell!r} is taken for training's {level!r}")
+    strangers = [cell for cell in column.unique().drop_null().to_pylist() if cell not in exact]
+    keys = Counter(map(level_key, known if strangers else ()))
+    only = {key: level for level in known if strangers and keys[key := level_key(level)] == 1}
+    alike = {cell: only[key] for cell in strangers if (key := level_key(cell)) in only}
+    if cell := next(iter(alike), None):
+        note(f"{table.path}, column {name!r}: {cell!r} is taken for training's {alike[cell]!r}")
     spelled = alike | exact
     return cells.map_distinct(column, lambda cell: spelled.get(cell, cell), pa.string())
 
@@ -165,5 +152,5 @@ def _spelled_as_trained(table: Table, name: str, known: set[str]) -> Cells:
 def _booleans(table: Table, name: str) -> Cells:
     text = cells.trimmed(table, name)
     truths = cells.map_distinct(text, lambda cell: TRUTH.get(cell.lower()), pa.bool_())
-    cells.choose(table, name, text, {"": truths}, "true or false", "")
+    cells.choose(table, name, {"": truths}, "true or false")
     return truths

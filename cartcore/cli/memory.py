@@ -32,14 +32,10 @@ def stated_dialect(flags: Namespace, trained: Dialect | None = None) -> Dialect:
     if flags.thousands and flags.thousands == flags.decimal:
         raise CommandError("--thousands and --decimal must differ")
     trained = trained or Dialect()
+    stated = ("sep", "header", "skip", "sheet", "encoding", "date_format")
     return Dialect(
-        sep=flags.sep,
-        header=flags.header,
-        skip=flags.skip,
-        sheet=flags.sheet,
-        encoding=flags.encoding,
+        **{name: getattr(flags, name) for name in stated},
         decimal=flags.decimal or DECIMAL_BESIDE.get(flags.thousands),
-        date_format=flags.date_format,
         na=[word for word in (*trained.na, *flags.na) if word not in flags.not_na],
         not_na=[*trained.not_na, *flags.not_na],
     )

@@ -13,6 +13,14 @@ class CommandError(ValueError):
     """A fault in the user's files or flags. The message gives the cause and the cure."""
 
 
+class StrayCellError(CommandError):
+    """A cell that is not of its column's kind."""
+
+    def __init__(self, fault: str, cure: str) -> None:
+        super().__init__(f"{fault}; {cure}")
+        self.fault = fault
+
+
 def note(text: str) -> None:
     """Tell the user of a decision, apart from the output that a pipe reads."""
     print(f"cartcore: {text}", file=sys.stderr)
@@ -35,7 +43,7 @@ def blaming(fault: str) -> Iterator[None]:
     """Each library has errors of its own for a damaged file. Say `fault`, and then its words."""
     try:
         yield
-    except (MemoryError, KeyboardInterrupt):
+    except (CommandError, MemoryError, KeyboardInterrupt):
         raise
     except BaseException as error:  # the panic of a library in Rust is no Exception
         raise CommandError(f"{fault} ({error})") from error
@@ -56,4 +64,4 @@ def stray_cell(place: str, cell: str, row: int, kind: str, other_cure: str) -> C
     else:
         cure = ", delete the row if it holds units" * (row == 0)
         cure += f", or pass --na={cell!r} if it means missing"
-    return CommandError(f"{place}: {quoted(cell)} is not {kind}; mend it{cure}{other_cure}")
+    return StrayCellError(f"{place}: {quoted(cell)} is not {kind}", f"mend it{cure}{other_cure}")

@@ -42,7 +42,7 @@ def run(flags: Namespace) -> None:
 
 def _handle_empty_rows(table: Table, skip: bool) -> None:
     """A row of bare separators may be a record of unknowns, so by default it keeps its place."""
-    filled = filled_rows(table)
+    filled = filled_rows(table.columns)
     if skip:
         table.keep(filled)
         return

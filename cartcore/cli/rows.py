@@ -16,7 +16,7 @@ from cartcore.cli.messages import CommandError, listing, note
 from cartcore.cli.tables import Table
 from cartcore.tree.notation import count_text
 
-WORDS_FOR_TOTAL = ("total", "totals", "grandtotal", "sum")
+TOTALS = ("total", "totals", "grandtotal", "sum")
 LAST_ROWS = 20  # in which to look for totals, since empty rows may follow them
 ROUNDING_OF_TOTALS = 1e-3
 
@@ -29,15 +29,11 @@ class Sample(NamedTuple):
     weights: np.ndarray | None
 
 
-def is_filled(column: Cells) -> Cells:
-    if column.type == pa.string():
-        return pc.match_substring_regex(column, r"\S").fill_null(False)
-    return column.is_valid()
-
-
-def filled_rows(table: Table) -> np.ndarray:
+def filled_rows(columns: list[Cells]) -> np.ndarray:
     """A mask of the rows that hold any value."""
-    return reduce(pc.or_, map(is_filled, table.columns)).to_numpy()
+    texts = [pc.match_substring_regex(c, r"\S") for c in columns if c.type == pa.string()]
+    others = [c.is_valid() for c in columns if c.type != pa.string()]
+    return reduce(pc.or_kleene, texts + others).fill_null(False).to_numpy()
 
 
 def drop_padding(table: Table, filled: np.ndarray) -> None:
@@ -58,7 +54,7 @@ def keep_labelled_rows(table: Table, target: str, y: Cells) -> Cells:
         table.refuse(np.isinf(y.to_numpy()), target, "a target cannot be infinite; mend it")
     if not unlabelled.any():
         return y
-    if lost := int((unlabelled & filled_rows(table)).sum()):
+    if lost := int((unlabelled & filled_rows(table.columns)).sum()):
         said = f"{table.path}: left out {count_text(lost, 'row')} with no {target!r}"
         spelled = cells.trimmed(table, target, MISSING).filter(unlabelled).unique().to_pylist()
         if not cells.is_numeric(y) and (words := [word for word in spelled if word in MISSING]):
@@ -71,20 +67,16 @@ def keep_labelled_rows(table: Table, target: str, y: Cells) -> Cells:
 def drop_totals(table: Table, levels: Collection[object] = ()) -> None:
     """A last line of sums would pass for one enormous observation. `levels` are real labels."""
     for column in (column for column in table.columns if column.type == pa.string()):
-        for word in column[-LAST_ROWS:].drop_null().to_pylist():
-            if loosely(word) not in WORDS_FOR_TOTAL or word in levels:
-                continue
+        words = column[-LAST_ROWS:].drop_null().to_pylist()
+        for word in (word for word in words if loosely(word) in TOTALS and word not in levels):
             row = pc.index(column, word).as_py()
-            if filled_rows(table)[row + 1 :].any():
+            if filled_rows(table.columns)[row + 1 :].any():
                 continue
             if not any(_adds_up(table, name, row) for name in table.names):
-                raise CommandError(
-                    f"{table.locate(row)} reads {word!r}, like a row of totals; delete it, or "
-                    "move it up if it is data"
-                )
+                fault = f"{table.locate(row)} reads {word!r}, like a row of totals"
+                raise CommandError(f"{fault}; delete it, or move it up if it is data")
             note(f"{table.locate(row)}: left out the row of totals")
-            table.keep(np.arange(len(table.rows)) < row)
-            return
+            return table.keep(np.arange(len(table.rows)) < row)
 
 
 def _adds_up(table: Table, name: str, row: int) -> bool:

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from cartcore.cli.delimited import DelimitedFile
-from cartcore.cli.dialect import Dialect, decimal_mark, loosely
+from cartcore.cli.dialect import FRACTION, Dialect, decimal_mark, loosely
 from cartcore.cli.messages import LAYOUT_CURE, CommandError, blaming, listing
 from cartcore.cli.packed import is_hidden, unpack
 from cartcore.inputs.frames import without_views
@@ -30,19 +30,22 @@ class Table:
         self.dialect = replace(flags, formats={})  # a copy, which gains what reading finds
         self.text: DelimitedFile | None = None
         self.row_labels: list[str] = []
+        self.percentages: list[int] | None = []  # a workbook's columns of them; None if unknown
         path, source = unpack(path)
         if NOT_READ.fullmatch(path.suffix) and not path.is_dir():
             raise CommandError(f"{path}: a {path.suffix} file is not read; save it as CSV")
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
-            source = self._sheet_as_csv(source)
+            source = self._sheet_as_csv(pa.input_stream(source).read())
             self.trained = replace(self.trained, decimal=None)  # a workbook's numbers have no mark
         if path.suffix.lower() in PARQUET_SUFFIXES or path.is_dir():
             self._read_parquet(source)
         else:
             self.text = DelimitedFile(path, source, self.dialect, self.trained)
         self.name_columns(self.dialect.names)
-        if repeated := [name for name, times in Counter(self.names).items() if times > 1]:
-            raise CommandError(f"{path}: the header repeats {listing(repeated)}; {LAYOUT_CURE}")
+        if twice := [name for name, times in Counter(self.names).items() if times > 1]:
+            raise CommandError(
+                f"{path} repeats {listing(twice)}; rename a column, or {LAYOUT_CURE}"
+            )
 
     def name_columns(self, names: list[str]) -> None:
         self.names = [name for name in names if name]
@@ -51,9 +54,8 @@ class Table:
     @property
     def ends_in_separator(self) -> bool:
         """With no header, a separator at the end of each line looks like one more column."""
-        if self.text is None or self.dialect.header:
-            return False
-        return not any(row[-1] for row in self.text.head)
+        rows = self.text.head if self.text and not self.dialect.header else []
+        return bool(rows) and not any(row[-1] for row in rows)
 
     def find(self, name: str) -> str:
         """The column called `name`, or else the only one that differs in case and spacing."""
@@ -71,6 +73,8 @@ class Table:
             cells = {cell for row in self.text.head for at, cell in enumerate(row) if at in wanted}
             dialect.decimal = dialect.decimal or decimal_mark(cells, dialect.sep, self.trained)
             self.columns = self.text.read({self._position[name] for name in as_text})
+        shown = (name for name, at in self._position.items() if at in (self.percentages or ()))
+        self.dialect.formats = dict.fromkeys(shown, FRACTION)
         self.rows = np.arange(len(self.columns[0]))
 
     def __getitem__(self, name: str) -> pa.ChunkedArray:
@@ -96,27 +100,52 @@ class Table:
         """These columns with no cell interpreted, so that 007 and NA stay what they are."""
         if self.text is None or not names:
             return [self[name] for name in names]
-        positions = [self._position[name] for name in names]
-        columns = self.text.read(set(positions))
-        return [columns[at].take(self.rows) for at in positions]
+        columns = self.text.read({self._position[name] for name in names})
+        return [columns[self._position[name]].take(self.rows) for name in names]
 
     def _read_parquet(self, source: Path | pa.Buffer) -> None:
-        from pyarrow.parquet import read_table
+        from pyarrow.parquet import ParquetFile
 
-        files = [f.relative_to(self.path).as_posix() for f in self.path.rglob("*") if f.is_file()]
-        files.sort(key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))  # 2 before 10
         with blaming(f"{self.path} is not Parquet, or a folder of it"):
-            table = read_table([self.path / f for f in files if not is_hidden(f)] or source)
+            table = _read_parts(self.path) if self.path.is_dir() else ParquetFile(source).read()
             table.validate(full=True)  # Arrow's kernels trust that text is UTF-8
             self.row_labels = [*(table.schema.pandas_metadata or {}).get("index_columns", [])]
             names = [n for n in table.column_names if not re.match("__(index_level|null_dask)_", n)]
             self.columns = list(map(without_views, table.select(names).columns))
         self.dialect.names, self.dialect.header = names, True
 
-    def _sheet_as_csv(self, source: Path | pa.Buffer) -> pa.Buffer:
-        from cartcore.cli.workbooks import sheet_as_csv
+    def _sheet_as_csv(self, content: bytes) -> pa.Buffer:
+        from cartcore.cli.workbooks import read_sheet
 
-        dialect, content = self.dialect, pa.input_stream(source).read()
+        dialect, decimal = self.dialect, self.dialect.decimal or "."
         dialect.sep, dialect.encoding = ",", "utf-8"
+        # A format with the day second would fit 2024-02-01, so stored dates are then compact.
+        forms = [dialect.date_format or "", *self.trained.formats.values()]
+        spelling = "compact" if any("%Y-%d" in form for form in forms) else "plain"
         with blaming(f"{self.path} cannot be read as a workbook"):
-            return pa.py_buffer(sheet_as_csv(content, dialect.sheet, dialect.decimal or "."))
+            text, self.percentages = read_sheet(content, dialect.sheet or "", decimal, spelling)
+        return pa.py_buffer(text)
+
+
+def _read_parts(folder: Path) -> pa.Table:
+    """Every column of any part. Those that key=value folders name are text, so 007 stays 007."""
+    from pyarrow.dataset import dataset
+
+    files = (f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
+    names = [name for name in files if not is_hidden(name)]
+    names.sort(key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))  # 2 before 10
+    paths = [str(folder / name) for name in names]
+    types: dict[str, pa.DataType] = {}
+    schemas = [part.physical_schema for part in dataset(paths).get_fragments()]
+    for field in dict.fromkeys(chain(*schemas)):
+        both = pa.schema([field]), pa.schema({field.name: types.get(field.name, pa.null())})
+        try:
+            types[field.name] = pa.unify_schemas(both, promote_options="permissive").types[0]
+        except (pa.ArrowTypeError, pa.ArrowInvalid):  # such as numbers in one, and text in another
+            types[field.name] = pa.string()
+    last = schemas[0].names[-1]
+    types[last] = types.pop(last)  # it stays last, since it is the default target
+    for key in re.findall("([^/=]+)=[^/]*/", "//".join(names)):
+        types.setdefault(key, pa.string())
+    schema = pa.schema(types, schemas[0].metadata)
+    return dataset(paths, schema, partitioning="hive", partition_base_dir=str(folder)).to_table()

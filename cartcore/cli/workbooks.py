@@ -6,62 +6,100 @@ file can ask for gigabytes. So this file runs as a script of its own, and import
 
 import csv
 import io
+import json
+import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
+from typing import Any
+from zipfile import ZipFile
 
-from python_calamine import load_workbook
+from python_calamine import CalamineSheet, load_workbook
 
 # A filled cell takes some bytes of the file, so a sheet with far more cells than that is all gaps.
 MAX_CELLS_PER_BYTE = 16
 CELLS_ALWAYS_READ = 1 << 23
 FAR_CELLS_CURE = "delete any cells far from the table, or save it as CSV"
+MERGED_ROWS = re.compile(rb'number-rows-spanned="(?!1")')
+FORMATTED_ROWS = 200  # in which to look for percentages
 
 
-def sheet_as_csv(content: bytes, sheet: str | None, decimal: str) -> bytes:
-    script = [sys.executable, "-P", __file__, sheet or "", decimal]
+def read_sheet(content: bytes, *options: str) -> tuple[bytes, list[int] | None]:
+    """The CSV, and the columns that show percentages. `options` are those of `_convert`."""
+    script = [sys.executable, "-P", __file__, *options]
     run = subprocess.run(script, input=content, capture_output=True, check=False)
     if run.returncode == 1:
         raise ValueError(run.stderr.decode(errors="replace").strip().rpartition("\n")[2])
     if run.returncode:
         raise ValueError(f"out of memory; {FAR_CELLS_CURE}")
-    return run.stdout
+    percentages, _, text = run.stdout.partition(b"\n")
+    return text, json.loads(percentages)
 
 
-def _rows(content: bytes, stated: str, decimal: str) -> Iterator[Iterator[str]]:
-    """Of the stated sheet, or the only one that is more than a column or a row of notes."""
-
-    def spelled(cell: object) -> str:
-        if isinstance(cell, float):
-            return repr(cell).removesuffix(".0").replace(".", decimal)
-        return str(getattr(cell, "value", cell))  # an error, such as #DIV/0!, has a value
-
+def _find_sheet(content: bytes, stated: str, with_merges: bool) -> CalamineSheet:
+    """The stated sheet, or the only one that is more than a column or a row of notes."""
     book = load_workbook(io.BytesIO(content))
     choice = f"choose among {', '.join(map(repr, book.sheet_names))} with --sheet"
     if stated and stated not in book.sheet_names:
         raise LookupError(f"it has no sheet {stated!r}; {choice}")
     names = [stated] if stated else book.sheet_names
-    sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=with_merges) for name in names]
     tables = [sheet for sheet in sheets if min(sheet.width, sheet.height) > 1] or sheets[:1]
-    if len(tables) > 1:
-        raise LookupError(choice)
-    if not tables:
-        raise LookupError("it has no sheet")
+    if len(tables) != 1:
+        raise LookupError(choice if tables else "it has no sheet")
     height, width = (last + 1 for last in tables[0].end or (0, 0))
     if height * width > max(CELLS_ALWAYS_READ, MAX_CELLS_PER_BYTE * len(content)):
         raise ValueError(f"it reaches to row {height:,} and column {width:,}; {FAR_CELLS_CURE}")
-    for row in tables[0].to_python(skip_empty_area=False, preserve_errors=True):
-        yield map(spelled, row)
+    return tables[0]
 
 
-def _convert() -> None:
-    for stream in sys.stdout, sys.stderr:
-        stream.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
-    try:
-        csv.writer(sys.stdout).writerows(_rows(sys.stdin.buffer.read(), *sys.argv[1:]))
-    except BaseException as error:  # the panic of a library in Rust is no Exception
-        sys.exit(" ".join(str(error).splitlines()) or type(error).__name__)
+def _rows(sheet: CalamineSheet, with_merges: bool) -> list[list[Any]]:
+    """A merged cell fills its range, but not an empty column, nor the whole width as a title."""
+    rows: list[Any] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    used = {at for row in rows for at, cell in enumerate(row) if cell != ""}
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if with_merges else ():
+        columns = used.intersection(range(left, right + 1))
+        is_title = len(columns) == len(used) > 1
+        for row, at in product(rows[top : bottom + 1], () if is_title else columns):
+            row[at] = rows[top][left]
+    return rows
+
+
+def _percentages(content: bytes, name: str) -> list[int] | None:
+    """Calamine does not tell a cell's format, and openpyxl tells those of .xlsx files only."""
+    with suppress(Exception):
+        import openpyxl
+
+        sheet = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)[name]
+        sheet.reset_dimensions()
+        cells = (cell for row in sheet.iter_rows(max_row=FORMATTED_ROWS) for cell in row)
+        forms = {(c.column - 1, c.number_format) for c in cells if type(c.value) in (int, float)}
+        return [at for at, form in forms if "%" in re.sub(r'".*?"|\\.', "", form)]  # not as text
+    return None
+
+
+def _convert(stated_sheet: str, decimal: str, dates: str) -> None:
+    def spelled(cell: object) -> str:
+        if isinstance(cell, float):
+            return repr(cell).removesuffix(".0").replace(".", decimal)
+        if dates == "compact" and hasattr(cell, "year"):
+            return f"{cell:%Y%m%dT%H%M%S.%f}"
+        return str(getattr(cell, "value", cell))  # an error, such as #DIV/0!, has a value
+
+    content = sys.stdin.buffer.read()
+    is_ods = b"META-INF/manifest.xml" in content  # calamine does not tell such a file's merges
+    if is_ods and MERGED_ROWS.search(ZipFile(io.BytesIO(content)).read("content.xml")):
+        raise ValueError("it has merged rows; unmerge them, or save it as .xlsx")
+    sheet = _find_sheet(content, stated_sheet, with_merges=not is_ods)
+    print(json.dumps(_percentages(content, sheet.name)))
+    csv.writer(sys.stdout).writerows(map(spelled, row) for row in _rows(sheet, not is_ods))
 
 
 if __name__ == "__main__":
-    _convert()
+    for stream in sys.stdout, sys.stderr:
+        stream.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
+    try:
+        _convert(*sys.argv[1:])
+    except BaseException as error:  # the panic of a library in Rust is no Exception
+        sys.exit(" ".join(str(error).splitlines()) or type(error).__name__)

@@ -36,6 +36,11 @@ def test_stray_cells_in_a_target_and_in_parquet(opened):
         (["1.234,5", "2.000"], [1234.5, 2000]),
         (["1,234,567", "12,34,567"], [1234567, 1234567]),
         (["0,125", "1,030"], [0.125, 1.03]),
+        (["0", "0", "0.0", "74 bhp", "88 bhp"], [0, 0, 0, 74, 88]),
+        (["₹1,20,000", "₹950"], [120000, 950]),
+        (["R$ 12,50", "R$ 7"], [12.5, 7]),
+        (["CHF 1'200", "CHF 80"], [1200, 80]),
+        ([f"{n} months" for n in range(30)], list(range(30))),
     ],
 )
 @pytest.mark.parametrize("sep", ",;")
@@ -78,10 +83,11 @@ def test_numbers_keep_every_bit(opened):
     [
         *("%Y-%m-%d %H:%M", "%Y/%m/%d", "%d %b %Y", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%b-%y"),
         *("%B %d, %Y", "%d.%m.%Y %H:%M:%S", "%m/%d/%Y %I:%M %p"),
+        *("%Y%m%dT%H%M%S", "%Y%m%dT%H%M", "%Y%m%d %H:%M:%S", "%G-W%V-%u", "%d/%m/%Y %H.%M.%S"),
     ],
 )
 def test_dates_that_can_mean_one_thing(opened, form):
-    hour = 15 if ":" in form else 0
+    hour = 15 if "%H" in form or "%I" in form else 0
     days = [datetime(2024, 2, 1, hour)] * 30 + [datetime(2024, 2, 28, hour)]
     assert columns(opened(one_column(*(f"{day:{form}}" for day in days))))["x"] == days
 
@@ -137,3 +143,57 @@ def test_a_number_in_another_notation_is_not_offered_as_missing(opened):
 def test_views_of_text_in_parquet(opened):
     table = {"x": [1, 2, 3], "y": pa.array(["a", None, "b"], pa.string_view())}
     assert columns(opened(table)) == {"x": [1, 3], "y": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("cell", "sep"),
+    [
+        *((cell, ",") for cell in ("$48,250 ", "£48,250", "48,250 €", "48,250 km")),
+        *(("$48,250", "\t"), ("48.250 €", ";"), ("R$ 48.250", ";")),
+    ],
+)
+def test_whole_amounts_need_no_flag(opened, cell, sep):
+    assert columns(opened(one_column(cell, sep=sep)))["x"] == [48250]
+
+
+def test_the_price_of_fuel_is_no_whole_amount(opened):
+    assert columns(opened(one_column("$3.459")))["x"] == [3.459]
+    with pytest.raises(CommandError, match="may be"):
+        columns(opened(one_column("1,459 €", sep=";")))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["direct", "1 stop", "1 stop", "1 stop", "2 stops"],
+        ["0", "1", "2", "3+"],
+        ["500 g", "1 kg"],
+        ["1.2.0", "1.2.1"],
+        ["10-10-10", "5-10-5", "20-20-20", "46-00-00"],
+    ],
+)
+def test_a_few_labels_are_a_category_whatever_they_look_like(opened, capsys, labels):
+    assert columns(opened(one_column(*labels * 3)))["x"] == labels * 3
+    assert "taken for labels" in capsys.readouterr().err
+
+
+def test_a_repeated_header_is_no_label(opened):
+    with pytest.raises(CommandError, match="repeats the header"):
+        columns(opened("x,y\n0,a\n1,b\n" * 3))
+
+
+def test_times_with_full_stops_are_no_dates(opened):
+    times = [f"{hour}.{minute:02}.00" for hour in range(24) for minute in (0, 10, 30)]
+    assert columns(opened(one_column(*times * 2, sep=";")))["x"] == times * 2
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_code"),
+    [("NA DE NO", True), ("na de fr", True), ("nan cat dog", False), ("NA Bonn Kiel", False)],
+)
+def test_a_code_that_spells_missing_stays_apart_from_the_gaps(opened, labels, is_code):
+    code, *others = labels.split()
+    content = one_column(code, *others, "")
+    for flags in {}, {"categorical": ["x"]}:
+        assert columns(opened(content), **flags)["x"] == [code if is_code else None, *others, None]
+    assert columns(opened(content, na=[code]))["x"] == [None, *others, None]

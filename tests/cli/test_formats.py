@@ -102,7 +102,8 @@ def test_a_folder_of_parquet_is_read_in_the_order_written(tmp_path):
         ("ARROW1", "t.feather", ".feather file is not read"),
         (CLEAN, "t.xlsx", "as a workbook"),
         (CLEAN, "t.parquet", "is not Parquet"),
-        (zipped(a=CLEAN, b=CLEAN), "t.zip", "not a zip of one table"),
+        (zipped(a=CLEAN, b=CLEAN), "t.zip", "holds 'a', 'b'; unpack one"),
+        (CLEAN, "t.zip", "is not a zip"),
     ],
     ids=lambda value: "" if len(value) > 9 else value,
 )
@@ -144,7 +145,7 @@ def test_the_message_names_the_flag_that_cures(opened, content, message, cure):
         ("400,410\n.1,.2\n.3,.4\n.5,.6\n", "--header or --no-header"),
         ("x,,y\n1,2,a\n3,4,b\n", "column 2 has values but no name"),
         ("x,y\n1,a\n2,b\nx,y\n3,a\n", "line 4.*repeats the header"),
-        ("x,x,y\n1,2,a\n", "repeats 'x'"),
+        ("x,x,y\n1,2,a\n", "repeats 'x'; rename"),
         ("x,y\n1,2\n2,inf\n", "line 3, column 'y': a target cannot be infinite"),
         ("x,y\nkg,m\n1,2\n2,3\n", "line 2.*units"),
         ("0,1,2\n5,6,7\n", "--header or --no-header"),

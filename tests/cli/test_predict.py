@@ -7,22 +7,9 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
-from commands import LOANS, in_a_new_process, rows_of
+from commands import LOANS, fitted, in_a_new_process, rows_of
 
 import cartcore
-
-
-def fitted(run, content, *flags):
-    """Fit on this text, and give a function that predicts other text."""
-    Path("train.csv").write_text(content)
-    run("fit", "train.csv", "--prune", "none", "-o", "model", *flags)
-
-    def predict(new, *flags, status=0):
-        Path("new.csv").write_text(new)
-        result = run("predict", "model", "new.csv", *flags, status=status)
-        return result.err if status else " ".join(result.out.split()[1:])
-
-    return predict
 
 
 def test_probabilities(run):
