@@ -1,11 +1,9 @@
 """A tree or a forest as an ONNX model.
 
-One TreeEnsemble finds the leaf of each tree, and the answers are then looked up by leaf. So they
-are the estimator's own, to the bit, however many classes or outputs there are.
+The graph finds the leaf of each tree, and the answers are then looked up by leaf. So they are
+the estimator's own, to the bit, however many classes or outputs there are.
 """
 
-import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
@@ -15,11 +13,12 @@ import numpy as np
 from cartcore.estimators.fitted_tree import FittedTree
 from cartcore.export.fitted import fitted_model, members
 from cartcore.export.onnx_graph import Graph
-from cartcore.export.onnx_inputs import input_names, read_inputs
-from cartcore.tree.conditions import walk
+from cartcore.export.onnx_inputs import input_bytes, input_names, read_inputs
+from cartcore.export.onnx_trees import ensemble_bytes, find_leaves
 from cartcore.tree.nodes import Equations
 
-_BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
+_MOST_BYTES = 2**31 - 1  # of a protobuf message
+_LOOK_UP_BYTES = 200  # at most, for the operators that read one table of one tree
 
 Answer = tuple[str, np.ndarray]  # a value in the graph, and an array of its type and width
 
@@ -45,10 +44,12 @@ def export_onnx(model: Any) -> Any:
                 "the name of an output. Rename the column and refit."
             )
 
-    graph = Graph(reserved=inputs + outputs)
     used = {feature for fitted in trees for feature in np.unique(fitted.tree.feature).tolist()}
+    _check_size(trees, used)
+
+    graph = Graph(reserved=inputs + outputs)
     features = read_inputs(graph, schema, used)
-    found = graph.cast(graph.apply("TreeEnsemble", features, **_ensemble(trees)), np.int64)
+    found = find_leaves(graph, [fitted.tree for fitted in trees], features)
     leaves = [graph.apply("Gather", found, at, axis=1) for at in range(len(trees))]
     if n_class_outputs:
         answers = list(_labels_and_probabilities(graph, trees, leaves))
@@ -63,49 +64,40 @@ def _leaves_of(fitted: FittedTree) -> np.ndarray:
     return np.flatnonzero(fitted.tree.feature < 0)
 
 
-def _ensemble(trees: Sequence[FittedTree]) -> dict[str, Any]:
-    """The attributes of a TreeEnsemble whose target t is the rank of a row's leaf in tree t."""
-    lists: dict[str, list[Any]] = defaultdict(list)
-    for target, fitted in enumerate(trees):
-        is_leaf = fitted.tree.feature < 0
-        first_split, first_leaf = len(lists["nodes_modes"]), len(lists["leaf_weights"])
-        # Splits and leaves are numbered apart, each through all the trees.
-        ids = (
-            np.where(is_leaf, first_leaf + is_leaf.cumsum(), first_split + (~is_leaf).cumsum()) - 1
+def _check_size(trees: Sequence[FittedTree], used: set[int]) -> None:
+    """Refuse what could not be written, before any time or memory goes into it."""
+    size = _model_bytes(trees, used)
+    if size > _MOST_BYTES:
+        share = 0.9 * _MOST_BYTES / size  # with room to spare, since trees and leaves differ
+        n_leaves = np.mean([fitted.tree.n_leaves for fitted in trees])
+        cure = f"max_leaf_nodes={max(int(share * n_leaves), 2)}"
+        if n_trees := int(share * len(trees)):
+            cure += f" or n_estimators={n_trees}"
+        raise ValueError(
+            f"In ONNX this model would take {size / 2**30:.1f} GB, and the format holds at most "
+            f"2 GB. Refit it with {cure}."
         )
-        lists["tree_roots"].append(first_split)
-        lists["leaf_weights"] += range(fitted.tree.n_leaves)
-        lists["leaf_targetids"] += [target] * fitted.tree.n_leaves
-        for feature, bound, codes, missing, *children in _questions(fitted):
-            lists["nodes_featureids"].append(feature)
-            lists["nodes_modes"].append(_BRANCH_MEMBER if codes else _BRANCH_LEQ)
-            lists["nodes_splits"].append(bound)
-            lists["membership_values"] += [*codes, math.nan] if codes else []
-            lists["nodes_missing_value_tracks_true"].append(int(missing))
-            for side, child in zip(("true", "false"), children, strict=True):
-                lists[f"nodes_{side}nodeids"].append(int(ids[child]))
-                lists[f"nodes_{side}leafs"].append(int(is_leaf[child]))
-    attributes: dict[str, Any] = {name: values for name, values in lists.items() if values}
-    attributes["nodes_modes"] = np.array(lists["nodes_modes"], np.uint8)
-    for name in attributes.keys() & {"nodes_splits", "leaf_weights", "membership_values"}:
-        attributes[name] = np.array(lists[name], float)
-    return attributes | {"n_targets": len(trees)}
 
 
-def _questions(fitted: FittedTree) -> Iterator[tuple[int, float, list[int], bool, int, int]]:
-    """Per split: feature, upper bound or codes, whether NaN passes, and the yes and no children."""
-    if fitted.tree.node_count == 1:  # a tree must have a split
-        yield 0, 0.0, [], False, 0, 0
-    for visit in walk(fitted.tree, fitted.schema):
-        if not visit.branches:
-            continue
-        yes, no = visit.branches
-        asked = yes.condition
-        # ONNX asks "in these codes?", but never of no codes: then it asks "present?".
-        if asked.column.kind == "category" and asked.negated == bool(asked.codes):
-            yes, no, asked = no, yes, no.condition
-        bound = math.inf if asked.high is None else asked.high
-        yield asked.feature, bound, sorted(asked.codes), asked.missing, yes.child, no.child
+def _model_bytes(trees: Sequence[FittedTree], used: set[int]) -> int:
+    """A close upper bound on the size of the exported model."""
+    first = trees[0]
+    if (equations := first.tree.equations) is not None:
+        n_numbers = len(equations.features) + 3  # the slopes, the intercept and the two bounds
+        n_look_ups = 3 * n_numbers
+    else:
+        n_numbers = sum(map(len, first.classes)) or first.n_outputs
+        n_numbers += len(first.classes) if len(trees) == 1 else 0  # a lone tree's winners
+        n_look_ups = max(len(first.classes), 1)
+    n_leaves = sum(fitted.tree.n_leaves for fitted in trees)
+    labels = sum(len(str(label).encode()) + 8 for labels in first.classes for label in labels)
+    return (
+        ensemble_bytes([fitted.tree for fitted in trees])
+        + input_bytes(first.schema, used)
+        + 8 * n_numbers * n_leaves
+        + _LOOK_UP_BYTES * n_look_ups * (len(trees) + 5)  # five more for the outputs and headers
+        + labels
+    )
 
 
 def _labels_and_probabilities(
@@ -146,25 +138,25 @@ def _prediction(
         if equations is None:
             predictions.append(graph.apply("Gather", table, leaf))
         else:
-            predictions.append(
-                _equation(graph, equations, graph.apply("Gather", nodes, leaf), features)
-            )
+            predictions.append(_equation(graph, equations, nodes, leaf, features))
     return _mean(graph, predictions), table
 
 
-def _equation(graph: Graph, equations: Equations, node: str, features: str) -> str:
+def _equation(
+    graph: Graph, equations: Equations, leaves: np.ndarray, leaf: str, features: str
+) -> str:
     """A model tree's prediction, with the terms added in the order that `predict` adds them."""
-    total = graph.apply("Gather", equations.intercept, node)
+    total = graph.apply("Gather", equations.intercept[leaves], leaf)
     for feature, coefs, fill in zip(
-        equations.features, equations.coef.T, equations.fill, strict=True
+        equations.features, equations.coef[leaves].T, equations.fill, strict=True
     ):
         x = graph.apply("Gather", features, int(feature), axis=1)
         x = graph.apply("Where", graph.apply("IsNaN", x), fill, x)
-        coef = graph.apply("Gather", coefs, node)
+        coef = graph.apply("Gather", coefs, leaf)
         x = graph.apply("Where", graph.apply("Equal", coef, 0.0), 0.0, x)  # 0 * inf would be NaN
         total = graph.apply("Add", total, graph.apply("Mul", coef, x))
-    total = graph.apply("Max", total, graph.apply("Gather", equations.low, node))
-    return graph.apply("Min", total, graph.apply("Gather", equations.high, node))
+    total = graph.apply("Max", total, graph.apply("Gather", equations.low[leaves], leaf))
+    return graph.apply("Min", total, graph.apply("Gather", equations.high[leaves], leaf))
 
 
 def _mean(graph: Graph, values: list[str]) -> str:

@@ -45,8 +45,11 @@ class Graph:
                 attributes[key] = self._onnx.numpy_helper.from_array(value)
         result = next(self._free_names)
         domain = "ai.onnx.ml" if operator in _ML_OPERATORS else ""
+        # Older releases of onnxruntime name a fused node after its parts, and refuse equal names.
         self._nodes.append(
-            self._onnx.helper.make_node(operator, names, [result], domain=domain, **attributes)
+            self._onnx.helper.make_node(
+                operator, names, [result], result, domain=domain, **attributes
+            )
         )
         return result
 

@@ -5,11 +5,23 @@ from collections.abc import Collection
 import numpy as np
 
 from cartcore.export.onnx_graph import Graph
+from cartcore.inputs.notices import warn
 from cartcore.tree.conditions import feature_name
 from cartcore.tree.schema import UNSEEN, Column, Schema
 
-# ONNX has no missing text. onnxruntime turns NaN, None and pandas' NA into the last three.
-_MISSING_TEXTS = ("", "nan", "None", "<NA>")
+# ONNX has no missing text. onnxruntime turns Python's NaN, None and pandas' NA into these.
+_CONVERTED_GAPS = ("nan", "None", "<NA>")
+_MISSING_TEXTS = ("", *_CONVERTED_GAPS)
+_COLUMN_BYTES = 500  # at most, for declaring a column and for the operators that encode it
+
+
+def set_members(codes: np.ndarray) -> np.ndarray:
+    """The numbers that stand for a category's codes in the graph.
+
+    They are negative. To the reference evaluator a 0 ends a set, and older releases of onnxruntime
+    take quadratic time to pack the numbers 1 to 64 into bit masks.
+    """
+    return -1 - codes
 
 
 def input_names(schema: Schema) -> list[str]:
@@ -28,16 +40,33 @@ def read_inputs(graph: Graph, schema: Schema, used: Collection[int]) -> str:
         values = [graph.apply("Gather", matrix, [at], axis=1) for at in range(len(columns))]
     else:
         values = [
-            graph.input(name, object if _is_text(column) else float, 1, _describe(column))
-            for name, column in zip(input_names(schema), columns, strict=True)
+            graph.input(
+                name, object if _is_text(column) else float, 1, _describe(column, at in used)
+            )
+            for at, (name, column) in enumerate(zip(input_names(schema), columns, strict=True))
         ]
     for feature, column in enumerate(columns):
         if column.levels and feature in used:
             _check_levels(feature_name(schema, feature), column)
+            _warn_of_levels_like_gaps(feature_name(schema, feature), column)
             values[feature] = _codes(graph, values[feature], schema, feature)
         elif _is_text(column):  # any number will do
-            values[feature] = _look_up(graph, values[feature], np.array([""], object), [0], 0)
+            values[feature] = graph.apply(
+                "ConstantOfShape", graph.apply("Shape", values[feature]), value=np.zeros(1)
+            )
     return graph.apply("Concat", *values, axis=1)
+
+
+def input_bytes(schema: Schema, used: Collection[int]) -> int:
+    """An upper bound on what `read_inputs` adds to the model."""
+    if _is_one_matrix(schema) and schema.is_numeric:
+        return _COLUMN_BYTES
+    total = 0
+    for feature, column in enumerate(schema.columns):
+        total += _COLUMN_BYTES + 4 * len(feature_name(schema, feature).encode())
+        if feature in used:  # a numeric level may have two keys and two codes, of 8 bytes each
+            total += sum(len(str(level).encode()) + 32 for level in column.levels)
+    return total
 
 
 def _is_one_matrix(schema: Schema) -> bool:
@@ -56,9 +85,9 @@ def _missing_texts(column: Column) -> list[str]:
     return [text for text in _MISSING_TEXTS if text not in column.levels]
 
 
-def _describe(column: Column) -> str:
+def _describe(column: Column, is_used: bool) -> str:
     if _is_text(column):
-        return f"Any of {_missing_texts(column)} is missing."
+        return f"Any of {_missing_texts(column)} is missing." if is_used else "Any text will do."
     unit = "Microseconds since 1970 in UTC. " if column.holds_instants else "Microseconds. "
     return f"{unit if _is_time(column) else ''}NaN is missing."
 
@@ -77,14 +106,24 @@ def _check_levels(name: str, column: Column) -> None:
     )
 
 
+def _warn_of_levels_like_gaps(name: str, column: Column) -> None:
+    """The graph gets the same text for both, so only the caller can keep them apart."""
+    if clashes := [text for text in _CONVERTED_GAPS if text in column.levels]:
+        warn(
+            f"The column {name!r} has the level {clashes[0]!r}, and onnxruntime turns Python's "
+            f"{clashes[0]} into that same text. Give the exported model this column's gaps as "
+            f"{_missing_texts(column)[0]!r}, or rename the level and refit."
+        )
+
+
 def _codes(graph: Graph, value: str, schema: Schema, feature: int) -> str:
     column, index = schema.columns[feature], schema.level_indices[feature]
-    unseen = UNSEEN if column.kind == "category" else np.nan
     codes: list[float] = list(index.codes.values())
     if _is_text(column):
         gaps = _missing_texts(column)
         keys = np.array([*column.levels, *gaps], object)
-        return _look_up(graph, value, keys, codes + [np.nan] * len(gaps), unseen)
+        text = graph.cast(value, object)  # the reference evaluator leaves None and NaN as they are
+        return _look_up(graph, text, column, keys, codes + [np.nan] * len(gaps))
     if _is_time(column):
         keys = column.level_microseconds()
     else:
@@ -92,14 +131,15 @@ def _codes(graph: Graph, value: str, schema: Schema, feature: int) -> str:
         codes = [index.codes[level] for level in index.numbers.values()]
         if index.is_float32:
             value = graph.cast(graph.cast(value, np.float32), float)
-    return _look_up(graph, value, np.append(keys, np.nan), [*codes, np.nan], unseen)
+    found = _look_up(graph, value, column, keys, codes)
+    # The reference evaluator would not find NaN among the keys.
+    return graph.apply("Where", graph.apply("IsNaN", value), value, found)
 
 
-def _look_up(graph: Graph, value: str, keys: np.ndarray, codes: list[float], other: float) -> str:
+def _look_up(graph: Graph, value: str, column: Column, keys: np.ndarray, codes: list[float]) -> str:
+    numbers, unseen = np.array(codes, float), np.array([np.nan])
+    if column.kind == "category":
+        numbers, unseen = set_members(numbers), set_members(np.array([UNSEEN], float))
     return graph.apply(
-        "LabelEncoder",
-        value,
-        keys_tensor=keys,
-        values_tensor=np.array(codes, float),
-        default_tensor=np.array([other], float),
+        "LabelEncoder", value, keys_tensor=keys, values_tensor=numbers, default_tensor=unseen
     )

@@ -1,10 +1,13 @@
-"""The exported model is run in onnxruntime, and must give the estimator's answers to the bit."""
+"""The exported model must give the estimator's answers to the bit, wherever it is run."""
+
+import re
 
 import numpy as np
 import onnx
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from onnx.reference import ReferenceEvaluator
 from sklearn.ensemble import BaggingRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -13,6 +16,8 @@ from specimens import AWKWARD, KINDS, chain, fit_on_noise, mixed_table
 from cartcore import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    ExtraTreesClassifier,
+    ModelTreeRegressor,
     PrunedTreeCV,
     RandomForestClassifier,
     RandomForestRegressor,
@@ -20,15 +25,19 @@ from cartcore import (
     export_sql,
     to_sklearn,
 )
+from cartcore.export import onnx as exporter
+from cartcore.export import onnx_trees
+from cartcore.export.fitted import fitted_model, members
 from cartcore.tree.schema import to_microseconds
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="it has no wheels for the newest Python")
 
 
 def run(model, X):
-    """The outputs by name."""
+    """The outputs by name, on which onnxruntime and the reference evaluator must agree."""
     exported = export_onnx(model)
     onnx.checker.check_model(exported, full_check=True)
+    assert exported.ByteSize() <= estimated_bytes(model)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(
@@ -38,8 +47,16 @@ def run(model, X):
         feed = {"X": X}
     else:
         feed = {one.name: as_input(X[one.name], one.type)[:, None] for one in session.get_inputs()}
-    names = [one.name for one in session.get_outputs()]
-    return dict(zip(names, session.run(None, feed), strict=True))
+    names, answers = [one.name for one in session.get_outputs()], session.run(None, feed)
+    sample = slice(None, None, 1 + len(X) // 300)  # the reference evaluator is slow
+    reference = ReferenceEvaluator(exported).run(None, {k: v[sample] for k, v in feed.items()})
+    assert [one.tolist() for one in reference] == [one[sample].tolist() for one in answers]
+    return dict(zip(names, answers, strict=True))
+
+
+def estimated_bytes(model):
+    trees = members(fitted_model(model))
+    return exporter._model_bytes(trees, {at for one in trees for at in one.tree.feature.tolist()})
 
 
 def as_input(column, kind):
@@ -152,6 +169,111 @@ def test_a_forest_answers_to_the_bit(kind):
     else:
         assert_array_equal(got["probabilities"], forest.predict_proba(X))
         assert_array_equal(got["label"], forest.predict(X))
+
+
+def random_case(seed):
+    """A model of any kind and size, and rows with gaps and with levels that it has not seen."""
+    rng = np.random.default_rng(seed)
+    n = rng.choice([3, 20, 150, 600])
+
+    def column():
+        codes = rng.integers(0, rng.choice([1, 2, 5, 30, 70, 300]), 2 * n)
+        kinds = (
+            codes / 3,
+            codes.astype(str),
+            pd.Categorical(codes),
+            pd.Categorical(codes, ordered=True),
+        )
+        return pd.Series(kinds[rng.integers(4)]).mask(rng.random(2 * n) < rng.choice([0, 0.1, 0.6]))
+
+    X = pd.DataFrame({f"c{at}": column() for at in range(rng.integers(1, 6))})
+    X["number"] = rng.integers(0, rng.choice([1, 9]), 2 * n)
+    numbers, labels = rng.normal(size=n), rng.random(n) < rng.choice([0.02, 0.5])
+    n_trees = int(rng.integers(1, 8))
+    model, y = [
+        (DecisionTreeClassifier(), labels),
+        (DecisionTreeRegressor(), numbers),
+        (ModelTreeRegressor(min_samples_leaf=5), numbers),
+        (RandomForestClassifier(n_trees, random_state=seed), labels),
+        (RandomForestRegressor(n_trees, random_state=seed), numbers),
+        (ExtraTreesClassifier(n_trees, random_state=seed), labels),
+    ][seed % 6]
+    model.set_params(max_depth=[1, 3, None, None][rng.integers(4)], categorical_split="subset")
+    return model.fit(X[:n], y), X
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_models_in_few_stages_and_in_many(seed, monkeypatch):
+    model, X = random_case(seed)
+    assert_same_answers(model, X)
+    limits = {"_COPIES_PER_SET": 0, "_COPIES_PER_MODEL": 0, "_LARGEST_SET": 4, "_MOST_DEPTH": 8}
+    for name, limit in limits.items():
+        monkeypatch.setattr(onnx_trees, name, limit)
+    assert_same_answers(model, X)
+
+
+def test_a_set_of_thousands_of_levels_does_not_overflow_the_stack():
+    X = np.arange(30_000.0)[:, None]
+    model = DecisionTreeRegressor(categorical_features=[0], categorical_split="subset")
+    assert_same_answers(model.fit(X, X[:, 0] % 3), np.vstack([X, [[np.nan], [-1]]]))
+
+
+def test_trees_of_one_leaf_anywhere_in_a_forest():
+    X, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) < 1
+    forest = RandomForestClassifier(20, random_state=0).fit(X, y)
+    assert 1 < sum(tree.get_n_leaves() == 1 for tree in forest) < 20
+    assert_same_answers(forest, X)
+
+
+def test_a_root_may_have_a_leaf_on_either_side_in_any_tree():
+    X = np.arange(8.0)[:, None]
+    for y in 10 ** X[:, 0], 10 ** -X[:, 0]:
+        assert_same_answers(RandomForestRegressor(4, bootstrap=False).fit(X, y), X)
+
+
+def test_a_text_column_that_no_split_reads_is_an_input_without_its_levels():
+    X = pd.DataFrame({"x": [0.0, 0, 1, 1], "name": ["Ada", "None"] * 2})
+    model = DecisionTreeRegressor().fit(X, X["x"])
+    assert_same_answers(model, X)
+    assert b"Ada" not in export_onnx(model).SerializeToString()
+
+
+@pytest.mark.parametrize("level", ["None", "nan", "<NA>"])
+def test_a_level_that_a_python_gap_would_turn_into_is_pointed_out(level):
+    model = leaf_per_row(pd.DataFrame({"x": [level, "a", None]}))
+    with pytest.warns(UserWarning, match=f"'x' has the level '{level}'.* gaps as ''"):
+        got = run(model, pd.DataFrame({"x": [level, "a", ""]}))
+    assert_array_equal(got["prediction"], np.arange(3) / 7)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_empty_level_stays_apart_from_gaps():
+    for levels in ["", "a", None], ["", None]:
+        X = pd.DataFrame({"x": levels})
+        assert_same_answers(leaf_per_row(X), X)
+
+
+@pytest.mark.parametrize(
+    ("model", "setting"),
+    [
+        (DecisionTreeRegressor(), "max_leaf_nodes"),
+        (ModelTreeRegressor(max_depth=None, min_samples_leaf=4), "max_leaf_nodes"),
+        (RandomForestClassifier(10, random_state=0), "max_leaf_nodes"),
+        (RandomForestClassifier(10, random_state=0), "n_estimators"),
+    ],
+)
+def test_a_model_too_large_is_refused_with_a_setting_that_fits(model, setting, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(20_000, 2)), rng.integers(0, 5, 20_000)
+    size = export_onnx(model.fit(X, y)).ByteSize()
+    assert size <= estimated_bytes(model) < 1.15 * size
+    monkeypatch.setattr(exporter, "_MOST_BYTES", size // 2)
+    with monkeypatch.context() as patch:
+        patch.delattr(exporter, "Graph")  # nothing may be built first
+        with pytest.raises(ValueError, match="at most 2 GB") as refusal:
+            export_onnx(model)
+    model.set_params(**{setting: int(re.search(rf"{setting}=(\d+)", str(refusal.value))[1])})
+    assert export_onnx(model.fit(X, y)).ByteSize() <= size // 2
 
 
 @pytest.mark.parametrize("export", [export_onnx, export_sql, to_sklearn])
