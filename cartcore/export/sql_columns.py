@@ -16,6 +16,11 @@ from cartcore.tree.schema import Schema, to_microseconds
 _FOUR_DIGIT_YEARS = to_microseconds(np.array(["0001-01-01", "9999-12-31"], "datetime64[D]"))
 _FULL_TIME = "00:00:00.000000"
 _FULL_INSTANT = f"0000-00-00 {_FULL_TIME}"
+# As the databases write a boolean, and as the labels of an ENUM may.
+_BOOLEAN_TEXTS: dict[bool, list[Level]] = {
+    False: ["0", "0.0", "f", "false", "False", "FALSE"],
+    True: ["1", "1.0", "t", "true", "True", "TRUE"],
+}
 
 
 class SqlColumn:
@@ -33,7 +38,7 @@ class SqlColumn:
         column, value = self.column, self.name
         if column.holds_instants or column.holds_durations:
             value = self._dialect.microseconds(value, column)
-        elif column.kind == "boolean" or set(map(type, column.levels)) == {bool}:
+        elif column.kind == "boolean":
             value = self._dialect.boolean_as_number.format(value)
         return self._dialect.double_of.format(value)
 
@@ -90,17 +95,21 @@ class SqlColumn:
             return dialect.hex_of.format(self.name), spellings  # type: ignore[return-value]
         if any(isinstance(level, str) for level in levels):
             return text, {level: [level] for level in levels}
+        if all(isinstance(level, bool) for level in levels):
+            return text, {level: _BOOLEAN_TEXTS[bool(level)] for level in levels}
         return self._number_and_spellings()
 
     def _number_and_spellings(self) -> tuple[str, dict[Level, list[Level]]]:
         index, levels = self._index, self.column.levels
         if any(isinstance(level, int) and abs(level) >= 2**53 for level in levels):
-            return self.name, {level: [level] for level in levels}  # a double would merge them
+            decimal = self._dialect.level_as_decimal.format(self.name)  # a double would merge them
+            return decimal, {level: [level] for level in levels}
         spellings: dict[Level, list[Level]] = {level: [] for level in levels}
         for number, level in index.numbers.items():
             if math.isfinite(number) or self._dialect.has_infinity:
                 spellings[level].append(int(number) if isinstance(number, bool) else number)
-        return _rounded_to_float32(self.number) if index.is_float32 else self.number, spellings
+        double = self._dialect.level_as_double.format(self.name)
+        return _rounded_to_float32(double) if index.is_float32 else double, spellings
 
     def _refusal(self, reason: str) -> ValueError:
         return ValueError(

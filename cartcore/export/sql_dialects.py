@@ -21,6 +21,8 @@ class Dialect:
     name_mark = '"'
     double_of = "NULLIF(CAST({0} AS DOUBLE), 'NaN')"  # NaN, which would sort last, becomes NULL
     boolean_as_number = "{0}"
+    # A column of levels that are numbers, which may be an ENUM: as a float64, and with every digit.
+    level_as_double, level_as_decimal = double_of, "{0}"
     text_of = 'CAST({0} AS TEXT) COLLATE "binary"'
     hex_of = "CASE WHEN {0} IS NOT NULL THEN hex({0}) END"
     padded = "substr({0} || substr('{1}', length({0}) + 1), 1, {2})"  # to look like {1}, {2} long
@@ -100,7 +102,7 @@ class DuckDB(Dialect):
 
 class SQLite(Dialect):
     name_mark = "`"  # a name in double quotes that is no column would be read as a string
-    double_of = "CAST({0} AS DOUBLE)"
+    double_of = level_as_double = "CAST({0} AS DOUBLE)"
 
     def microseconds(self, name: str, column: Column) -> str:
         """The fraction and the offset are cut out: strftime rounds one and misreads the other."""
@@ -141,6 +143,13 @@ def _clock_and_zone(name: str) -> tuple[str, str]:
 class PostgreSQL(Dialect):
     double_of = "NULLIF(CAST({0} AS float8), 'NaN')"
     boolean_as_number = "CAST({0} AS integer)"
+    # An ENUM has no cast but to text. The text of a real is too short to be read as a float8.
+    level_as_double = (
+        "NULLIF(CASE WHEN pg_typeof(COALESCE({0}, NULL)) = CAST('real' AS regtype) "
+        "THEN CAST(CAST(CAST({0} AS text) AS real) AS float8) "
+        "ELSE CAST(CAST({0} AS text) AS float8) END, 'NaN')"
+    )
+    level_as_decimal = "NULLIF(CAST(CAST({0} AS text) AS numeric), 'NaN')"
     # A cast to text would drop the blanks that pad a CHAR(n), which a client does read.
     text_of = '(CASE WHEN {0} IS NOT NULL THEN concat({0}) END COLLATE "C")'
     hex_of = "upper(encode({0}, 'hex'))"
@@ -153,6 +162,12 @@ class PostgreSQL(Dialect):
     def checks(self, label: str, column: Column) -> Iterator[Check]:
         if column.zoned:
             yield f"pg_typeof({self.name(label)}) <> CAST('timestamptz' AS regtype)", _NO_ZONE
+        numbers = [level for level in column.levels if not isinstance(level, str)]
+        for kind, width in ("real", np.float32), ("float8", np.float64):
+            if any(_needs_extra_digits(number, width) for number in numbers):
+                is_kind = f"pg_typeof({self.name(label)}) = CAST('{kind}' AS regtype)"
+                is_rounded = "CAST(current_setting('extra_float_digits') AS integer) < 1"
+                yield f"{is_kind} AND {is_rounded}", "needs SET extra_float_digits = 1"
 
     def identity(self, name: str) -> object:
         return name.encode()[:63].decode(errors="ignore")
@@ -166,11 +181,22 @@ class PostgreSQL(Dialect):
         return f"float8 '{float(number)!r}'"
 
 
+def _needs_extra_digits(number: float, width: type[np.floating]) -> bool:
+    """Whether the number changes if written with only the digits that its type always keeps."""
+    with np.errstate(over="ignore"):
+        return bool(width(f"{number:.{np.finfo(width).precision}g}") != width(number))
+
+
 class MySQL(Dialect):
     """MariaDB too."""
 
     name_mark = "`"
-    double_of = "CAST({0} AS DOUBLE)"
+    # A cast reads an ENUM's position. COALESCE gives its text, and leaves a number as it is.
+    double_of = "CAST(COALESCE({0}) AS DOUBLE)"
+    # A label that is no number would be read as 0, so it becomes a number that is no level.
+    _or_unseen = "IF(CONCAT({0}) NOT REGEXP '^[-+]?[.]?[0-9][0-9.]*([eE][-+]?[0-9]+)?$', "
+    level_as_double = f"{_or_unseen}-1.2345e308, {double_of})"
+    level_as_decimal = _or_unseen + "0.12345, CAST(COALESCE({0}) AS DECIMAL(65, 20)))"
     text_of = "CAST(CONVERT({0} USING utf8mb4) AS BINARY)"
     hex_of = "HEX({0})"
     padded = "SUBSTR(CONCAT({0}, SUBSTR('{1}', LENGTH({0}) + 1)), 1, {2})"

@@ -92,6 +92,15 @@ class Database:
         self._set_mysql_zone("+13:00")
         return self
 
+    def enum(self, labels):
+        """The type of a column that holds these labels."""
+        declared = f"ENUM({', '.join(map(repr, labels))})"
+        if self.dialect != "postgresql":
+            return declared
+        self.execute("DROP TYPE IF EXISTS pg_temp.labels CASCADE")
+        self.execute(f"CREATE TYPE pg_temp.labels AS {declared}")
+        return "pg_temp.labels"
+
     def _set_mysql_zone(self, zone):
         if self.dialect == "mysql":
             self.execute(f"SET time_zone = '{zone}'")

@@ -203,6 +203,47 @@ def test_levels_are_found_in_the_other_width_of_float(types, answers):
     assert answers(model, X)[0] == [(0,), (1,), (2,), (3,)]
 
 
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [36, 12, 2, 1, 0, -5],
+        [2.5, 0.1, 1 / 3, 1e-7, 3.0],
+        np.array([2.5, 0.1, 1 / 3], np.float32),
+        [2**60 + 1, 2**60, 1],
+        [True, False],
+    ],
+)
+def test_an_enum_of_numbers_is_read_by_its_labels(levels, ordered, database):
+    only(database, "duckdb", "postgresql", "mysql")
+    X = pd.DataFrame({"x": pd.Categorical.from_codes([*range(len(levels)), -1], levels, ordered)})
+    model, labels = leaf_per_row(X), list(map(str, levels))
+    stored = pd.DataFrame({"x": [*labels, None]})
+    database.store(stored, database.enum(labels[::-1]))
+    assert database.select(export_sql(model, database.dialect)) == as_rows(model.predict(X))
+
+
+def test_mysql_takes_a_label_that_is_no_number_for_an_unseen_level(database):
+    only(database, "mysql")
+    model = DecisionTreeRegressor().fit(pd.DataFrame({"x": pd.Categorical([0, 1, 1])}), [5, 7, 7])
+    labels = ["0", "other", "0 or 1"]
+    database.store(pd.DataFrame({"x": labels}), database.enum(labels))
+    assert database.select(export_sql(model, "mysql")) == [(5,), (7,), (7,)]
+
+
+def test_postgresql_stops_where_it_would_round_a_level(database):
+    only(database, "postgresql")
+    short, long = (pd.DataFrame({"x": pd.Categorical([x, 2])}) for x in (0.1, 1 / 3))
+    database.execute("SET extra_float_digits = 0")
+    try:
+        sql = export_sql(leaf_per_row(short), "postgresql", "leaf")
+        assert database.store(short).select(sql) == [(1,), (2,)]
+        with pytest.raises(Exception, match="Column x needs SET extra_float_digits"):
+            database.store(long).select(export_sql(leaf_per_row(long), "postgresql"))
+    finally:
+        database.execute("RESET extra_float_digits")
+
+
 def test_levels_that_no_one_column_holds_are_refused():
     for levels in (
         [1, "a"],
