@@ -1,5 +1,6 @@
 """Classification trees."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,9 @@ from cartcore.inputs.costs import cost_matrix
 from cartcore.inputs.parameters import REQUIREMENTS, one_of
 from cartcore.inputs.targets import encode_labels, learn_labels
 from cartcore.inputs.weights import relative, weigh_classes
-from cartcore.tree.state import Classes
+from cartcore.tree.state import Classes, State
+
+_PAIRS = "dict as pairs"  # marks one among a pickle's attributes
 
 
 class Classifier(Model):
@@ -72,6 +75,32 @@ class Classifier(Model):
     ) -> tuple[np.ndarray, np.ndarray | None]:
         codes = encode_labels(y, n_rows, fitted.classes)
         return codes, weigh_classes(self.class_weight, codes, fitted.classes, weights)
+
+    def __getstate__(self) -> State:
+        return _with_label_dicts(super().__getstate__(), _as_pairs)
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(_with_label_dicts(state, _as_dict))
+
+
+def _with_label_dicts(state: State, convert: Callable[[Any], Any]) -> State:
+    """A pickle's state, with the parameters that are keyed by labels converted.
+
+    skops writes a dict's keys as JSON text. It refuses a tuple, and reads False back as True.
+    """
+    attributes = dict(state["attributes"])
+    for name in attributes.keys() & {"class_weight", "costs"}:
+        value = attributes[name]
+        attributes[name] = list(map(convert, value)) if type(value) is list else convert(value)
+    return state | {"attributes": attributes}
+
+
+def _as_pairs(value: Any) -> Any:
+    return (_PAIRS, list(value.items())) if type(value) is dict else value
+
+
+def _as_dict(value: Any) -> Any:
+    return dict(value[1]) if type(value) is tuple and value[:1] == (_PAIRS,) else value
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

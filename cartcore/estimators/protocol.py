@@ -111,13 +111,16 @@ class Estimator:
         return {"fit": {"sample_weight": None}, "score": {"sample_weight": None}}
 
     def _request(self, method: str, aliases: dict[str, bool | str | None]) -> Self:
+        from sklearn.utils.metadata_routing import UNCHANGED
+
         routing, known = self.get_metadata_routing(), self._default_requests()[method]
         for name, alias in aliases.items():
             if name not in known:
                 raise TypeError(
                     f"{type(self).__name__}.{method} takes {list(known)}, not {name!r}."
                 )
-            getattr(routing, method).add_request(param=name, alias=alias)
+            if alias != UNCHANGED:
+                getattr(routing, method).add_request(param=name, alias=alias)
         self._metadata_request: Any = routing  # scikit-learn's clone carries this name over
         return self
 

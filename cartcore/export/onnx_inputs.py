@@ -78,7 +78,7 @@ def _is_time(column: Column) -> bool:
 
 
 def _is_text(column: Column) -> bool:
-    return not _is_time(column) and any(isinstance(level, str) for level in column.levels)
+    return not _is_time(column) and column.has_text_levels
 
 
 def _missing_texts(column: Column) -> list[str]:

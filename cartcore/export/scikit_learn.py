@@ -11,7 +11,7 @@ from cartcore.estimators.base import BaseTree
 from cartcore.export.fitted import as_matrix, fitted_tree
 from cartcore.inputs.parameters import signs_by_position
 from cartcore.tree import Tree
-from cartcore.tree.conditions import feature_name
+from cartcore.tree.conditions import feature_name, had_gaps
 
 _FITTED = "classes_ n_classes_ n_outputs_ n_features_in_ feature_names_in_ max_features_"
 _TOLERATED_RISK = 0.01
@@ -43,15 +43,41 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
         if hasattr(model, name):
             setattr(twin, name, getattr(model, name))
     twin.tree_ = _sklearn_tree(model)
-    if X is not None:
-        rows = model._encode(X)
-        leaves = twin.tree_.apply(_as_float32(rows))
-        if strays := np.count_nonzero(leaves != model.tree_.apply(rows)):
-            raise ValueError(
-                f"In scikit-learn's float32, {strays:,} of the rows of X would reach another leaf. "
-                f"{_CURE}."
-            )
+    rows = None if X is None else model._encode(X)
+    narrowed = None if rows is None else _as_float32(rows)
+    if _meets_gaps(model.tree_, narrowed):
+        _allow_gaps(twin)
+    if rows is not None:
+        _check_rows(twin, narrowed, model.tree_.apply(rows))
     return twin
+
+
+def _meets_gaps(tree: Tree, rows: Any) -> bool:
+    in_rows = isinstance(rows, np.ndarray) and np.isnan(rows).any()
+    return bool(in_rows or had_gaps(tree, np.flatnonzero(tree.feature >= 0)).any())
+
+
+def _allow_gaps(twin: Any) -> None:
+    """Reset the parameters under which scikit-learn would refuse to predict a row with NaN."""
+    defaults = type(twin)().get_params()
+    for name in "monotonic_cst", "splitter", "criterion":
+        trial = type(twin)(**{name: getattr(twin, name)})
+        if not trial._support_missing_values(np.zeros((1, 1))):
+            setattr(twin, name, defaults[name])
+
+
+def _check_rows(twin: Any, rows: Any, leaves: np.ndarray) -> None:
+    is_refused = ~np.isfinite(rows.data) if is_sparse(rows) else np.isinf(rows)
+    if is_refused.any():
+        raise ValueError(
+            "scikit-learn would refuse X: it holds an infinity, a value beyond float32's range, "
+            "or NaN in a sparse matrix. Replace those values."
+        )
+    if strays := np.count_nonzero(twin.tree_.apply(rows) != leaves):
+        raise ValueError(
+            f"In scikit-learn's float32, {strays:,} of the rows of X would reach another leaf. "
+            f"{_CURE}."
+        )
 
 
 def _as_float32(rows: Any) -> Any:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import sklearn
+import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble, metrics, model_selection, tree
 from sklearn.base import clone
@@ -13,6 +14,7 @@ from sklearn.inspection import partial_dependence
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.metadata_routing import UNCHANGED
 
 from cartcore import (
     DecisionTreeClassifier,
@@ -22,6 +24,7 @@ from cartcore import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     ModelTreeRegressor,
+    PrunedTreeCV,
     RandomForestClassifier,
     RandomForestRegressor,
 )
@@ -126,6 +129,30 @@ def test_weights_under_metadata_routing():
         search = model_selection.GridSearchCV(make_pipeline(model), {}, cv=2).fit(X, Y, w=WEIGHTS)
     assert_array_equal(search.predict_proba(X), expected)
     assert search.best_score_ > 0.8
+
+
+def test_a_request_may_be_left_unchanged():
+    model = DecisionTreeClassifier().set_fit_request(sample_weight="w")
+    model.set_fit_request(sample_weight=UNCHANGED).set_score_request(sample_weight=UNCHANGED)
+    routing = model.get_metadata_routing()
+    assert routing.fit.requests == {"sample_weight": "w"}
+    assert routing.score.requests == {"sample_weight": None}
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (DecisionTreeClassifier(costs={(1, 0): 5}), Y),
+        (DecisionTreeClassifier(class_weight=[{False: 1, True: 5}] * 2), X[:, :2] > 0),
+        (RandomForestClassifier(2, class_weight={False: 1, True: 5}), Y > 0),
+        (PrunedTreeCV(DecisionTreeClassifier(costs={(1, 0): 5}), cv=2), Y),
+    ],
+)
+def test_skops_keeps_parameters_that_are_keyed_by_labels(model, y):
+    content = skops.io.dumps(model.fit(X, y))
+    loaded = skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
+    assert repr(loaded) == repr(model)
+    assert_array_equal(loaded.predict(X), model.predict(X))
 
 
 def test_scores_are_scikit_learns():

@@ -23,6 +23,8 @@ from cartcore import (
     RandomForestRegressor,
     export_onnx,
     export_sql,
+    load,
+    save,
     to_sklearn,
 )
 from cartcore.export import onnx as exporter
@@ -236,6 +238,16 @@ def test_a_text_column_that_no_split_reads_is_an_input_without_its_levels():
     model = DecisionTreeRegressor().fit(X, X["x"])
     assert_same_answers(model, X)
     assert b"Ada" not in export_onnx(model).SerializeToString()
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_loaded_model_exports_as_the_saved_one_does(is_named, tmp_path):
+    X = mixed_table(0) if is_named else mixed_table(0).set_axis(range(10), axis=1)
+    model = DecisionTreeRegressor(max_depth=1).fit(X, X.iloc[:, 0].fillna(0))
+    save(model, tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert export_onnx(loaded) == export_onnx(model)
+    assert export_sql(loaded) == export_sql(model)
 
 
 @pytest.mark.parametrize("level", ["None", "nan", "<NA>"])

@@ -136,3 +136,26 @@ def test_an_unknown_layout_is_refused(monkeypatch):
     monkeypatch.setattr(sklearn.tree._tree, "NODE_DTYPE", np.dtype(layout))
     with pytest.raises(RuntimeError, match="does not know how scikit-learn"):
         to_sklearn(leaf_per_row([0, 1])[0])
+
+
+@pytest.mark.parametrize("gaps_in_training", [False, True])
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"criterion": "absolute_error"},
+        {"criterion": "gamma"},
+        {"monotonic_cst": [1]},
+        {"splitter": "random"},
+    ],
+)
+def test_the_twin_predicts_gaps_whatever_grew_the_tree(parameters, gaps_in_training):
+    X = np.array([[0], [1], [np.nan]])
+    training = X if gaps_in_training else np.nan_to_num(X, nan=2)
+    model = DecisionTreeRegressor(**parameters).fit(training, [1, 2, 3])
+    twin = to_sklearn(model, None if gaps_in_training else X)
+    assert np.array_equal(twin.predict(X), model.predict(X))
+
+
+def test_rows_that_scikit_learn_would_not_take_are_refused():
+    with pytest.raises(ValueError, match="holds an infinity"):
+        to_sklearn(leaf_per_row([0, 1])[0], [[np.inf]])
