@@ -108,9 +108,10 @@ def numbers(table: Table, name: str, cure: str = "") -> Cells:
     units = table.dialect.formats.get(name, ""), table.trained.formats.get(name, "")
     if factor := {(FRACTION, "%"): 100.0, ("%", FRACTION): 0.01}.get(units):
         return pc.round(pc.multiply(column, factor), 12)  # 0.07 * 100 is not quite 7
-    if units == ("", "%") and table.percentages is None:
-        doubt = "cannot tell whether a stored 0.8 shows as 80%; save the workbook as CSV"
-        table.refuse(column.to_numpy() % 1 > 0, name, doubt)
+    if units == ("", "%") and table.percentages is not None:
+        doubt = "in a workbook, 0.8 may mean 80% or 0.8%; format it as a percentage, in an .xlsx"
+        size = abs(column.to_numpy())  # beside a bare 10 or more, 0.8 is no fraction
+        table.refuse((size > 0) & (size < 1) & ~(size >= 10).any(), name, doubt)
     if table.trained.names and "" in units and "%" in "".join(units):
         note(f"{table.path}: {name!r} has % here or in training, not both; it is not rescaled")
     return column

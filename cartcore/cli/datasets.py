@@ -25,6 +25,7 @@ SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)?|rownames|row\.names|\.\.\.1")  #
 NAME_OF_ID = re.compile(r"(.*[\W_])?(?i:id)|.*[a-z]I[dD]|(?i:id[\W_].*|rowid)|编号|序号")
 COUNTED = "index|idx|row|no|nr|num|obs|case|record|sample|serial"  # and X, R's unnamed column
 NAME_OF_COUNTER = re.compile(rf"(?i:(.*[\W_])?({COUNTED})(.?(no|num|number))?\.?)|#|X")
+NAME_OF_DATE = re.compile(r"(?i)(.*[\W_])?(date|day)([\W_].*)?")
 
 
 class Training(NamedTuple):
@@ -157,9 +158,11 @@ def _report_columns(table: Table, X: dict[str, Cells], wanted: set[str]) -> None
             cell, value = table[name][row].as_py().strip(), column[row].cast(pa.string()).as_py()
             if cell != value:
                 note(f"in {name!r}, {quoted(cell)} is read as {value.removesuffix('.000000')}")
-        is_doubtful = cells.is_numeric(column) and name not in wanted and len(X) > 1
-        if is_doubtful and _counts_rows(table, column):
+        is_doubtful = cells.is_numeric(column) and name not in wanted
+        if is_doubtful and len(X) > 1 and _counts_rows(table, column):
             note(f"{name!r} counts the rows; unless it stands for time, pass --ignore {name!r}")
+        elif is_doubtful and NAME_OF_DATE.fullmatch(name) and 2e4 < np.nanmedian(column) < 6e4:
+            note(f"{name!r} is read as numbers, but looks like a spreadsheet's serial dates")
     if labels := [name for name, column in X.items() if column.type == pa.string()]:
         note(f"categories: {listing(labels)}")
 

@@ -25,8 +25,7 @@ TRUTH = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0"
 
 def read_held_out(table: Table, schema: Schema, trained: Column, weighing: Weighing) -> Sample:
     """Labelled rows to prune or test with. `trained` describes the training target."""
-    amounts = [Column(name) for name in weighing.columns]
-    found = load_columns(table, schema, trained.name, [trained, *amounts])
+    found = load_columns(table, schema, trained.name, [trained, *map(Column, weighing.columns)])
     target = table.find(trained.name or "")
     y = keep_labelled_rows(table, target, conform(table, target, trained))
     y, weights = weighing.as_in(table).apply(table, y)
@@ -150,7 +149,6 @@ def _spelled_as_trained(table: Table, name: str, known: set[str]) -> Cells:
 
 
 def _booleans(table: Table, name: str) -> Cells:
-    text = cells.trimmed(table, name)
-    truths = cells.map_distinct(text, lambda cell: TRUTH.get(cell.lower()), pa.bool_())
+    truths = cells.map_distinct(pc.utf8_lower(cells.trimmed(table, name)), TRUTH.get, pa.bool_())
     cells.choose(table, name, {"": truths}, "true or false")
     return truths

@@ -30,7 +30,7 @@ class Table:
         self.dialect = replace(flags, formats={})  # a copy, which gains what reading finds
         self.text: DelimitedFile | None = None
         self.row_labels: list[str] = []
-        self.percentages: list[int] | None = []  # a workbook's columns of them; None if unknown
+        self.percentages: list[int] | None = None  # of a workbook: the columns that show them
         path, source = unpack(path)
         if NOT_READ.fullmatch(path.suffix) and not path.is_dir():
             raise CommandError(f"{path}: a {path.suffix} file is not read; save it as CSV")

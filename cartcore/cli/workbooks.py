@@ -6,7 +6,6 @@ file can ask for gigabytes. So this file runs as a script of its own, and import
 
 import csv
 import io
-import json
 import re
 import subprocess
 import sys
@@ -25,7 +24,7 @@ MERGED_ROWS = re.compile(rb'number-rows-spanned="(?!1")')
 FORMATTED_ROWS = 200  # in which to look for percentages
 
 
-def read_sheet(content: bytes, *options: str) -> tuple[bytes, list[int] | None]:
+def read_sheet(content: bytes, *options: str) -> tuple[bytes, list[int]]:
     """The CSV, and the columns that show percentages. `options` are those of `_convert`."""
     script = [sys.executable, "-P", __file__, *options]
     run = subprocess.run(script, input=content, capture_output=True, check=False)
@@ -34,7 +33,7 @@ def read_sheet(content: bytes, *options: str) -> tuple[bytes, list[int] | None]:
     if run.returncode:
         raise ValueError(f"out of memory; {FAR_CELLS_CURE}")
     percentages, _, text = run.stdout.partition(b"\n")
-    return text, json.loads(percentages)
+    return text, list(map(int, percentages.split()))
 
 
 def _find_sheet(content: bytes, stated: str, with_merges: bool) -> CalamineSheet:
@@ -66,7 +65,7 @@ def _rows(sheet: CalamineSheet, with_merges: bool) -> list[list[Any]]:
     return rows
 
 
-def _percentages(content: bytes, name: str) -> list[int] | None:
+def _percentages(content: bytes, name: str) -> list[int]:
     """Calamine does not tell a cell's format, and openpyxl tells those of .xlsx files only."""
     with suppress(Exception):
         import openpyxl
@@ -76,7 +75,7 @@ def _percentages(content: bytes, name: str) -> list[int] | None:
         cells = (cell for row in sheet.iter_rows(max_row=FORMATTED_ROWS) for cell in row)
         forms = {(c.column - 1, c.number_format) for c in cells if type(c.value) in (int, float)}
         return [at for at, form in forms if "%" in re.sub(r'".*?"|\\.', "", form)]  # not as text
-    return None
+    return []
 
 
 def _convert(stated_sheet: str, decimal: str, dates: str) -> None:
@@ -92,7 +91,7 @@ def _convert(stated_sheet: str, decimal: str, dates: str) -> None:
     if is_ods and MERGED_ROWS.search(ZipFile(io.BytesIO(content)).read("content.xml")):
         raise ValueError("it has merged rows; unmerge them, or save it as .xlsx")
     sheet = _find_sheet(content, stated_sheet, with_merges=not is_ods)
-    print(json.dumps(_percentages(content, sheet.name)))
+    print(*_percentages(content, sheet.name))
     csv.writer(sys.stdout).writerows(map(spelled, row) for row in _rows(sheet, not is_ods))
 
 

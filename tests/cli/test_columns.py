@@ -74,6 +74,11 @@ def test_what_is_left_out_is_reported(opened, capsys):
     assert all(f"left out {what}" in said for what in ("'name'", "'blank'", "1 row with no 'y'"))
 
 
+def test_serial_dates_are_reported(opened, capsys):
+    assert columns(opened("date,y\n45360,a\n,a\n45424,b\n"))["date"] == [45360, None, 45424]
+    assert "serial dates" in capsys.readouterr().err
+
+
 def test_levels_spelled_two_ways_are_reported(opened, capsys):
     assert columns(opened("x,y\nBonn,a\nbonn,b\n"))["x"] == ["Bonn", "bonn"]
     assert "line 3, column 'x' holds 'bonn'" in capsys.readouterr().err

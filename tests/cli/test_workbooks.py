@@ -59,12 +59,18 @@ def test_a_merged_cell_fills_its_range(rows, merged):
 
 @pytest.mark.parametrize(
     ("stored", "number_format"),
-    [((0.06, 0.07, 1.2), "0.0%"), ((6, 7, 120), "General"), ((6, 7, 120), '0"%"')],
+    [((0.06, 0.07, 1.2), "0.0%"), ((0.5, 7, 120), "General"), ((6, 7, 120), '0"%"')],
 )
 def test_a_model_of_percentages_reads_a_workbook_as_it_shows(run, stored, number_format):
     predict = fitted(run, "x,y\n6%,low\n8%,mid\n100%,high\n")
     rows = [["x", "id"], *((x, 1) for x in stored)]
     assert predict(saved(rows, number_format=number_format)) == "low low high"
+
+
+@pytest.mark.parametrize("cell", [0.8, "0.8"])
+def test_a_bare_fraction_may_be_either(run, cell):
+    predict = fitted(run, "x,y\n10%,low\n90%,high\n")
+    assert "80% or 0.8%" in predict(saved([["x", "id"], [cell, 1]]), status=1)
 
 
 def test_a_model_of_a_workbooks_percentages_reads_them_from_text(run):
@@ -79,7 +85,7 @@ def test_what_an_open_document_does_not_tell_is_refused(run):
     number = 'office:value-type="float" office:value="{}"'.format
     predict = fitted(run, "x,y\n10%,low\n90%,high\n")
     assert predict(open_document([name], [number(20)], [number(80)])) == "low high"
-    assert "shows as 80%" in predict(open_document([name], [number(0.8)]), status=1)
+    assert "80% or 0.8%" in predict(open_document([name], [number(0.8)]), status=1)
     with pytest.raises(CommandError, match="merged rows"):
         Table(open_document([name], [number(1) + ' table:number-rows-spanned="2"']), Dialect())
 
