@@ -27,12 +27,14 @@ cdef inline int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
     return search.objective.criterion.prepare_scan(search, rows)
 
 
-cdef inline Run run_of(const Entry* entries, Py_ssize_t n, Py_ssize_t feature) noexcept nogil:
+cdef inline Run run_of(
+    const Search* search, const Entry* entries, Py_ssize_t n, Py_ssize_t feature
+) noexcept nogil:
     """Every cut of a whole node's entries."""
     return Run(
         entries=entries, n=n, first=0, stop=n - 1, before=NULL, after=NULL, cells=NULL,
-        values=NULL, value_step=0, feature=feature, order=tie_order(feature, False, 1),
-        has_missing=False,
+        values=NULL, value_step=0, feature=feature,
+        order=tie_order(search.best, feature, False, 1), has_missing=False,
     )
 
 

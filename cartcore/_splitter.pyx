@@ -94,7 +94,7 @@ cdef void offer_cut(
     const Search* search, const Run* run, Py_ssize_t index, double gain
 ) noexcept nogil:
     cdef Entry below = run.entries[index], above = run.entries[index + 1]
-    cdef Cut cut = new_cut(run.order + index, gain, NAN, run.has_missing)
+    cdef Cut cut = new_cut(run.feature, run.order + index, gain, NAN, run.has_missing)
     cut.row_below, cut.row_above = below.row, above.row
     if above.rank == MISSING_RANK:
         cut.threshold = INFINITY  # present against missing
@@ -122,6 +122,7 @@ cdef int scan_run(const Search* search, Run* run) except -1 nogil:
     if run.first >= run.stop:
         return 0
     checks_sides |= is_monotonic_in(search, run.feature)
+    count_work(search.worker, run.n + search.fixed.n_classes)
     cdef Arena mark = search.worker.scratch
     cdef double* gains = take_doubles(&search.worker.scratch, run.n)
     cdef Scan kind = search.row_scan if run.cells == NULL else search.bin_scan
@@ -211,7 +212,7 @@ cdef inline Py_ssize_t bound_each(
     const int32_t* features, Py_ssize_t n_features, double enough, double* bounds,
 ) except -2 nogil:
     cdef Py_ssize_t j, likeliest = -1, n = node.rows.n
-    cdef Run run = run_of(NULL, n, 0)
+    cdef Run run = run_of(search, NULL, n, 0)
     cdef double most = 0, rounding = rounding_at(search.best, 0)
     narrow_to_legal_sizes(search, &run)
     start(running, search, &run, room_for_classes(search))
@@ -309,13 +310,13 @@ cdef inline bint narrow_to_legal_sizes(const Search* search, Run* run) noexcept 
 cdef void open_search(
     Search* search, Worker* worker, BestSplit* best, const Objective* objective, Node* node
 ) noexcept nogil:
-    open_best_split(best, node.stats.loss)
+    open_best_split(best, node.stats.loss, node.shuffle)
     search.worker, search.best, search.objective = worker, best, objective
     search.stats, search.constraints, search.store = &node.stats, &node.constraints, node.rows.store
     search.row_scan, search.bin_scan, search.scans_one_cut = SCORED, SCORED, False
     search.fixed.n_classes, search.fixed.table, search.fixed.has_unit_weights = 0, NULL, False
     search.min_bounded_rows, search.rows_per_bound = PY_SSIZE_T_MAX, ROWS_PER_BOUND
-    search.cost, node.stats.workspace = node.stats.loss, NULL
+    search.cost, search.lasting_shares, node.stats.workspace = node.stats.loss, NULL, NULL
     search.slack = TOLERANCES_OF_SLACK * tie_tolerance() * node.stats.loss
     if objective.criterion.has_histograms and not objective.criterion.classifies:
         search.cost = cost_of(search, node.stats.sums)

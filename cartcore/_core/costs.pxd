@@ -7,7 +7,7 @@ cpdef enum:
     PARTS_PER_THREAD = 2  # of a shared loop, so that a late thread still finds one
     SUBTREES_PER_THREAD = 4  # nodes are split one by one until each thread has this many
     MIN_NODES_TO_FLATTEN_APART = 1024  # a subtree this large is written out by any thread
-    WORK_PER_INTERRUPT_CHECK = 1 << 23
+    WORK_PER_CLOCK_READING = 1 << 14  # which tells whether it is time to look for Ctrl-C
     ROWS_PER_PREDICTION_BLOCK = 1 << 16
 
     # Preparing a dataset.

@@ -1,8 +1,9 @@
 # The types that the growth kernels share. docs/architecture.md has the glossary.
 
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from cartcore._core.arena cimport Arena
+from cartcore._core.arena cimport Arena, take_ints
+from cartcore._core.compiler cimport trailing_zeros
 
 
 cdef enum:
@@ -113,6 +114,7 @@ cdef struct Node:
     Py_ssize_t depth
     Py_ssize_t first_row  # its offset if all rows were listed leaf by leaf; unique among leaves
     uint64_t seed
+    uint32_t shuffle  # of the features, for ties: see best_split.pxd
 
     FeatureSet varying
     Histogram* histogram
@@ -173,6 +175,20 @@ cdef inline void add_feature(FeatureSet* features, size_t feature) noexcept nogi
 cdef inline void drop_feature(FeatureSet* features, size_t feature) noexcept nogil:
     features.bits[feature // 64] &= ~bit_of(feature)
     features.n -= 1
+
+
+cdef inline int32_t* list_features(Arena* arena, const FeatureSet* features) except NULL nogil:
+    """Ascending."""
+    cdef int32_t* listed = take_ints(arena, features.n)
+    cdef Py_ssize_t i, word = 0
+    cdef uint64_t bits = features.bits[0]
+    for i in range(features.n):
+        while bits == 0:
+            word += 1
+            bits = features.bits[word]
+        listed[i] = 64 * word + trailing_zeros(bits)
+        bits &= bits - 1  # clears the lowest one
+    return listed
 
 
 cdef inline bint is_missing(double value) noexcept nogil:

@@ -26,7 +26,7 @@ class GrowthParameters(NamedTuple):
     min_impurity_decrease: float = 0.0
     max_leaf_nodes: int | None = None
     max_features: int | None = None
-    seed: int = 0  # below 2**64; read only with max_features or random_cuts
+    seed: int = 0  # below 2**64; read only with max_features, random_cuts or shuffles_ties
     random_cuts: bool = False  # splitter="random"
     one_vs_rest: bool = False  # categorical_split="one_vs_rest"
     monotonic: tuple[int, ...] = ()  # per feature: the sign of the mean, or of class 1's share
@@ -34,4 +34,5 @@ class GrowthParameters(NamedTuple):
     terms: Terms | None = None  # not with random_cuts or monotonic
     # Per feature: whether a subset of its levels is rated by its gain less what noise would gain.
     discounts_chance: tuple[bool, ...] = ()
+    shuffles_ties: bool = False  # tied features go by an order that each node draws
     records_shares: bool = False  # also record each node's unweighted class shares

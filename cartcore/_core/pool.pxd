@@ -1,9 +1,9 @@
 from cpython.object cimport PyObject
 from cpython.pythread cimport PyThread_type_lock
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from cartcore._core.arena cimport Arena, FreeList
-from cartcore._core.costs cimport PARTS_PER_THREAD, WORK_PER_INTERRUPT_CHECK
+from cartcore._core.costs cimport PARTS_PER_THREAD, WORK_PER_CLOCK_READING
 
 
 cdef struct Queue
@@ -17,7 +17,8 @@ cdef struct Worker:
     FreeList histograms
     int32_t* screening_order  # the features, those that led most recently first
     int32_t* deck  # 0, 1, 2, ...: draw_features() shuffles part of it, then restores it
-    Py_ssize_t work  # done since the last check for an interrupt
+    Py_ssize_t work  # done since the clock was last read
+    int64_t next_check  # for an interrupt, by the monotonic clock
     Py_ssize_t progress
     Py_ssize_t n_nodes  # that this thread added to the tree
     Py_ssize_t n_listed_levels
@@ -71,7 +72,7 @@ cdef class ThreadPool:
     cdef void rewind(self) noexcept
 
 
-cdef int check_for_interrupt(Worker* worker) except -1 nogil
+cdef int check_if_due(Worker* worker) except -1 nogil
 cdef int submit(Worker* worker, Job job, void* context, Py_ssize_t priority) except -1 nogil
 cdef int finish_all_tasks(Worker* worker) except -1 nogil
 cdef int share_loop(
@@ -81,10 +82,13 @@ cdef Py_ssize_t count_helpers(Worker* worker) noexcept nogil
 
 
 cdef inline int count_work(Worker* worker, Py_ssize_t work) except -1 nogil:
-    """Every few milliseconds' worth of work, let Python see signals and progress."""
+    """Every few milliseconds, let Python see signals and progress.
+
+    The clock decides when, so `work` may be too low by orders of magnitude without harm.
+    """
     worker.work += work
-    if worker.work > WORK_PER_INTERRUPT_CHECK:
-        check_for_interrupt(worker)
+    if worker.work > WORK_PER_CLOCK_READING:
+        check_if_due(worker)
     return 0
 
 

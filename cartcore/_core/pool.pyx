@@ -14,11 +14,15 @@ from cpython.pythread cimport (
     PyThread_free_lock,
     PyThread_release_lock,
 )
+from cpython.time cimport monotonic_ns
 
 from cartcore._core.arena cimport open_arena, take
 from cartcore._core.costs cimport MIN_SHARED_WORK
 
+from contextvars import ContextVar
 from threading import Thread
+
+cdef object mapping_pool = ContextVar("mapping_pool", default=None)  # whose `map` called this code
 
 
 cdef extern from "pythread.h":
@@ -28,6 +32,7 @@ cdef extern from "pythread.h":
 
 cdef enum:
     LONGEST_SLEEP = 50000  # microseconds, after which a waiting thread looks for Ctrl-C
+    NANOSECONDS_PER_CHECK = 20000000  # for Ctrl-C, by a thread that is working
 
 # A Job, called so that its exception stays pending in place of unwinding the caller.
 ctypedef int (*CaughtJob)(Worker* worker, void* context, Part part) noexcept nogil
@@ -36,11 +41,11 @@ ctypedef int (*CaughtJob)(Worker* worker, void* context, Part part) noexcept nog
 cdef class ThreadPool:
     """Memory for `size` workers; inside a `with` block, a thread for each. Worker 0 is the caller.
 
-    `watch(progress)` is called every few milliseconds of work, and may raise to stop it.
+    If it is set, `watch(progress)` is called every few milliseconds of work.
     """
 
-    def __init__(self, Py_ssize_t size=1, watch=None, Py_ssize_t min_shared_work=MIN_SHARED_WORK):
-        self.size, self.watch, self.memory, self.threads, self.errors = size, watch, [], [], []
+    def __init__(self, Py_ssize_t size=1, Py_ssize_t min_shared_work=MIN_SHARED_WORK):
+        self.size, self.memory, self.threads, self.errors = size, [], [], []
         self.queue.pool, self.queue.n_threads, self.queue.n_busy = <PyObject*>self, 1, 1
         self.queue.min_shared_work = min_shared_work
         self.queue.workers = <Worker*>PyMem_Calloc(size, sizeof(Worker))
@@ -115,17 +120,27 @@ cdef class ThreadPool:
                 share_loop(&self.queue.workers[0], call_python, <PyObject*>call, count, count)
         return call[1]
 
-    def stop_if_failed(self, _progress=0):
-        """Long calls in `map` use this, so that one thread's error or Ctrl-C stops them all."""
-        if self.errors:
-            raise InterruptedError("another thread failed")
+
+def stop_if_unwanted():
+    """Long calls under a pool's `map` use this, so that one's error or Ctrl-C stops them all."""
+    stop_if_failed(mapping_pool.get())
+
+
+cdef int stop_if_failed(ThreadPool pool) except -1:
+    if pool is not None and pool.errors:
+        raise InterruptedError("another thread failed")
+    return 0
 
 
 cdef int call_python(Worker* worker, void* context, Part part) except -1 nogil:
     with gil:
         PyErr_CheckSignals()
         function, results = <tuple>context
-        results[part.index] = function(worker - worker.queue.workers, part.index)
+        outer = mapping_pool.set(<ThreadPool>worker.queue.pool)
+        try:
+            results[part.index] = function(worker - worker.queue.workers, part.index)
+        finally:
+            mapping_pool.reset(outer)
     return 0
 
 
@@ -144,17 +159,23 @@ cdef inline void unlock(Queue* queue) noexcept nogil:
     PyThread_release_lock(queue.lock)
 
 
+cdef int check_if_due(Worker* worker) except -1 nogil:
+    worker.work = 0
+    return check_for_interrupt(worker) if monotonic_ns() >= worker.next_check else 0
+
+
 cdef int check_for_interrupt(Worker* worker) except -1 nogil:
     cdef Py_ssize_t member, progress = 0
-    worker.work = 0
     with gil:
         PyErr_CheckSignals()
         pool = <ThreadPool>worker.queue.pool
-        pool.stop_if_failed()
+        stop_if_failed(pool)
+        stop_if_unwanted()
         if pool.watch is not None:
             for member in range(pool.size):
                 progress += worker.queue.workers[member].progress
             pool.watch(progress)
+    worker.next_check = monotonic_ns() + NANOSECONDS_PER_CHECK
     return 0
 
 

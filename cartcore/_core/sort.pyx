@@ -141,6 +141,7 @@ cdef bint sort_by_place(
     sort_ranks(worker, unsorted, n, n_bits, entries)
     if not is_exact:
         order_shared_ranks(worker, values, n, entries)
+        count_work(worker, n)
     return True
 
 

@@ -55,6 +55,21 @@ cdef int describe(
     return 0
 
 
+cdef int write_pulls(
+    Worker* _worker, const Objective* objective, const Statistics* stats, const Rows* rows,
+    double* pulls,
+) except -1 nogil:
+    """Only a row's side of the median counts, so an outlier pulls no harder than any other."""
+    cdef Py_ssize_t i, output, at
+    cdef double r
+    for i in range(rows.n):
+        for output in range(objective.n_outputs):
+            at = rows.numbers[i] * objective.n_outputs + output
+            r = rows.store.y[at] * stats.scale - stats.centre[output]
+            pulls[at] = (r > 0) - (r < 0)
+    return 0
+
+
 cdef int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
     cdef Statistics* stats = search.stats
     cdef Ranking* rankings = rank_targets(search.worker, stats, rows, search.objective.n_outputs)
@@ -114,5 +129,6 @@ ABSOLUTE_ERROR = define("absolute_error", Criterion(
     is_quadratic=False, has_ordered_subsets=False, has_plateaus=True,
     lay_out=lay_out_numbers, add_rows=add_numbers, merge=add_sums, cost=NULL,
     upper_bound=NULL, mean_along=mean_of, describe=describe,
+    scatter=NULL, write_pulls=write_pulls,
     prepare_scan=prepare_scan, score_cuts=score_cuts, row_loss=row_loss,
 ), None)

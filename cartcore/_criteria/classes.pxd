@@ -11,6 +11,7 @@ cdef void add_labels(
     const int32_t* rows, Py_ssize_t step, Py_ssize_t n, double* sums,
 ) noexcept nogil
 cdef double class_share(const double* sums, Py_ssize_t axis) noexcept nogil
+cdef double scatter_of_classes(const Objective* objective, const double* sums) noexcept nogil
 cdef int describe_classes(
     Worker* worker, const Objective* objective, Statistics* stats, const Rows* rows, double* value
 ) except -1 nogil

@@ -69,6 +69,15 @@ cdef double class_share(const double* sums, Py_ssize_t axis) noexcept nogil:
     return sums[CLASSES + axis] / sums[WEIGHT]
 
 
+cdef double scatter_of_classes(const Objective* objective, const double* sums) noexcept nogil:
+    """Of the one-hot labels."""
+    cdef double scatter = 0
+    cdef Py_ssize_t k
+    for k in range(CLASSES, objective.width):
+        scatter += sums[k] * (1 - sums[k] / sums[WEIGHT])
+    return max(scatter, 0.0)
+
+
 cdef int describe_classes(
     Worker* _worker, const Objective* objective, Statistics* stats, const Rows* _rows, double* value
 ) except -1 nogil:

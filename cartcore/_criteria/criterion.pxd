@@ -110,6 +110,14 @@ cdef struct Criterion:
     ) noexcept nogil
     # A set's mean along one output or class, by which the levels of a category are ordered.
     double (*mean_along)(const double* sums, Py_ssize_t axis) noexcept nogil
+    # A set's weighted squared distance from its own mean, along those axes together.
+    double (*scatter)(const Objective* objective, const double* sums) noexcept nogil
+    # Write, by row number, how each of a node's rows pulls on its value: the slope of its loss.
+    # NULL if that is the row's distance from the mean. The charge for chance judges by these.
+    int (*write_pulls)(
+        Worker* worker, const Objective* objective, const Statistics* stats, const Rows* rows,
+        double* pulls,
+    ) except -1 nogil
     # From a node's sums, find its loss and write its value.
     int (*describe)(
         Worker* worker, const Objective* objective, Statistics* stats, const Rows* rows,
@@ -181,6 +189,7 @@ cdef struct Search:
     FixedPoint fixed
     Py_ssize_t min_bounded_rows  # under SCORED, a run this long is worth upper bounds
     Py_ssize_t rows_per_bound
+    double* lasting_shares  # by feature, if the node's draw has worked them out: see chance.pyx
     # A criterion that is not additive sets these, to score the levels of a categorical feature.
     int (*predict_levels)(const Search* search, const Levels* levels, double* each) except -1 nogil
     int (*describe_subsets)(const Search* search, const Levels* levels, Side* each) except -1 nogil

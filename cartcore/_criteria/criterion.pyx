@@ -30,6 +30,7 @@ cdef Definition define(str name, Criterion criterion, check_targets):
         "cost": criterion.cost != NULL or not criterion.is_additive,
         "upper_bound": criterion.upper_bound != NULL or not criterion.is_additive,
         "mean_along": criterion.mean_along != NULL,
+        "scatter": criterion.scatter != NULL or criterion.write_pulls != NULL,
         "describe": criterion.describe != NULL,
         "prepare_scan": criterion.prepare_scan != NULL,
         "score_cuts": criterion.score_cuts != NULL,

@@ -5,7 +5,9 @@ from libc.stdint cimport int64_t
 
 from cartcore._core.costs cimport MIN_BOUNDED_ROWS, TABULATED_WEIGHTS
 from cartcore._core.node cimport Rows, Statistics
-from cartcore._criteria.classes cimport add_labels, class_share, describe_classes, lay_out_classes
+from cartcore._criteria.classes cimport (
+    add_labels, class_share, describe_classes, lay_out_classes, scatter_of_classes,
+)
 from cartcore._criteria.criterion cimport (
     CLASS_BINS, CLASS_LOGS, CLASSES, WEIGHT, Criterion, Edge, FixedPoint, Objective, Search,
     add_sums, define, has_both_sides, outer_bound,
@@ -132,5 +134,6 @@ ENTROPY = define("entropy", Criterion(
     is_quadratic=False, has_ordered_subsets=True, has_plateaus=False,
     lay_out=lay_out_classes, add_rows=add_labels, merge=add_sums, cost=cost,
     upper_bound=upper_bound, mean_along=class_share, describe=describe_classes,
+    scatter=scatter_of_classes, write_pulls=NULL,
     prepare_scan=prepare_scan, score_cuts=score_by_sums, row_loss=NULL,
 ), None)

@@ -17,7 +17,7 @@ from cartcore._criteria.deviance cimport (
     Totals, add_totals, atanh_tail, describe_by_deviance, deviance_cost, lay_out_totals,
     prepare_deviance, score_by_deviance,
 )
-from cartcore._criteria.numbers cimport mean_of, weight_of_number
+from cartcore._criteria.numbers cimport mean_of, scatter_of_numbers, weight_of_number
 
 
 cdef inline double deviance(double y, double r, double centre) noexcept nogil:
@@ -101,5 +101,6 @@ GAMMA = define("gamma", Criterion(
     is_quadratic=False, has_ordered_subsets=True, has_plateaus=False,
     lay_out=lay_out, add_rows=add_rows, merge=add_sums, cost=cost,
     upper_bound=upper_bound, mean_along=mean_of, describe=describe,
+    scatter=scatter_of_numbers, write_pulls=NULL,
     prepare_scan=prepare_deviance, score_cuts=score_cuts, row_loss=row_loss,
 ), check_targets)

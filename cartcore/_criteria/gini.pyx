@@ -10,7 +10,9 @@ from libc.stdint cimport int64_t
 
 from cartcore._core.costs cimport MIN_BOUNDED_ROWS, MIN_BOUNDED_VECTOR_ROWS
 from cartcore._core.node cimport Rows, Statistics
-from cartcore._criteria.classes cimport add_labels, class_share, describe_classes, lay_out_classes
+from cartcore._criteria.classes cimport (
+    add_labels, class_share, describe_classes, lay_out_classes, scatter_of_classes,
+)
 from cartcore._criteria.criterion cimport (
     CLASS_BINS, CLASS_PAIRS, CLASSES, WEIGHT, Criterion, Edge, Objective, Run, Search, Side,
     add_sums, cost_of, define, has_both_sides, loss_rounding, outer_bound, quadratic_bound,
@@ -150,5 +152,6 @@ GINI = define("gini", Criterion(
     is_quadratic=True, has_ordered_subsets=True, has_plateaus=False,
     lay_out=lay_out_classes, add_rows=add_labels, merge=add_sums, cost=cost,
     upper_bound=upper_bound, mean_along=class_share, describe=describe_classes,
+    scatter=scatter_of_classes, write_pulls=NULL,
     prepare_scan=prepare_scan, score_cuts=score_cuts, row_loss=NULL,
 ), None)

@@ -111,6 +111,22 @@ cdef int describe(
     return 0
 
 
+cdef int write_pulls(
+    Worker* worker, const Objective* objective, const Statistics* stats, const Rows* rows,
+    double* pulls,
+) except -1 nogil:
+    """The residuals of the node's equation."""
+    cdef Arena mark = worker.scratch
+    cdef Factors f
+    factorize(worker, &objective.regressors, stats, rows, &f)
+    cdef const double* weighted = f.columns + (f.n_columns - 1) * rows.n
+    cdef Py_ssize_t i
+    for i in range(rows.n):
+        pulls[rows.numbers[i]] = weighted[i] / f.columns[i]
+    worker.scratch = mark
+    return 0
+
+
 cdef int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
     """Give the node its design, in scratch memory, and make its sums the design's moments."""
     cdef const Objective* objective = search.objective
@@ -196,5 +212,6 @@ LEAST_SQUARES = define("linear", Criterion(
     is_quadratic=False, has_ordered_subsets=False, has_plateaus=False,
     lay_out=lay_out, add_rows=add_rows, merge=merge, cost=cost,
     upper_bound=upper_bound, mean_along=mean_residual, describe=describe,
+    scatter=NULL, write_pulls=write_pulls,
     prepare_scan=prepare_scan, score_cuts=score_by_sums, row_loss=squared_difference,
 ), None)

@@ -68,6 +68,16 @@ cdef inline double mean_of(const double* sums, Py_ssize_t output) noexcept nogil
     return sums[LINEAR + output] / sums[WEIGHT]
 
 
+cdef inline double scatter_of_numbers(
+    const Objective* objective, const double* sums
+) noexcept nogil:
+    cdef double scatter = sums[SQUARED]
+    cdef Py_ssize_t output
+    for output in range(objective.n_outputs):
+        scatter -= sums[LINEAR + output] * mean_of(sums, output)
+    return max(scatter, 0.0)
+
+
 cdef inline void move_centre(double* sums, Py_ssize_t output, double distance) noexcept nogil:
     """Express the sums about a centre that lies `distance` higher."""
     cdef double moved = sums[LINEAR + output] - distance * sums[WEIGHT]

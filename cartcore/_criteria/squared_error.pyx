@@ -11,7 +11,7 @@ from cartcore._criteria.criterion cimport (
 )
 from cartcore._criteria.increments cimport prepare_mean, suits_fixed_point
 from cartcore._criteria.numbers cimport (
-    add_numbers, lay_out_numbers, mean_of, squared_difference, write_centres,
+    add_numbers, lay_out_numbers, mean_of, scatter_of_numbers, squared_difference, write_centres,
 )
 from cartcore._criteria.sweeps cimport prepare_vectors, score_by_sums, score_vectors
 
@@ -70,5 +70,6 @@ SQUARED_ERROR = define("squared_error", Criterion(
     is_quadratic=True, has_ordered_subsets=True, has_plateaus=False,
     lay_out=lay_out_numbers, add_rows=add_numbers, merge=add_sums, cost=cost,
     upper_bound=upper_bound, mean_along=mean_of, describe=describe,
+    scatter=scatter_of_numbers, write_pulls=NULL,
     prepare_scan=prepare_scan, score_cuts=score_cuts, row_loss=squared_difference,
 ), None)

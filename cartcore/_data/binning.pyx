@@ -81,6 +81,7 @@ cdef int draw_some_mappers(Worker* worker, void* context, Part features) except 
             worker, mapper_of(task.mappers, j), &task.dataset.columns[j], task.sample,
             task.n_sample, task.most_bins,
         )
+        count_work(worker, 1024)
     return 0
 
 
@@ -99,7 +100,7 @@ def bin_values(Dataset dataset, mappers, ThreadPool pool):
     )
     with nogil:
         parallel_for(worker, bin_rows, &task, n_rows, n_parts)
-    return Binning(bins, offsets, Binning.merged_ranges(ranges))
+    return Binning(bins, offsets, ranges[0] if n_parts == 1 else Binning.merged_ranges(ranges))
 
 
 cdef void presume_ranges(const BinMapper* mapper, Range* ranges) noexcept nogil:
@@ -133,6 +134,7 @@ cdef int bin_rows(Worker* worker, void* context, Part rows) except -1 nogil:
     for j in range(n_features):
         mapper = mapper_of(task.mappers, j)
         presume_ranges(mapper, ranges + task.offsets[j])
+        count_work(worker, mapper.n_slots)
         if mapper.grid == INTEGER_GRID:
             is_used[j] = <uint8_t*>take_zeros(&worker.scratch, mapper.n_slots)
     while first < rows.stop:
@@ -149,7 +151,7 @@ cdef int bin_rows(Worker* worker, void* context, Part rows) except -1 nogil:
                 bin_by_starts(mapper, ranges + task.offsets[j], values, n, bins)
             else:
                 memset(bins, 0, n)
-        count_work(worker, n * n_features)
+            count_work(worker, n)
         first += n
 
     for j in range(n_features):

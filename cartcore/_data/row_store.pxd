@@ -1,5 +1,6 @@
 from cartcore._core.arena cimport Arena
 from cartcore._core.node cimport Rows, RowStore
+from cartcore._core.pool cimport Worker
 from cartcore._data.dataset cimport DatasetView
 
 
@@ -8,5 +9,5 @@ cdef RowStore* new_row_store(
 ) except NULL nogil
 cdef void copy_targets(RowStore* store, const Rows* rows, Py_ssize_t n_outputs) noexcept nogil
 cdef int renumber_rows(
-    Arena* arena, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs, bint keeps_bins
+    Worker* worker, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs, bint keeps_bins
 ) except -1 nogil

@@ -5,6 +5,7 @@ from libc.string cimport memcpy
 
 from cartcore._core.arena cimport take, take_doubles, take_ints
 from cartcore._core.costs cimport FEATURES_PER_TILE
+from cartcore._core.pool cimport count_work
 
 
 ctypedef fused Number:
@@ -38,22 +39,23 @@ cdef void copy_targets(RowStore* store, const Rows* rows, Py_ssize_t n_outputs) 
 
 
 cdef int renumber_rows(
-    Arena* arena, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs, bint keeps_bins
+    Worker* worker, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs, bint keeps_bins
 ) except -1 nogil:
     """Move the rows into a store of their own. It must last as long as their subtree grows."""
+    cdef Arena* arena = &worker.scratch
     cdef const RowStore* old = rows.store
     cdef RowStore* store = new_row_store(arena, old, rows.n, n_outputs)
     cdef Py_ssize_t i
     copy_targets(store, rows, n_outputs)
     store.origin = rows.numbers
     if old.origin != NULL:
-        store.origin = copy_columns(arena, <int32_t*>old.origin, rows, 1)
+        store.origin = copy_columns(worker, <int32_t*>old.origin, rows, 1)
     if old.repeats != NULL:
-        store.repeats = copy_columns(arena, <int32_t*>old.repeats, rows, 1)
+        store.repeats = copy_columns(worker, <int32_t*>old.repeats, rows, 1)
     if keeps_bins and old.bins != NULL:
-        store.bins = copy_columns(arena, <uint8_t*>old.bins, rows, dataset.n_features)
+        store.bins = copy_columns(worker, <uint8_t*>old.bins, rows, dataset.n_features)
     if old.ranks != NULL:
-        store.ranks = copy_columns(arena, <int32_t*>old.ranks, rows, dataset.n_ranked)
+        store.ranks = copy_columns(worker, <int32_t*>old.ranks, rows, dataset.n_ranked)
     rows.store, rows.numbers = store, take_ints(arena, rows.n)
     for i in range(rows.n):
         rows.numbers[i] = i
@@ -75,12 +77,12 @@ cdef inline void copy_numbers(
 
 
 cdef inline Number* copy_columns(
-    Arena* arena, Number* source, const Rows* rows, Py_ssize_t n_columns
+    Worker* worker, Number* source, const Rows* rows, Py_ssize_t n_columns
 ) except NULL nogil:
     """Of a matrix that has a column per feature. A few at a time, so that their waits overlap."""
     cdef const int32_t* numbers = rows.numbers
     cdef Py_ssize_t i, k, j = 0, n = rows.n, n_old = rows.store.n
-    cdef Number* target = <Number*>take(arena, n * n_columns * sizeof(Number))
+    cdef Number* target = <Number*>take(&worker.scratch, n * n_columns * sizeof(Number))
     cdef Number[FEATURES_PER_TILE] held
     while j + FEATURES_PER_TILE <= n_columns:
         for i in range(n):
@@ -89,6 +91,8 @@ cdef inline Number* copy_columns(
             for k in range(FEATURES_PER_TILE):
                 target[(j + k) * n + i] = held[k]
         j += FEATURES_PER_TILE
+        count_work(worker, n)
     for j in range(j, n_columns):
         copy_numbers(target + j * n, source + j * n_old, rows, 1)
+        count_work(worker, n)
     return target

@@ -75,18 +75,19 @@ def weigh_rows(
         base = weights if factors is None else factors[data.y[:, 0]]
         weights = counts.astype(float) if base is None else counts * base
         counts = factors = None
+    # The charge for chance needs each row's own weight, which a merged total does not tell.
+    are_unequal = counts is not None or weights is not None
+    representatives = None if are_unequal and any(growth.discounts_chance) else data.representatives
     if weights is not None:
         weights = weights if is_in is None else weights * is_in
-        # These two need the number of rows, which a merged weight does not tell.
-        counts_rows = limits_leaves or any(growth.discounts_chance)
-        if data.representatives is None or counts_rows or weights.max() > _MOST_MERGED_WEIGHT:
+        if representatives is None or limits_leaves or weights.max() > _MOST_MERGED_WEIGHT:
             return Weighting(weights=weights, is_in=weights > 0)
-        weights, repeats = merge_weights(data.representatives, weights)
+        weights, repeats = merge_weights(representatives, weights)
         return Weighting(weights=weights, repeats=repeats, is_in=repeats > 0)
 
-    if data.representatives is None or (limits_leaves and factors is not None):
+    if representatives is None or (limits_leaves and factors is not None):
         return Weighting(counts=counts, class_factors=factors, is_in=is_in)
     if counts is None and is_in is not None:
         counts = is_in.astype(np.int32)
-    counts, repeats = merge_counts(data.representatives, counts)
+    counts, repeats = merge_counts(representatives, counts)
     return Weighting(counts=counts, class_factors=factors, repeats=repeats, is_in=repeats > 0)

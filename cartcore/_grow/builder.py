@@ -32,17 +32,12 @@ def grow(
     growth: GrowthParameters,
     n_jobs: int | None = 1,
     verbose: bool = False,
-    watch: Callable[[int], None] | None = None,
     counts: np.ndarray | None = None,
 ) -> Tree:
-    """Grow the tree that exhaustive search gives for these rows, each taken counts[row] times.
-
-    `watch(progress)` is called every few milliseconds of a long fit, and may raise to stop it.
-    """
+    """Grow the tree that exhaustive search gives for these rows, each taken counts[row] times."""
     with _pool_for(data, growth, n_jobs) as pool:
-        pool.watch = watch
         data = with_dataset(data, growth, pool, 1)
-        engine = _start(data, find_pattern(data), counts, growth, pool, pool.size)
+        engine = _start(data, find_pattern(data), counts, growth, pool)
         if verbose:
             with progress_bar(engine.planned_progress, verbose) as pool.watch:
                 engine.grow()
@@ -64,19 +59,17 @@ def grow_many(
 
     plan(i) gives tree i its seed, its counts, and weights in place of the data's or else None.
     """
-    growth = growth._replace(records_shares=False)
+    growth = growth._replace(records_shares=False, shuffles_ties=True)
     with ThreadPool(count_threads(n_jobs)) as pool, progress_bar(n_trees, verbose) as show:
         data = with_dataset(data, growth, pool, n_trees)
         pattern, grown = find_pattern(data), []
-        own_pools = [ThreadPool(1, pool.stop_if_failed) for _ in range(pool.size)]
+        own_pools = [ThreadPool() for _ in range(pool.size)]
 
         def grow_one(member: int, index: int) -> Result:
             seed, counts, weights = plan(index)
             rows = data if weights is None else data._replace(weights=weights)
             own = pattern if weights is None else find_pattern(rows)
-            engine = _start(
-                rows, own, counts, growth._replace(seed=seed), own_pools[member], pool.size
-            )
+            engine = _start(rows, own, counts, growth._replace(seed=seed), own_pools[member])
             engine.grow()
             result = finish(index, assemble(engine, rows, growth), counts)
             grown.append(index)
@@ -90,7 +83,7 @@ def cut_profile(data: Data, growth: GrowthParameters) -> tuple[np.ndarray, np.nd
     """The threshold of every cut of a single column, ascending, and the loss that it leaves."""
     growth, pool = growth._replace(screen=False, records_shares=False), ThreadPool()
     data = with_dataset(data, growth, pool, 1)
-    return _start(data, find_pattern(data), None, growth, pool, 1).profile()
+    return _start(data, find_pattern(data), None, growth, pool).profile()
 
 
 def assemble(engine: Engine, data: Data, growth: GrowthParameters) -> Tree:
@@ -123,7 +116,7 @@ def progress_bar(total: int, verbose: bool) -> Iterator[Callable[[int], None]]:
 def _pool_for(data: Data, growth: GrowthParameters, n_jobs: int | None) -> ThreadPool:
     work_per_value = data.y.shape[1] if growth.terms is None else 16
     is_small = len(data.y) * count_features(data.X) * work_per_value < MIN_THREADED_WORK
-    return ThreadPool(1 if is_small else count_threads(n_jobs), None, MIN_SHARED_WORK)
+    return ThreadPool(1 if is_small else count_threads(n_jobs), MIN_SHARED_WORK)
 
 
 def _start(
@@ -132,16 +125,16 @@ def _start(
     counts: np.ndarray | None,
     growth: GrowthParameters,
     pool: ThreadPool,
-    n_threads: int,
 ) -> Engine:
     weighting = weigh_rows(data, pattern, counts, growth)
-    return Engine(
-        data, weighting, criterion_of(growth), growth, pool, max_sorted_rows(data, n_threads)
-    )
+    return Engine(data, weighting, criterion_of(growth), growth, pool, max_sorted_rows(data))
 
 
-def max_sorted_rows(data: Data, n_threads: int) -> int:
-    """Presorted rows take 8 bytes a value, which a file larger than memory cannot spare."""
+def max_sorted_rows(data: Data) -> int:
+    """Presorted rows take 8 bytes a value, which a file larger than memory cannot spare.
+
+    The limit decides how a node is summed, so it must not depend on the threads.
+    """
     if len(data.y) <= MIN_SORTED_MAPPED_ROWS or not mapped_bytes(data.X):
         return MAX_ROWS
-    return max(len(data.y) // (16 * n_threads), MIN_SORTED_MAPPED_ROWS)
+    return max(len(data.y) // 64, MIN_SORTED_MAPPED_ROWS)

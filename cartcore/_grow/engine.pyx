@@ -24,6 +24,7 @@ from cartcore._search.fit cimport Fit, FitHolder, Limits, Root, RowSourceHolder,
 from cartcore._search.histogram cimport drop_histogram, histogram_size
 from cartcore._search.local_rows cimport local_row_source
 from cartcore._search.presorted cimport prepare_rows, sorted_entries
+from cartcore._search.sampling cimport seed_node
 from cartcore._splitter cimport open_search, prepare_scan
 
 import numpy as np
@@ -73,7 +74,7 @@ cdef class Engine(FitHolder):
         else:
             fit.source, self.root_node.rows = source.source, Rows(&self.store, NULL, source.n_rows)
             self.tree.n_samples = source.n_rows
-        self.summarize_root(growth.seed, weighting.class_factors)
+        self.summarize_root(weighting.class_factors)
         self.describe_limits(growth, max_sorted_rows)
         if is_splittable(fit, self.root_node):
             self.root = leaf_of(self.root_node)
@@ -116,12 +117,12 @@ cdef class Engine(FitHolder):
             self.store.goes_right = <uint8_t*>self.keep(self.store.n)
         return 0
 
-    cdef int summarize_root(self, seed, class_factors) except -1:
+    cdef int summarize_root(self, class_factors) except -1:
         cdef Fit* fit = &self.fit
         cdef Worker* worker = self.pool.queue.workers
         cdef Node* root = self.root_node
         cdef Py_ssize_t j
-        root.first_row, root.depth, root.seed, root.varying.n = 0, 0, seed, 0
+        root.first_row, root.depth, root.varying.n = 0, 0, 0
         if not is_sparse(fit.dataset):
             memset(root.varying.bits, 0, 8 * count_words(fit.dataset.n_features))
             for j in range(fit.dataset.n_features):
@@ -152,7 +153,7 @@ cdef class Engine(FitHolder):
             min_samples_split=max(limit(growth.min_samples_split), 2 * min_rows),
             max_sorted_rows=max_sorted_rows, min_weight_fraction=fraction,
             min_impurity_decrease=growth.min_impurity_decrease, random_cuts=growth.random_cuts,
-            one_vs_rest=growth.one_vs_rest,
+            one_vs_rest=growth.one_vs_rest, shuffles_ties=growth.shuffles_ties,
             discounts_chance=self.per_feature(growth.discounts_chance),
             screens=(
                 fit.dataset.feature_bins != NULL and growth.screen and not growth.random_cuts
@@ -168,6 +169,7 @@ cdef class Engine(FitHolder):
             min_rows=min_rows, min_weight=min_rows if is_whole and min_rows > 1 else 0,
             monotonic=self.per_feature(growth.monotonic), lower=-INFINITY, upper=INFINITY,
         )
+        seed_node(fit, self.root_node, growth.seed)
         self.max_leaves = limit(growth.max_leaf_nodes)
         fit.root.planned_depth = min(fit.root.planned_depth, fit.limits.max_depth)
         self.planned_progress = self.root_node.rows.n * fit.root.planned_depth

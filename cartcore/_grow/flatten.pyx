@@ -7,7 +7,7 @@ from cartcore._core.arena cimport Arena, address_of, take
 from cartcore._core.compiler cimport prefetch
 from cartcore._core.costs cimport MIN_NODES_TO_FLATTEN_APART
 from cartcore._core.node cimport value_of
-from cartcore._core.pool cimport Part, parallel_for
+from cartcore._core.pool cimport Part, count_work, parallel_for
 from cartcore._search.fit cimport right_child
 
 from numpy import dtype, empty, zeros
@@ -126,6 +126,7 @@ cdef int write_preorder(
             at, number = NULL, number + at.n_nodes
             continue
         write_node(&arrays, at, number, n_values)
+        count_work(worker, n_values)
         if at.children != NULL:
             stack[n_waiting] = Numbered(right_child(task.fit, at), number)
             prefetch(stack[n_waiting].tree_node.children)

@@ -39,7 +39,7 @@ cdef int grow_depth_first(Worker* worker, const Fit* fit, Node* top) except -1 n
         node, top = top, top.next
         worker.scratch = node.mark
         if may_be_screened(node) and has_scattered_bins(fit, node):
-            renumber_rows(&worker.scratch, fit.dataset, &node.rows, fit.objective.n_outputs, True)
+            renumber_rows(worker, fit.dataset, &node.rows, fit.objective.n_outputs, True)
         if choose_split(worker, fit, node):
             for i in range(split_node(worker, fit, node, children)):
                 children[i].next, children[i].mark = top, worker.scratch

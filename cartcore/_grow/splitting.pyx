@@ -7,13 +7,14 @@ from libc.string cimport memset
 
 from cartcore._core.arena cimport Arena, give_back, take
 from cartcore._core.best_split cimport (
-    BestSplit, Cut, feature_of, is_heavier, midpoint, position_of, sends_missing_left, tolerance_at,
+    BestSplit, Cut, is_heavier, midpoint, position_of, sends_missing_left, tolerance_at,
     winner_of,
 )
 from cartcore._core.compiler cimport prefetch
 from cartcore._core.costs cimport PREFETCHED_NODE_ROWS
 from cartcore._core.node cimport (
-    FeatureSet, Rows, RowStore, StoredValues, TreeNode, count_words, origin_of, value_of,
+    FeatureSet, Rows, RowStore, StoredValues, TreeNode, count_words, list_features, origin_of,
+    value_of,
 )
 from cartcore._core.pool cimport count_work
 from cartcore._core.random cimport random_bits
@@ -32,7 +33,7 @@ from cartcore._search.histogram cimport (
     can_subtract, drop_histogram, open_histogram, subtract_histogram,
 )
 from cartcore._search.presorted cimport is_tiny, partition_presorted, partition_rows, prepare_rows
-from cartcore._search.sampling cimport LEFT_CHILD, RIGHT_CHILD, draw_features, list_features
+from cartcore._search.sampling cimport LEFT_CHILD, RIGHT_CHILD, draw_features, seed_node
 from cartcore._search.screen cimport is_worth_screening, screen
 from cartcore._search.sparse cimport partition_stored_values, search_stored_values
 from cartcore._splitter cimport open_search
@@ -47,8 +48,8 @@ cdef bint choose_split(Worker* worker, const Fit* fit, Node* node) except -1 nog
     cdef Arena mark = worker.scratch
     cdef bint is_searched = False
     if may_be_screened(node) and is_worth_screening(fit, node):
-        features = choose_features(worker, fit, node, &n_features)
         open_search(&search, worker, &best, &fit.objective, node)
+        features = choose_features(&search, fit, node, &n_features)
         is_searched = screen(&search, fit, node, features, n_features)
     if is_sparse(fit.dataset):
         open_search(&search, worker, &best, &fit.objective, node)
@@ -58,8 +59,8 @@ cdef bint choose_split(Worker* worker, const Fit* fit, Node* node) except -1 nog
         drop_histogram(worker, node)
         prepare_rows(worker, fit, node)
         mark = worker.scratch
-        features = choose_features(worker, fit, node, &n_features)
         open_search(&search, worker, &best, &fit.objective, node)
+        features = choose_features(&search, fit, node, &n_features)
         search_rows(&search, fit, node, features, n_features)
     if fit.objective.criterion.has_plateaus:
         move_off_plateau(&search, fit, node)
@@ -71,18 +72,18 @@ cdef bint choose_split(Worker* worker, const Fit* fit, Node* node) except -1 nog
     else:
         retire(worker, fit, node)
     worker.scratch = mark
-    count_work(worker, 256)
+    count_work(worker, 256 + fit.objective.width + count_words(fit.dataset.n_features))
     return is_split
 
 
 cdef inline const int32_t* choose_features(
-    Worker* worker, const Fit* fit, Node* node, Py_ssize_t* n_features
+    Search* search, const Fit* fit, Node* node, Py_ssize_t* n_features
 ) except NULL nogil:
     cdef FeatureSet chosen = node.varying
     if draws_features(fit):
-        draw_features(worker, fit, node, &node.varying, False, &chosen)
+        draw_features(search, fit, node, &node.varying, False, &chosen)
     n_features[0] = chosen.n
-    return list_features(&worker.scratch, &chosen)
+    return list_features(&search.worker.scratch, &chosen)
 
 
 cdef inline bint gains_enough(
@@ -99,7 +100,7 @@ cdef inline int record_split(
 ) except -1 nogil:
     cdef TreeNode* split = node.tree_node
     cdef double gain = cut.gain + cut.chance_gain
-    split.feature, split.gain_share, split.levels_left = feature_of(cut), 0, False
+    split.feature, split.gain_share, split.levels_left = cut.feature, 0, False
     if gain > tolerance_at(search.best, 0) and fit.root.loss > 0:  # a real gain never becomes 0
         split.gain_share = max(in_root_units(fit, node, gain) / fit.root.loss, DBL_MIN)
     if is_categorical(fit, split.feature):
@@ -183,7 +184,7 @@ cdef inline Node* new_child(
     if parent.rows.numbers != NULL:
         child.rows.numbers = parent.rows.numbers + start
     child.first_row, child.depth = parent.first_row + start, parent.depth + 1
-    child.seed = random_bits(parent.seed, RIGHT_CHILD if start else LEFT_CHILD)
+    seed_node(fit, child, random_bits(parent.seed, RIGHT_CHILD if start else LEFT_CHILD))
     child.stats.scale, child.stats.weight_scale = parent.stats.scale, parent.stats.weight_scale
     child.stats.lightest, child.stats.heaviest = parent.stats.lightest, parent.stats.heaviest
     child.constraints, child.varying.n = parent.constraints, parent.varying.n

@@ -1,18 +1,17 @@
 """The search of a node by its rows. Each feature is counted, presorted, or sorted here and now."""
 
-from libc.math cimport INFINITY
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from cartcore._core.arena cimport Arena, take, take_doubles
 from cartcore._core.best_split cimport (
-    BestSplit, Cut, feature_of, gain_to_beat, has_reached, merge_best_splits, midpoint, new_cut,
-    offer, open_best_split, rounding_at, tie_order, tolerance_at, winner_of,
+    UNSHUFFLED, BestSplit, Cut, is_beyond_reach, merge_best_splits, midpoint, new_cut, offer,
+    open_like, tie_order, tolerance_at, winner_of,
 )
 from cartcore._core.costs cimport MAX_TINY_ROWS, MIN_FEATURES_TO_BOUND
 from cartcore._core.node cimport (
-    Entry, FeatureSet, count_present, count_words, drop_feature, has_feature, is_missing,
-    presorted_entries,
+    Entry, FeatureSet, Range, bins_of, count_present, count_words, drop_feature, has_feature,
+    is_missing, presorted_entries,
 )
 from cartcore._core.pool cimport Part, Worker, count_work, parallel_for, plan_parts
 from cartcore._core.sort cimport sort_values
@@ -24,7 +23,7 @@ from cartcore._search.fit cimport is_categorical
 from cartcore._search.presorted cimport is_tiny, sorted_entries
 from cartcore._search.random_cuts cimport search_random_cut
 from cartcore._search.runs cimport search_both_ways
-from cartcore._search.sampling cimport random_threshold
+from cartcore._search.sampling cimport finite_range, random_threshold
 from cartcore._search.tiles cimport Tile
 from cartcore._splitter cimport bound_presorted, prepare_bounds, prepare_scan, run_of, scan_run
 
@@ -63,7 +62,7 @@ cdef int search_rows(
     cdef Findings* findings = <Findings*>take(&worker.scratch, n_parts * sizeof(Findings))
     cdef Py_ssize_t part, j, size = count_words(fit.dataset.n_features) * sizeof(uint64_t)
     for part in range(n_parts):
-        open_best_split(&findings[part].best, search.best.loss)
+        open_like(&findings[part].best, search.best)
         findings[part].varying = FeatureSet(
             <uint64_t*>memcpy(take(&worker.scratch, size), node.varying.bits, size), node.varying.n
         )
@@ -93,23 +92,29 @@ cdef inline bint search_pair(
     """
     if not (fit.objective.criterion.is_quadratic and has_no_constraints(node)):
         return False
-    cdef Py_ssize_t j
-    cdef int64_t order
-    cdef double a, b, threshold
+    cdef Py_ssize_t j, feature = -1
+    cdef int64_t order, first_order = INT64_MAX
+    cdef double a, b
+    cdef double[2] values = [0, 0]
     for j in range(n_features):
+        order = tie_order(search.best, features[j], False, 1)
+        if order > first_order:
+            if search.best.shuffle == UNSHUFFLED:
+                break
+            continue
         a = feature_at(fit.dataset, node.rows.store, features[j], node.rows.numbers[0])
         b = feature_at(fit.dataset, node.rows.store, features[j], node.rows.numbers[1])
-        if a == b:
-            continue
-        if is_missing(a) or is_missing(b) or is_categorical(fit, features[j]):
-            return False
-        if fit.limits.random_cuts:
-            threshold = random_threshold(node, features[j], min(a, b), max(a, b))
-        else:
-            threshold = midpoint(min(a, b), max(a, b))
-        order = tie_order(features[j], False, 1)
-        offer(search.best, new_cut(order, node.stats.loss, threshold, False))
-        break
+        if a != b:
+            feature, first_order, values[0], values[1] = features[j], order, a, b
+    if feature < 0:
+        return True
+    if is_missing(values[0]) or is_missing(values[1]) or is_categorical(fit, feature):
+        return False
+    cdef Range seen = Range(min(values[0], values[1]), max(values[0], values[1]))
+    cdef double threshold = midpoint(seen.low, seen.high)
+    if fit.limits.random_cuts:
+        threshold = random_threshold(node, feature, seen, finite_range(values, 2, seen))
+    offer(search.best, new_cut(feature, first_order, node.stats.loss, threshold, False))
     return True
 
 
@@ -150,17 +155,20 @@ cdef inline int search_features(
         )
     if likeliest >= 0:
         search_feature(search, fit, node, features[likeliest])
-        bounds[likeliest] = -INFINITY
     cdef Arena mark = search.worker.scratch
     for j in range(n_features):
         feature = features[j]
-        if j > likeliest and has_reached(search.best, most):
-            break  # later features can only tie
-        if likeliest >= 0 and bounds[j] + rounding_at(search.best, 0) / 2 < gain_to_beat(
-            search.best, tie_order(feature, False, 0)
-        ):
+        if is_beyond_reach(search.best, feature, most):
+            if search.best.shuffle == UNSHUFFLED:
+                break  # later features can only tie too
+            continue
+        if likeliest >= 0 and (j == likeliest or is_beyond_reach(search.best, feature, bounds[j])):
             continue
         if is_counted(search, fit, node, feature):
+            while n_scanned < tile.n_features and (
+                tile.bins[n_scanned] != bins_of(node.rows.store, feature)
+            ):
+                n_scanned += 1  # that feature was passed over
             if n_scanned == tile.n_features:
                 search.worker.scratch, n_scanned = mark, 0
                 count_tile(search, fit, node, features + j, n_features - j, &tile)
@@ -192,7 +200,7 @@ cdef int search_feature(
     if entries == NULL:
         entries = sorted_entries(search.worker, fit, node, feature)
     cdef bint varies = entries[0].rank != entries[n - 1].rank
-    cdef Run run = run_of(entries, n, feature)
+    cdef Run run = run_of(search, entries, n, feature)
     if varies:
         search_both_ways(search, &run)
     search.worker.scratch = mark
@@ -213,9 +221,9 @@ cdef inline double greatest_possible_gain(
     for i in range(n):
         y[i] = node.rows.store.y[node.rows.numbers[i]]
     sort_values(search.worker, y, node.rows.numbers, n, entries)
-    open_best_split(&best, node.stats.loss)
+    open_like(&best, search.best)
     own.best = &best
-    cdef Run run = run_of(entries, n, 0)
+    cdef Run run = run_of(search, entries, n, 0)
     scan_run(&own, &run)
     return best.greatest
 
@@ -228,7 +236,7 @@ cdef int move_off_plateau(const Search* search, const Fit* fit, const Node* node
     cdef const Cut* winner = winner_of(search.best)
     if winner == NULL or search.best.greatest > tolerance_at(search.best, 0):
         return 0
-    cdef Py_ssize_t i, feature = feature_of(winner), n_values = 1
+    cdef Py_ssize_t i, feature = winner.feature, n_values = 1
     if fit.limits.random_cuts or is_categorical(fit, feature):
         return 0
     cdef const Entry* entries = sorted_entries(search.worker, fit, node, feature)
@@ -236,13 +244,13 @@ cdef int move_off_plateau(const Search* search, const Fit* fit, const Node* node
         n_values += entries[i].rank != entries[i - 1].rank
     if n_values <= MAX_PLATEAU_VALUES:
         return 0
-    cdef Run run = run_of(entries, node.rows.n, feature)
+    cdef Run run = run_of(search, entries, node.rows.n, feature)
     i = 1
     while i < n_values // 2:
         i += entries[run.first].rank != entries[run.first + 1].rank
         run.first += 1
     cdef Cut lowest = winner[0]
-    open_best_split(search.best, search.best.loss)
+    open_like(search.best, search.best)
     search_both_ways(search, &run)
     if search.best.n == 0:  # no later cut is legal
         search.best.cuts[0], search.best.n = lowest, 1

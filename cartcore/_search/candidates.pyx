@@ -188,7 +188,7 @@ cdef inline int scan_one_way(
         candidate, edge = &candidates[i], candidates[i].index * width
         run.n = count_entries(search.store, run.entries, candidate.n_to_sort)
         run.order = tie_order(
-            run.feature, missing_left, <Py_ssize_t>left[edge + ROWS] - n_missing + 1
+            search.best, run.feature, missing_left, <Py_ssize_t>left[edge + ROWS] - n_missing + 1
         )
         if run.n > 1 and candidate.bound + search.slack >= gain_to_beat(search.best, run.order):
             run.first, run.stop = 0, run.n - 1
@@ -208,9 +208,11 @@ cdef inline int scan_one_way(
             continue
         edge += width
         gain = gain_of_sums(search, run.feature, left + edge, right + edge)
-        run.order = tie_order(run.feature, missing_left, <Py_ssize_t>left[edge + ROWS] - n_missing)
+        run.order = tie_order(
+            search.best, run.feature, missing_left, <Py_ssize_t>left[edge + ROWS] - n_missing
+        )
         if gain >= gain_to_beat(search.best, run.order):
-            offer(search.best, new_cut(run.order, gain, threshold, run.has_missing))
+            offer(search.best, new_cut(run.feature, run.order, gain, threshold, run.has_missing))
     return 0
 
 

@@ -11,20 +11,21 @@ from libc.string cimport memcpy
 
 from cartcore._core.arena cimport Arena, take, take_doubles, take_ints
 from cartcore._core.best_split cimport (
-    BestSplit, feature_of, gain_to_beat, is_heavier, new_cut, offer, open_best_split, position_of,
+    BestSplit, gain_to_beat, is_beyond_reach, is_heavier, new_cut, offer, open_like, position_of,
     tie_order, tolerance_at, winner_of,
 )
-from cartcore._core.node cimport Entry, TreeNode
+from cartcore._core.node cimport Entry, Range, TreeNode
 from cartcore._core.pool cimport count_work
 from cartcore._core.sort cimport sort_values
 from cartcore._criteria.criterion cimport (
     MISSING_LEVEL, ROWS, WEIGHT, Levels, Objective, Run, Side, clear, cost_of, gain_of_sides,
     gain_of_sums, merge,
 )
+from cartcore._search.fit cimport is_charged
 from cartcore._search.level_order cimport (
     BY_AXIS, BY_MEAN, BY_PREDICTION, BY_PRINCIPAL_COMPONENT, MAX_AXES, count_axes, order_levels,
 )
-from cartcore._search.levels cimport sum_levels
+from cartcore._search.levels cimport lasting_share, sum_levels
 from cartcore._search.sampling cimport random_level_key, random_threshold
 from cartcore._splitter cimport run_of
 
@@ -44,7 +45,7 @@ cdef int open_subsets(
     Subsets* s, const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature
 ) except -1 nogil:
     s.search, s.fit, s.node, s.feature = search, fit, node, feature
-    return sum_levels(search, fit, node, feature, &s.levels)
+    return sum_levels(search.worker, fit, node, feature, &s.levels)
 
 
 cdef int search_levels(
@@ -53,7 +54,7 @@ cdef int search_levels(
     cdef Arena mark = search.worker.scratch
     cdef Subsets s
     open_subsets(&s, search, fit, node, feature)
-    if fit.limits.discounts_chance != NULL and fit.limits.discounts_chance[feature]:
+    if is_charged(fit, feature):
         offer_best_subset_less_chance(s)
     else:
         offer_subsets(&s)
@@ -66,23 +67,22 @@ cdef int offer_best_subset_less_chance(Subsets s) except -1 nogil:
     cdef BestSplit* shared = s.search.best
     cdef Search search = s.search[0]
     cdef BestSplit own
-    cdef Py_ssize_t level, n_singletons = 0
-    # Noise alone gives L levels L - 1 of the node's n - 1 degrees of freedom.
-    cdef double chance = s.node.stats.loss * (s.levels.n - 1) / (s.node.tree_node.n_samples - 1)
-    open_best_split(&own, shared.loss)
+    if s.levels.n == s.node.tree_node.n_samples:  # each row has a level to itself
+        return 0
+    open_like(&own, shared)
     s.search, search.best = &search, &own
     offer_subsets(&s)
-    if own.n == 0:
+    if own.n == 0 or is_beyond_reach(shared, s.feature, own.greatest):
         return 0
+    cdef double share
+    if search.lasting_shares != NULL:
+        share = search.lasting_shares[s.feature]
+    else:
+        share = lasting_share(search.worker, s.fit, s.node, s.feature, &s.levels)
     cdef Cut cut = winner_of(&own)[0]
-    # A new row of an unseen level gains nothing. Good and Turing's estimate of how many those are
-    # is the share of rows that are alone in their level.
-    for level in range(s.levels.n):
-        n_singletons += sums_of(&s, level)[ROWS] == 1
-    cdef double seen = 1 - n_singletons / s.node.stats.sums[ROWS]
-    cdef double lasting_gain = max(cut.gain - chance, 0.0) * seen
-    cut.chance_gain, cut.gain = cut.gain - lasting_gain, lasting_gain
-    offer(shared, cut)
+    if share > 0:
+        cut.chance_gain, cut.gain = cut.gain * (1 - share), cut.gain * share
+        offer(shared, cut)
     return 0
 
 
@@ -130,9 +130,9 @@ cdef inline const double* sums_of(const Subsets* s, Py_ssize_t level) noexcept n
 
 
 cdef inline void offer_subset(const Subsets* s, double gain, Py_ssize_t position) noexcept nogil:
-    cdef int64_t order = tie_order(s.feature, False, position)
+    cdef int64_t order = tie_order(s.search.best, s.feature, False, position)
     if gain >= gain_to_beat(s.search.best, order):
-        offer(s.search.best, new_cut(order, gain, NAN, False))
+        offer(s.search.best, new_cut(s.feature, order, gain, NAN, False))
 
 
 cdef int offer_every_subset(const Subsets* s) except -1 nogil:
@@ -183,7 +183,7 @@ cdef double* sum_later_levels(const Subsets* s, const Entry* order) except NULL 
             objective, after + (i - 1) * width, after + i * width,
             sums_of(s, i if order == NULL else order[i].row),
         )
-    count_work(s.search.worker, 8 * n * width)
+        count_work(s.search.worker, width)
     return after
 
 
@@ -205,6 +205,7 @@ cdef int offer_each_level(const Subsets* s) except -1 nogil:
                 order[k].row = (i + k) % n
             score_by_rows(s, order, 0, 1, &gain)
         offer_subset(s, gain, i)
+        count_work(s.search.worker, width)
     return 0
 
 
@@ -224,7 +225,7 @@ cdef bint offer_cuts(const Subsets* s, Py_ssize_t ordering) except -1 nogil:
     search.worker.scratch = mark
     return (
         best_illegal <= best_legal + tolerance_at(search.best, 0)
-        or best_illegal < gain_to_beat(search.best, tie_order(s.feature, False, 0))
+        or best_illegal < gain_to_beat(search.best, tie_order(search.best, s.feature, False, 0))
     )
 
 
@@ -269,7 +270,7 @@ cdef int score_by_rows(
         for k in range(levels.starts[order[i].row], levels.starts[order[i].row + 1]):
             entries[n], n = Entry(levels.entries[k].row, i), n + 1
         last_rows[i] = n - 1
-    cdef Run run = run_of(entries, n_rows, s.feature)
+    cdef Run run = run_of(search, entries, n_rows, s.feature)
     run.first, run.stop = last_rows[first], last_rows[stop - 1] + 1
     search.objective.criterion.score_cuts(search, &run, row_gains)
     for i in range(stop):
@@ -288,9 +289,8 @@ cdef const Entry* order_at_random(const Subsets* s, Py_ssize_t* n_left) except N
     for i in range(n):
         keys[i] = random_level_key(s.node, s.feature, i)
     sort_values(s.search.worker, keys, NULL, n, order)
-    cdef double threshold = random_threshold(
-        s.node, s.feature, keys[order[0].row], keys[order[n - 1].row]
-    )
+    cdef Range seen = Range(keys[order[0].row], keys[order[n - 1].row])
+    cdef double threshold = random_threshold(s.node, s.feature, seen, seen)
     n_left[0] = 1
     while not s.fit.limits.one_vs_rest and n_left[0] < n - 1:
         if keys[order[n_left[0]].row] > threshold:
@@ -332,7 +332,7 @@ cdef int record_subset(
 ) except -1 nogil:
     """Write the winning subset into the tree, as the levels of its lighter side."""
     cdef Subsets s
-    open_subsets(&s, search, fit, node, feature_of(cut))
+    open_subsets(&s, search, fit, node, cut.feature)
     cdef TreeNode* split = node.tree_node
     cdef int32_t* codes = s.levels.codes
     cdef Py_ssize_t level, n = s.levels.n, n_listed = 0

@@ -9,7 +9,7 @@ from cartcore._criteria.criterion cimport Run
 from cartcore._data.bin_mapper cimport MAX_BINS
 from cartcore._data.dataset cimport ranges_of
 from cartcore._search.runs cimport search_both_ways
-from cartcore._search.sampling cimport random_threshold
+from cartcore._search.sampling cimport finite_range, random_threshold
 from cartcore._search.tiles cimport ClassIncrement, add_to_tile
 from cartcore._splitter cimport keep_one_cut, run_of, value_in
 
@@ -53,7 +53,7 @@ cdef int scan_counts(
     )
     if n == 1:
         return False
-    cdef Run run = run_of(entries, n, feature)
+    cdef Run run = run_of(search, entries, n, feature)
     run.cells, run.values = cells, &ranges_of(fit.dataset, feature).low
     run.value_step = sizeof(Range) // sizeof(double)
     cdef double threshold
@@ -67,9 +67,13 @@ cdef int scan_counts(
 cdef inline double draw_cut(const Node* node, Run* run) noexcept nogil:
     """Return a random threshold among the run's values, and make its cut the run's first."""
     cdef Py_ssize_t i, n_present = count_present(run.entries, run.n)
+    cdef double[MAX_BINS] values
+    for i in range(n_present):
+        values[i] = value_in(run, run.entries[i])
+    cdef Range seen = Range(values[0], values[n_present - 1])
     cdef double threshold = random_threshold(
-        node, run.feature, value_in(run, run.entries[0]), value_in(run, run.entries[n_present - 1])
+        node, run.feature, seen, finite_range(values, n_present, seen)
     )
     for i in range(1, n_present):
-        run.first += value_in(run, run.entries[i]) <= threshold
+        run.first += values[i] <= threshold
     return threshold

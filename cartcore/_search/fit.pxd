@@ -3,7 +3,7 @@ from libc.stdint cimport int8_t, int32_t
 
 from cartcore._core.node cimport Node, Range, RowStore, TreeNode
 from cartcore._core.pool cimport ThreadPool, Worker
-from cartcore._criteria.criterion cimport Levels, Objective, Search
+from cartcore._criteria.criterion cimport Levels, Objective
 from cartcore._data.dataset cimport Dataset, DatasetView
 
 
@@ -35,9 +35,10 @@ cdef struct RowSource:
         Worker* worker, const Fit* fit, const Node* node, const int32_t* features,
         Py_ssize_t n_features,
     ) except -1 nogil
-    # For a categorical feature without bins.
+    # Sum a categorical feature's levels from the rows, under their weights or the squares of those.
     int (*sum_levels)(
-        const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature, Levels* levels
+        Worker* worker, const Fit* fit, const Node* node, Py_ssize_t feature, bint squares_weights,
+        Levels* levels,
     ) except -1 nogil
     # Sum each candidate in even slices of its range. Return how many, or 0 if gathering costs less.
     Py_ssize_t (*sum_slices)(
@@ -66,6 +67,7 @@ cdef struct Limits:
     double min_impurity_decrease
     bint random_cuts
     bint one_vs_rest
+    bint shuffles_ties
     const int8_t* discounts_chance  # per feature, as in GrowthParameters; or NULL
     bint screens
 
@@ -114,6 +116,11 @@ cdef inline bint draws_features(const Fit* fit) noexcept nogil:
 
 cdef inline bint is_categorical(const Fit* fit, Py_ssize_t feature) noexcept nogil:
     return fit.dataset.columns[feature].n_levels > 0
+
+
+cdef inline bint is_charged(const Fit* fit, Py_ssize_t feature) noexcept nogil:
+    """For chance: see chance.pyx."""
+    return fit.limits.discounts_chance != NULL and fit.limits.discounts_chance[feature]
 
 
 cdef inline bint may_be_screened(const Node* node) noexcept nogil:

@@ -4,6 +4,7 @@ from libc.math cimport rint, sqrt
 
 from cartcore._core.arena cimport take_doubles
 from cartcore._core.best_split cimport is_heavier
+from cartcore._core.pool cimport count_work
 from cartcore._core.sort cimport sort_values
 from cartcore._criteria.criterion cimport SQUARED, WEIGHT
 
@@ -81,9 +82,12 @@ cdef int project_on_principal_component(
     cdef double length, pull
     for axis in range(n_axes):
         direction[axis] = sqrt(axis + 1.0)  # unequal, so that symmetric data cannot cancel it
-        for level in range(levels.n):
+    for level in range(levels.n):
+        for axis in range(n_axes):
             deviations[level * n_axes + axis] = deviation(search, levels, level, axis)
+        count_work(search.worker, n_axes)
     for _iteration in range(POWER_ITERATIONS):
+        count_work(search.worker, levels.n * n_axes)
         length = 0
         for axis in range(n_axes):
             length += direction[axis] * direction[axis]

@@ -14,7 +14,8 @@ from cartcore._core.costs cimport (
     SORTED_ROWS_APART,
 )
 from cartcore._core.node cimport (
-    Increment, Rows, RowStore, TreeNode, bins_of, count_present, goes_left, presorted_entries,
+    Increment, Rows, RowStore, TreeNode, bins_of, count_present, goes_left, list_features,
+    presorted_entries,
 )
 from cartcore._core.partition cimport keep_one_side, partition
 from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
@@ -23,7 +24,6 @@ from cartcore._data.dataset cimport DatasetView, FeatureBins, has_exact_bins, ra
 from cartcore._data.row_store cimport renumber_rows
 from cartcore._data.stored_values cimport read_node_feature
 from cartcore._search.fit cimport draws_features, is_categorical, may_be_screened
-from cartcore._search.sampling cimport list_features
 
 
 cdef struct Sorting:
@@ -60,8 +60,7 @@ cdef int move_to_own_store(Worker* worker, const Fit* fit, Node* node) except -1
     cdef RowStore* store
     if old.n < old.store.n:
         renumber_rows(  # from here on, only exact bins are read
-            &worker.scratch, fit.dataset, &node.rows, fit.objective.n_outputs,
-            fit.dataset.n_exact > 0,
+            worker, fit.dataset, &node.rows, fit.objective.n_outputs, fit.dataset.n_exact > 0
         )
         store = <RowStore*>node.rows.store
     else:
@@ -249,6 +248,7 @@ cdef Py_ssize_t partition_rows(Worker* worker, const Fit* fit, Node* node) excep
             for i in range(n):
                 goes_right[rows[i]] = not goes_left(&split, values[i])
     n_left = partition(rows, n, goes_right, <int32_t*>values)
+    count_work(worker, n)
     worker.scratch = mark
     return n_left
 

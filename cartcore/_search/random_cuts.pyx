@@ -13,7 +13,7 @@ from cartcore._criteria.running cimport add_increment
 from cartcore._data.stored_values cimport read_node_feature
 from cartcore._search.counting cimport cell_width, list_cells
 from cartcore._search.runs cimport search_both_ways
-from cartcore._search.sampling cimport random_threshold
+from cartcore._search.sampling cimport finite_range, random_threshold
 from cartcore._splitter cimport keep_one_cut, run_of
 
 
@@ -32,9 +32,9 @@ cdef int search_random_cut(
     cdef double* values = take_doubles(&search.worker.scratch, n)
     read_node_feature(fit.dataset, node, feature, values)
     cdef Range seen = find_range(values, n)
-    cdef double threshold = random_threshold(node, feature, seen.low, seen.high)
+    cdef double threshold = random_threshold(node, feature, seen, finite_range(values, n, seen))
     cdef Entry[MISSING + 1] sides
-    cdef Run run = run_of(sides, 0, feature)
+    cdef Run run = run_of(search, sides, 0, feature)
     if fit.counts_features and search.bin_scan != SCORED:
         run.cells = count_by_side(search, node, values, threshold)
         run.n = list_cells(search, <int64_t*>run.cells, LEFT, MISSING, MISSING, sides)

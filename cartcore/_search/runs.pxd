@@ -33,7 +33,8 @@ cdef inline int search_both_ways(const Search* search, Run* run) except -1 nogil
     memcpy(rotated + n_missing, run.entries, n_present * sizeof(Entry))
     run.has_missing, run.stop = True, min(run.stop, n_present)
     cdef Run missing_left = run[0]
-    missing_left.entries, missing_left.order = rotated, tie_order(run.feature, True, 1 - n_missing)
+    missing_left.entries = rotated
+    missing_left.order = tie_order(search.best, run.feature, True, 1 - n_missing)
     missing_left.first = run.first + n_missing
     missing_left.stop = min(run.stop + n_missing, run.n - 1)
     search_run(search, run)

@@ -1,12 +1,10 @@
-from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint64_t
+from libc.math cimport INFINITY, isfinite
+from libc.stdint cimport uint32_t, uint64_t
 
-from cartcore._core.arena cimport Arena, take_ints
-from cartcore._core.best_split cimport midpoint
-from cartcore._core.compiler cimport trailing_zeros
-from cartcore._core.node cimport FeatureSet, Node
-from cartcore._core.pool cimport Worker
+from cartcore._core.best_split cimport UNSHUFFLED, midpoint
+from cartcore._core.node cimport FeatureSet, Node, Range, widen
 from cartcore._core.random cimport random_bits, random_fraction
+from cartcore._criteria.criterion cimport Search
 from cartcore._search.fit cimport Fit
 
 
@@ -16,37 +14,44 @@ cdef enum:  # a node's seed gives a stream of random numbers for each of these
     FEATURES
     CUTS
     LEVELS
+    TIES
 
 
 cdef int draw_features(
-    Worker* worker, const Fit* fit, const Node* node, FeatureSet* varying, bint all_vary,
+    Search* search, const Fit* fit, const Node* node, FeatureSet* varying, bint all_vary,
     FeatureSet* drawn,
 ) except -1 nogil
 
 
-cdef inline int32_t* list_features(Arena* arena, const FeatureSet* features) except NULL nogil:
-    """Ascending."""
-    cdef int32_t* listed = take_ints(arena, features.n)
-    cdef Py_ssize_t i, word = 0
-    cdef uint64_t bits = features.bits[0]
-    for i in range(features.n):
-        while bits == 0:
-            word += 1
-            bits = features.bits[word]
-        listed[i] = 64 * word + trailing_zeros(bits)
-        bits &= bits - 1  # clears the lowest one
-    return listed
+cdef inline void seed_node(const Fit* fit, Node* node, uint64_t seed) noexcept nogil:
+    node.seed, node.shuffle = seed, UNSHUFFLED
+    if fit.limits.shuffles_ties:
+        node.shuffle = <uint32_t>random_bits(seed, TIES) | 0x80000000U  # never UNSHUFFLED
 
 
 cdef inline double random_threshold(
-    const Node* node, Py_ssize_t feature, double low, double high
+    const Node* node, Py_ssize_t feature, Range seen, Range finite
 ) noexcept nogil:
-    """Evenly from the range of the feature's values in the node."""
+    """Evenly from the range of the feature's finite values in the node. `seen` spans them all."""
     cdef double share = random_fraction(random_bits(node.seed, CUTS), feature)
-    cdef double drawn = (1 - share) * low + share * high
-    if low >= high:
+    if seen.low >= seen.high:
         return INFINITY  # present against missing is the only cut
-    return drawn if low <= drawn < high else midpoint(low, high)
+    if not finite.low < finite.high:
+        return midpoint(seen.low, seen.high)  # this parts an infinity from the rest
+    cdef double drawn = (1 - share) * finite.low + share * finite.high
+    return drawn if finite.low <= drawn < finite.high else midpoint(finite.low, finite.high)
+
+
+cdef inline Range finite_range(const double* values, Py_ssize_t n, Range seen) noexcept nogil:
+    """Of values whose range is `seen`."""
+    cdef Py_ssize_t i
+    if isfinite(seen.low) and isfinite(seen.high):
+        return seen
+    seen = Range(INFINITY, -INFINITY)
+    for i in range(n):
+        if isfinite(values[i]):
+            widen(&seen, values[i])
+    return seen
 
 
 cdef inline double random_level_key(

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, log2
 from libc.stdint cimport uint8_t
 
 from cartcore._core.arena cimport Arena, take, take_doubles, take_ints, take_zeros
-from cartcore._core.best_split cimport BestSplit, merge_best_splits, open_best_split
+from cartcore._core.best_split cimport BestSplit, merge_best_splits, open_like
 from cartcore._core.costs cimport (
     BIN_OVERHEAD_CELLS, CACHED_SORT_BITS, MAX_BATCH_ROWS, MAX_REFINEMENTS, MIN_BATCH_ROWS,
     MIN_BINS_TO_WIDEN, TIME_OF_A_CANDIDATE_ROW, TIME_OF_A_CELL, TIME_OF_A_SCREENED_FEATURE,
@@ -280,7 +280,7 @@ cdef int scan_pieces(Worker* worker, void* context, Part pieces) except -1 nogil
     cdef Search search = task.search[0]
     cdef Statistics stats = task.node.stats  # a copy, since the criterion may attach a workspace
     search.worker, search.best, search.stats = worker, &task.results[pieces.index], &stats
-    open_best_split(search.best, stats.loss)
+    open_like(search.best, task.search.best)
     search.best.floor = task.search.best.floor
     cdef Py_ssize_t p
     for p in range(pieces.start, pieces.stop):

@@ -6,14 +6,14 @@ out before even that. Where sums cannot serve, the feature is searched by all th
 """
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint64_t
+from libc.math cimport INFINITY, isfinite
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from cartcore._core.arena cimport Arena, take, take_doubles, take_zeros
-from cartcore._core.best_split cimport gain_to_beat, has_reached, new_cut, offer, tie_order
+from cartcore._core.best_split cimport gain_to_beat, is_beyond_reach, new_cut, offer, tie_order
 from cartcore._core.node cimport (
     Entry, FeatureSet, Range, RowStore, Statistics, StoredValues, add_feature, count_words,
-    is_missing,
+    is_missing, list_features, widen,
 )
 from cartcore._core.partition cimport partition
 from cartcore._core.pool cimport count_work
@@ -25,7 +25,7 @@ from cartcore._data.stored_values cimport stored_values_of
 from cartcore._search.by_rows cimport search_feature
 from cartcore._search.candidates cimport Groups, scan_candidates
 from cartcore._search.fit cimport Candidate, draws_features, is_categorical
-from cartcore._search.sampling cimport draw_features, list_features, random_threshold
+from cartcore._search.sampling cimport draw_features, random_threshold
 from cartcore._splitter cimport prepare_scan
 
 
@@ -53,7 +53,7 @@ cdef int search_stored_values(Search* search, const Fit* fit, const Node* node) 
     cdef FeatureSet drawn
     cdef Py_ssize_t j
     if draws_features(fit):
-        draw_stored_features(search.worker, fit, node, &drawn)
+        draw_stored_features(search, fit, node, &drawn)
         features = list_features(&search.worker.scratch, &drawn)
         for j in range(drawn.n):
             search_if_promising(
@@ -80,12 +80,12 @@ cdef inline Py_ssize_t search_if_promising(
         total.weight += squares[stored.entries[n].row].weight
         total.squares += squares[stored.entries[n].row].squares
         n += 1
-    cdef double to_beat = gain_to_beat(search.best, tie_order(feature, False, 0))
+    cdef double to_beat = gain_to_beat(search.best, tie_order(search.best, feature, False, 0))
     # The bound of docs/search.md, used only where W - w is at least W / 2, and so is precise.
     if 2 * total.weight <= weight and total.squares * weight < to_beat * (weight - total.weight):
         return n
     stored.n = n
-    if not is_constant(node, stored) and not has_reached(search.best, node.stats.loss):
+    if not is_constant(node, stored) and not is_beyond_reach(search.best, feature, node.stats.loss):
         if is_categorical(fit, feature) or not search_groups(search, fit, node, feature, stored):
             search_feature(search, fit, node, feature)
         count_work(search.worker, n + 64)
@@ -97,8 +97,9 @@ cdef inline bint is_constant(const Node* node, StoredValues stored) noexcept nog
 
 
 cdef int draw_stored_features(
-    Worker* worker, const Fit* fit, const Node* node, FeatureSet* drawn
+    Search* search, const Fit* fit, const Node* node, FeatureSet* drawn
 ) except -1 nogil:
+    cdef Worker* worker = search.worker
     cdef const SparseColumns* sparse = &fit.dataset.sparse
     cdef FeatureSet varying = FeatureSet(
         <uint64_t*>take_zeros(
@@ -114,7 +115,8 @@ cdef int draw_stored_features(
             stop += 1
         if not is_constant(node, StoredValues(<Entry*>entries + start, stop - start)):
             add_feature(&varying, feature)
-    return draw_features(worker, fit, node, &varying, True, drawn)
+    count_work(worker, node.stored.n)
+    return draw_features(search, fit, node, &varying, True, drawn)
 
 
 cdef const Squares* square_rows(
@@ -154,18 +156,19 @@ cdef bint search_groups(
         return False
     cdef const double* values = fit.dataset.sparse.values
     cdef const Entry* entries = stored.entries
-    cdef Py_ssize_t n_below = 0, n_present = stored.n, width = objective.width
+    cdef Py_ssize_t i, n_below = 0, n_present = stored.n, width = objective.width
     cdef bint has_zeros = stored.n < node.rows.n
-    cdef double threshold = 0, low, high
+    cdef double threshold = 0
+    cdef Range seen, finite
     while n_present and is_missing(values[entries[n_present - 1].rank]):
         n_present -= 1
     if fit.limits.random_cuts:
-        threshold = INFINITY
-        if n_present:
-            low, high = values[entries.rank], values[entries[n_present - 1].rank]
-            if has_zeros:
-                low, high = min(low, 0.0), max(high, 0.0)
-            threshold = random_threshold(node, feature, low, high)
+        seen = finite = Range(0, 0) if has_zeros else Range(INFINITY, -INFINITY)
+        for i in range(n_present):
+            widen(&seen, values[entries[i].rank])
+            if isfinite(values[entries[i].rank]):
+                widen(&finite, values[entries[i].rank])
+        threshold = random_threshold(node, feature, seen, finite)
     while n_below < n_present and values[entries[n_below].rank] <= threshold:
         n_below += 1
 
@@ -243,6 +246,7 @@ cdef inline void offer_random_cut(
     cdef double* zeros_side = left if 0 <= threshold else right
     cdef bint missing_left, has_missing = sums[MISSING * width + ROWS] > 0
     cdef double gain
+    cdef int64_t order
     merge(objective, zeros_side, zeros_side, sums + ZERO * width)
     for missing_left in range(1 + has_missing):
         merge(objective, with_missing, left if missing_left else right, sums + MISSING * width)
@@ -251,10 +255,8 @@ cdef inline void offer_random_cut(
             right if missing_left else with_missing,
         )
         if gain > -INFINITY:
-            offer(
-                search.best,
-                new_cut(tie_order(feature, missing_left, 0), gain, threshold, has_missing),
-            )
+            order = tie_order(search.best, feature, missing_left, 0)
+            offer(search.best, new_cut(feature, order, gain, threshold, has_missing))
 
 
 cdef Py_ssize_t partition_stored_values(Worker* worker, const Node* node) except -1 nogil:

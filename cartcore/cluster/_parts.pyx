@@ -9,7 +9,7 @@ from cartcore._core.arena cimport (
 )
 from cartcore._core.node cimport Histogram, Node, Rows, TreeNode, bins_of, is_missing
 from cartcore._core.pool cimport ThreadPool, Worker
-from cartcore._criteria.criterion cimport PLAIN_SUM_ROWS, ROWS, Levels, Objective, Search, add_block
+from cartcore._criteria.criterion cimport PLAIN_SUM_ROWS, ROWS, Levels, Objective, add_block
 from cartcore._data.bin_mapper cimport MAX_BINS
 from cartcore._data.columns cimport gather_values
 from cartcore._search.fit cimport (
@@ -79,17 +79,16 @@ cdef class Responder(FitHolder):
         has_counts = cell_kind(&fit.objective, &self.store) == CLASS_COUNTS
         return cells.view("i4" if has_counts else float).copy()
 
-    def sum_levels(self, rows, tuple outline, Py_ssize_t feature):
-        """The codes and the sums of the levels that occur, for a feature without bins."""
+    def sum_levels(self, rows, tuple outline, Py_ssize_t feature, bint squares_weights):
+        """The codes and the sums of the levels that occur."""
         cdef Levels levels
-        cdef Search search
         cdef Py_ssize_t width = self.fit.objective.width
         self.turn_to(rows, outline)
-        search.worker, search.objective = self.worker, &self.fit.objective
-        search.stats, search.store = &self.node.stats, &self.store
         with nogil:
-            open_levels(&search, &self.fit, self.node, feature, &levels)
-            self.fit.source.sum_levels(&search, &self.fit, self.node, feature, &levels)
+            open_levels(self.worker, &self.fit, self.node, feature, &levels)
+            self.fit.source.sum_levels(
+                self.worker, &self.fit, self.node, feature, squares_weights, &levels
+            )
         return (
             array_over(levels.codes, levels.n, "i4").copy(),
             array_over(levels.sums, levels.n * width, float).reshape(-1, width).copy(),

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t
 from cartcore._core.arena cimport array_over, take_doubles
 from cartcore._core.node cimport RowStore, Statistics, TreeNode
 from cartcore._core.pool cimport Worker
-from cartcore._criteria.criterion cimport SQUARED, Levels, Search
+from cartcore._criteria.criterion cimport SQUARED, Levels
 from cartcore._search.candidates cimport count_rows_to_sort
 from cartcore._search.fit cimport Candidate, Fit, Piece, RowSource, RowSourceHolder
 from cartcore._search.histogram cimport cell_size
@@ -75,9 +75,12 @@ cdef int build_histogram(
 
 
 cdef int sum_levels(
-    const Search* _search, const Fit* fit, const Node* node, Py_ssize_t feature, Levels* levels
+    Worker* _worker, const Fit* fit, const Node* node, Py_ssize_t feature, bint squares_weights,
+    Levels* levels,
 ) except -1 with gil:
-    codes, sums = (<object>fit.source.context).sum_levels(node.first_row, outline_of(node), feature)
+    codes, sums = (<object>fit.source.context).sum_levels(
+        node.first_row, outline_of(node), feature, squares_weights
+    )
     levels.n = min(len(codes), node.rows.n)
     array_over(levels.codes, levels.n, "i4")[:] = codes
     array_over(levels.sums, levels.n * fit.objective.width, float)[:] = sums.ravel()

@@ -73,11 +73,13 @@ class RemoteRows:
     def sum_bins(self, first_row: int, outline: Outline) -> np.ndarray:
         return self._ask("sum_bins", first_row, outline)
 
-    def sum_levels(self, first_row: int, outline: Outline, feature: int) -> Any:
-        """Asked for all features at once, and kept until the node is split."""
+    def sum_levels(self, first_row: int, outline: Outline, feature: int, squared: bool) -> Any:
+        """Plain sums are asked for all the features at once, and kept until the node is split."""
+        if squared:
+            return self._ask("sum_levels", first_row, outline, feature, True)
         known, node = self._known[first_row], self._nodes[first_row]
         if feature not in known:
-            questions = [("sum_levels", node, (outline, j)) for j in self._unbinned]
+            questions = [("sum_levels", node, (outline, j, False)) for j in self._unbinned]
             known.update(zip(self._unbinned, self._ask_all(questions), strict=True))
         return known[feature]
 

@@ -1,13 +1,10 @@
 """Who runs the tasks: Dask's workers, or threads here. Leaving the `with` block ends them all."""
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
 from cartcore._core.pool import ThreadPool
-
-_thread = threading.local()
 
 
 class Workers:
@@ -65,23 +62,11 @@ class Threads:
         return self
 
     def __exit__(self, *_: object) -> None:
-        _thread.pool = None
         self._pool.__exit__()
 
     def map(self, task: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
         calls = list(zip(*arguments, strict=True))
-
-        def run(_: int, index: int) -> Any:
-            _thread.pool = self._pool
-            return task(*calls[index])
-
-        return self._pool.map(run, len(calls))
+        return self._pool.map(lambda _, index: task(*calls[index]), len(calls))
 
     def gather(self, futures: list[Any]) -> list[Any]:
         return futures
-
-
-def stop_if_unwanted(*_: object) -> None:
-    """Long tasks call this, so that an error or Ctrl-C in another task of `Threads` ends them."""
-    if pool := getattr(_thread, "pool", None):
-        pool.stop_if_failed()

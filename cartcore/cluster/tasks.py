@@ -10,14 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
-from cartcore._core.pool import ThreadPool
+from cartcore._core.pool import ThreadPool, stop_if_unwanted
 from cartcore._criteria import CRITERIA
 from cartcore._data.binning import bin_values
 from cartcore._data.dataset import Dataset
 from cartcore._data.rows import Binning, Data, join_rows, take_rows
 from cartcore._grow import builder
 from cartcore.cluster._parts import Responder
-from cartcore.cluster.runners import stop_if_unwanted
 from cartcore.tree import Tree
 
 ROOT = 1
@@ -37,7 +36,7 @@ def place_in_root(shard: list[Data]) -> list[Placement]:
 
 
 def bin_shard(shard: list[Data], mappers: np.ndarray) -> list[Binning]:
-    pool = ThreadPool(1, stop_if_unwanted)
+    pool = ThreadPool()
     return [bin_values(_with_dataset(data).dataset, _aligned(mappers), pool) for data in shard]
 
 
@@ -97,7 +96,7 @@ def merge(kind: str, replies: list[Any]) -> Any:
 def _parts(shard: list[Data], binnings: list[Binning], criterion: str) -> Iterator[Responder]:
     for data, binning in zip(map(_with_dataset, shard), binnings, strict=True):
         data.dataset.adopt(Binning(*map(_aligned, binning)))
-        yield Responder(data, CRITERIA[criterion], ThreadPool(1, stop_if_unwanted))
+        yield Responder(data, CRITERIA[criterion], ThreadPool())
 
 
 def _with_dataset(data: Data) -> Data:
@@ -171,7 +170,4 @@ def extract(shard: list[Data], placements: list[Placement], nodes: list[int]) ->
 def finish(*extracts: list[list[Data]], growth: list[GrowthParameters]) -> list[Tree]:
     """Grow each node's subtree under its own limits, from every shard's `extract`."""
     nodes = zip(growth, *extracts, strict=True)
-    return [
-        builder.grow(join_rows([*chain(*parts)]), own, watch=stop_if_unwanted)
-        for own, *parts in nodes
-    ]
+    return [builder.grow(join_rows([*chain(*parts)]), own) for own, *parts in nodes]

@@ -5,10 +5,16 @@ the slot's own row and one other: Walker's alias method. The random numbers are 
 seed gives the same rows under any version of NumPy.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 import numpy as np
 
+from cartcore._core.pool import stop_if_unwanted
+
+
+cdef enum:
+    DRAWS_PER_CHECK = 1 << 22  # for Ctrl-C
 
 cdef struct Slot:
     int32_t[2] rows  # its own, and the other
@@ -41,6 +47,7 @@ cdef class Bootstrap:
         with nogil:
             for i in range(n_draws):
                 row[i] = draw(self.slots, self.n_slots, seed, i)
+                check_now_and_then(i)
         return rows
 
     def counts(self, uint64_t seed, Py_ssize_t n_draws):
@@ -51,7 +58,16 @@ cdef class Bootstrap:
         with nogil:
             for i in range(n_draws):
                 count[draw(self.slots, self.n_slots, seed, i)] += 1
+                check_now_and_then(i)
         return counts
+
+
+cdef inline int check_now_and_then(Py_ssize_t n_drawn) except -1 nogil:
+    if (n_drawn + 1) % DRAWS_PER_CHECK == 0:
+        with gil:
+            PyErr_CheckSignals()
+            stop_if_unwanted()
+    return 0
 
 
 cdef int fill_slots(Slot* slots, const int32_t[::1] rows, double[::1] shares) except -1:

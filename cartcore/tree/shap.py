@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from cartcore._core.pool import ThreadPool
+from cartcore._core.pool import ThreadPool, stop_if_unwanted
 from cartcore._core.threads import count_threads
 from cartcore._data.rows import Features, count_rows
 from cartcore.tree._shap import TreeShap
@@ -47,7 +47,7 @@ def average_shap(
             start, stop = starts[block], min(starts[block] + step, n_rows)
             totals[start:stop] = 0
             for tree, splits, kernel in kernels:
-                pool.stop_if_failed()
+                stop_if_unwanted()
                 kernel.add(tree.turns(X, splits, start, stop), totals[start:stop])
 
         pool.map(add_rows, len(starts))

@@ -70,6 +70,18 @@ def as_if_large(max_sorted_rows=0):
         yield
 
 
+def refit_as_in_a_forest(tree, X, y, weights, **params):
+    """A single fit with the settings of one of a forest's trees. Its seed orders the ties too."""
+    grow = builder.grow
+
+    def grow_shuffled(data, growth, *arguments):
+        return grow(data, growth._replace(shuffles_ties=True, seed=tree.random_state), *arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(builder, "grow", grow_shuffled)
+        return type(tree)(**tree.get_params() | params).fit(X, y, weights)
+
+
 class Problem(NamedTuple):
     X: np.ndarray
     y: np.ndarray

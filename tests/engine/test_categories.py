@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from comparing import assert_same_splits, assert_sums_match, gain_taken, nodes_as_routed
-from problems import CRITERIA, LIMITS, WAYS, Problem, examples, make_target, problems
+from problems import CRITERIA, LIMITS, Problem, examples, make_target, problems
 
 
 @st.composite
@@ -118,55 +118,6 @@ def test_random_subsets_reach_every_split_of_the_levels():
     stump = Problem(X, X[:, 0], None, params | {"max_depth": 1})
     leaves = [stump.with_params(random_state=seed).fit().apply(X) for seed in range(80)]
     assert len({tuple(leaf == leaf[0]) for leaf in leaves}) == 7
-
-
-def gain_of_ordered_cuts(oracle, keys):
-    """The most that any cut of the rows by these keys gains, and the loss of them all."""
-    rows = np.arange(len(keys))
-    lefts = keys <= np.unique(keys)[:-1, None]
-    loss = oracle.losses(rows, np.ones((1, len(rows)), bool))[0]
-    return loss - (oracle.losses(rows, lefts) + oracle.losses(rows, ~lefts)).min(), loss
-
-
-@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "gamma"])
-@pytest.mark.parametrize("n_levels", [12, 13, 40])
-def test_more_than_twelve_levels_compete_with_their_gain_less_chance(criterion, n_levels):
-    n_overturned = 0
-    for seed in range(15):
-        rng = np.random.default_rng(seed)
-        x, codes = rng.normal(size=120), np.arange(120) % n_levels
-        y = make_target(rng, criterion, x / 4, 2, rounded=False)
-        params = {"criterion": criterion, "categorical_features": [1], "max_depth": 1}
-        problem = Problem(np.c_[x, codes], y, None, params)
-        means = np.bincount(codes, y) / np.bincount(codes)
-        numeric, loss = gain_of_ordered_cuts(problem.oracle(), x)
-        subset, _ = gain_of_ordered_cuts(problem.oracle(), means[codes])
-        charge = loss * (n_levels - 1) / 119 * (n_levels > 12)
-
-        exact = problem.with_params(categorical_split="subset").fit().tree_
-        assert exact.feature[0] == (subset > numeric)
-        tree = problem.fit(*WAYS[seed % len(WAYS)]).tree_
-        assert tree.feature[0] == (subset - charge > numeric)
-        assert tree.gain_share[0] == pytest.approx([numeric, subset][tree.feature[0]] / loss)
-        n_overturned += tree.feature[0] != exact.feature[0]
-    assert (n_overturned > 0) == (n_levels > 12)
-
-
-def test_rows_alone_in_their_level_take_their_share_off_the_gain():
-    n_overturned = 0
-    codes = np.r_[np.arange(90) % 3, np.arange(3, 33)]  # a quarter of the rows are alone
-    for seed in range(15):
-        rng = np.random.default_rng(seed)
-        x = rng.normal(size=120)
-        y = x + 2.5 * (codes == 0)
-        params = {"criterion": "squared_error", "categorical_features": [1], "max_depth": 1}
-        problem = Problem(np.c_[x, codes], y, None, params)
-        means = np.bincount(codes, y) / np.bincount(codes)
-        numeric, loss = gain_of_ordered_cuts(problem.oracle(), x)
-        beyond_chance = gain_of_ordered_cuts(problem.oracle(), means[codes])[0] - loss * 32 / 119
-        assert problem.fit().tree_.feature[0] == (0.75 * beyond_chance > numeric)
-        n_overturned += 0.75 * beyond_chance < numeric < beyond_chance
-    assert n_overturned
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])

@@ -100,6 +100,36 @@ def test_ctrl_c_is_heard_often_with_many_outputs():
     assert max(waits) < 2
 
 
+@posix_only
+def test_ctrl_c_is_heard_often_with_very_many_columns_classes_or_draws():
+    script = """
+        import time
+        from scipy import sparse
+        from cartcore import RandomForestClassifier as Forest
+        def note(*_):
+            times.append(time.process_time())
+            if times[-1] > times[0] + 1:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, note)
+        X, y = rng.random((20_000, 3)), np.arange(20_000) % 5000
+        for forest, *rows in [
+            (Forest(), sparse.random(20_000, 2**18, 8e-6, "csr", random_state=rng), y % 2),
+            (Forest(10_000, max_depth=7), X, y),
+            (Forest(max_samples=2_000_000_000), X, y % 2),
+        ]:
+            times = [time.process_time()]
+            signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+            try:
+                forest.set_params(n_jobs=1).fit(*rows)
+            except KeyboardInterrupt:
+                print(np.diff(times).max())
+    """
+    waits = [*map(float, output_of(script))]
+    assert len(waits) == 3
+    assert max(waits) < 2
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="needs the plain allocator")
 def test_out_of_memory_is_a_memory_error_and_leaves_the_old_model():

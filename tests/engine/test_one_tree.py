@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cartcore._grow import builder
 from comparing import assert_same_bits, assert_same_splits
 from problems import CRITERIA, LIMITS, WAYS, WEIGHTS, Problem, examples, make_target, problems
 
@@ -136,3 +137,13 @@ def test_mirrored_columns_tie_at_the_very_end_of_a_million_rows(criterion, commo
             tree = problem.fit(search).tree_
             assert (tree.feature[0], abs(tree.threshold[0])) == (0, 2.5)
             assert tree.gain_share[0] == pytest.approx(1, rel=1e-13, abs=0)
+
+
+def test_a_mapped_file_gives_the_same_bits_on_any_threads(tmp_path, monkeypatch):
+    monkeypatch.setattr(builder, "MIN_SORTED_MAPPED_ROWS", 16)
+    rng = np.random.default_rng(0)
+    np.save(tmp_path / "X.npy", rng.normal(size=(150_000, 2)))
+    X = np.load(tmp_path / "X.npy", mmap_mode="r")
+    problem = Problem(X, rng.normal(size=len(X)), None, {"criterion": "squared_error"})
+    one, four = (problem.with_params(max_depth=9).fit("auto", n, force=False) for n in (1, 4))
+    assert_same_bits(four, one)

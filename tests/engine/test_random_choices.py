@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from comparing import assert_same_splits, assert_sums_match, gain_taken, nodes_as_routed
 from problems import CRITERIA, Problem, examples, problems
@@ -115,6 +116,18 @@ def test_random_thresholds_are_uniform_between_the_extremes():
     _, thresholds = roots(problem, 400)
     assert 10 <= thresholds.min() <= thresholds.max() < 20
     np.testing.assert_allclose(np.sort(thresholds), np.linspace(10, 20, 400), atol=1)
+
+
+@pytest.mark.parametrize("n_values", [5, 300])
+@pytest.mark.parametrize("matrix", [np.array, sparse.csr_array])
+def test_infinities_move_no_random_cut(n_values, matrix):
+    x = np.arange(300.0) % n_values
+    params = {"criterion": "squared_error", "splitter": "random", "max_depth": 1}
+    with_infinities = matrix(np.r_[x, np.inf, -np.inf][:, None])
+    for seed in range(5):
+        finite = Problem(x[:, None], x, None, params | {"random_state": seed})
+        for model in finite._replace(X=with_infinities, y=np.r_[x, 0, 0]).fit_every_way():
+            assert model.tree_.threshold[0] == finite.fit().tree_.threshold[0]
 
 
 def test_the_best_of_the_random_cuts_is_taken():

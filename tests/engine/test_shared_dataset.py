@@ -29,6 +29,7 @@ from problems import (
     examples,
     make_target,
     problems_with_any_option,
+    refit_as_in_a_forest,
 )
 
 
@@ -52,7 +53,7 @@ def test_a_forest_on_ranks_has_the_trees_of_single_fits(criterion, rows, params)
     forest = kind(MIN_FITS_TO_RANK, criterion=criterion, random_state=0, **params).fit(X, y)
     for tree, drawn in zip(forest.estimators_[:3], forest.estimators_samples_, strict=False):
         counts = np.bincount(drawn, minlength=rows)
-        assert_same_tree(tree, clone(tree).set_params(search="sorted").fit(X, y, counts))
+        assert_same_tree(tree, refit_as_in_a_forest(tree, X, y, counts, search="sorted"))
 
 
 def assert_folds_equal_refits(model, X, y, weights):

@@ -3,13 +3,14 @@
 import itertools
 import signal
 import threading
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 from cartcore._core import threads
 from cartcore._core.parameters import GrowthParameters
-from cartcore._core.pool import ThreadPool
+from cartcore._core.pool import ThreadPool, stop_if_unwanted
 from cartcore._data.rows import Data
 from cartcore._grow import builder
 from comparing import assert_same_bits
@@ -90,7 +91,7 @@ class TestPool:
                 signal.raise_signal(signal.SIGINT)
             for _ in range(6000 if member else 0):
                 pause.wait(0.01)
-                pool.stop_if_failed()
+                stop_if_unwanted()
             finished.append(member)
 
         finished, handler = [], signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -103,7 +104,7 @@ class TestPool:
 
     @pytest.mark.parametrize("params", [{}, {"screen": False}, {"max_leaf_nodes": 10**5}], ids=str)
     @pytest.mark.parametrize("n_checks", [0, 1, 3])
-    def test_an_error_stops_growth_on_many_threads(self, params, n_checks):
+    def test_an_error_stops_growth_on_many_threads(self, params, n_checks, monkeypatch):
         rows = np.arange(100_000, dtype=np.int32)[:, None]
         data = Data(np.c_[rows, rows // 2] * 1.0, rows % 2, None, (2,))  # a chain, slow to grow
         checks = itertools.count()
@@ -112,8 +113,9 @@ class TestPool:
             if next(checks) == n_checks:
                 raise ZeroDivisionError
 
+        monkeypatch.setattr(builder, "progress_bar", lambda *_: nullcontext(watch))
         with pytest.raises(ZeroDivisionError):
-            builder.grow(data, GrowthParameters("gini", **params), n_jobs=16, watch=watch)
+            builder.grow(data, GrowthParameters("gini", **params), n_jobs=16, verbose=True)
 
     @pytest.mark.parametrize("room", [0, 2])
     def test_a_fit_makes_do_with_the_threads_that_it_gets(self, room, monkeypatch):

@@ -162,7 +162,7 @@ def test_codes_become_levels_and_match_by_value(chosen):
 
 def test_ten_thousand_levels():
     X, y = column([f"id{i}" for i in range(10_000)]), np.arange(10_000) % 3 == 0
-    model = DecisionTreeClassifier().fit(X, y)
+    model = DecisionTreeClassifier(categorical_split="subset").fit(X, y)
     assert model.get_n_leaves() == 2
     assert_array_equal(model.predict(X), y)
 

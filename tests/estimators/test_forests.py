@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import metrics
 from sklearn.base import clone
 
@@ -17,6 +18,7 @@ from cartcore import (
     RandomForestRegressor,
 )
 from cartcore.tree import forest as forest_module
+from problems import as_if_large, refit_as_in_a_forest
 
 KINDS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
 
@@ -28,7 +30,7 @@ WEIGHTS = rng.uniform(0.5, 2, 300) * (rng.random(300) < 0.9)
 TABLE = pd.DataFrame(
     {"a": X[:, 0], "few": np.array(list("xyz"))[Y], "many": rng.integers(0, 90, 300)}
 )
-TABLE["many"] = TABLE["many"].astype(str)
+TABLE["many"] = "m" + TABLE["many"].astype(str)
 
 
 def numbers(model, rows):
@@ -54,7 +56,8 @@ def assert_same_tree(ours, theirs):
 def test_each_tree_is_the_single_tree_of_its_counts_and_seed(kind, options, weights):
     forest = kind(3, random_state=0, **options).fit(X, Y, weights)
     for tree, counts in zip(forest.estimators_, counts_of(forest), strict=True):
-        assert_same_tree(tree, clone(tree).fit(X, Y, counts if forest.bootstrap else weights))
+        own = counts if forest.bootstrap else weights
+        assert_same_tree(tree, refit_as_in_a_forest(tree, X, Y, own))
     assert len({tree.random_state for tree in forest}) == len(forest) == 3
 
 
@@ -70,6 +73,35 @@ def test_answers_are_those_of_the_trees(kind):
     values, base = cartcore.shap_values(forest, X)
     assert_allclose(base + values.sum(axis=1), numbers(forest, X), atol=1e-12)
     assert forest.score(X[200:], Y[200:]) > 0.2
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("max_features", [None, 20])
+@pytest.mark.parametrize("matrix", [np.array, sparse.csr_array])
+def test_equal_columns_are_used_alike_wherever_they_stand(kind, max_features, matrix):
+    twins = np.zeros((300, 40))
+    twins[:, [0, 1, 2, 39]] = np.nan_to_num(X[:, :1])
+    forest = kind(20, max_features=max_features, random_state=0).fit(matrix(twins), Y)
+    used = np.concatenate([tree.tree_.feature for tree in forest])
+    shares = np.bincount(used[used >= 0]) / (used >= 0).sum()
+    assert_allclose(shares[[0, 1, 2, 39]], 0.25, atol=0.04)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("max_features", [None, 0.5])
+def test_ties_go_the_same_way_in_every_search(kind, max_features):
+    rng = np.random.default_rng(0)
+    few, many = rng.integers(0, 3, (600, 4)), rng.normal(size=(600, 2)).round(1)
+    X, y = np.c_[few, many, -few, many], few[:, 0] + rng.integers(0, 2, 600)
+    forest = kind(8, max_features=max_features, random_state=0)
+    expected = clone(forest).set_params(search="sorted").fit(X, y)
+    others = [clone(forest).fit(sparse.csr_array(X), y)]
+    for max_sorted_rows in 0, 12, 2**30:
+        with as_if_large(max_sorted_rows):
+            others.append(clone(forest).fit(X, y))
+    for other in others:
+        for ours, theirs in zip(other, expected, strict=True):
+            assert_same_tree(ours, theirs)
 
 
 def test_several_outputs_of_text():

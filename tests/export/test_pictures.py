@@ -181,7 +181,7 @@ def test_a_path_is_highlighted_as_far_as_the_tree_is_shown(row, n_edges):
 
 def test_long_lists_of_levels_are_counted():
     X = pd.DataFrame({"c": list("abcdefghijklm")})
-    ax = plot_tree(DecisionTreeClassifier().fit(X, X["c"] < "g"))
+    ax = plot_tree(DecisionTreeClassifier(categorical_split="subset").fit(X, X["c"] < "g"))
     assert "c in {'a', 'b', 'c', 'd' and 2 more}" in words(ax)
 
 
