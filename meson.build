@@ -40,37 +40,20 @@ cython_args = ['-Werror', '-X', 'boundscheck=@0@,initializedcheck=@0@'.format(bo
                '-X', 'wraparound=False,cdivision=True,auto_pickle=False',
                '-X', 'freethreading_compatible=True']
 
-kernels = {
-  '_core': ['arena', 'best_split', 'costs', 'pool', 'sort'],
-  '_data': ['bin_mapper', 'binning', 'columns', 'dataset', 'repeats', 'row_store'],
-  '_criteria': [
-    'absolute_error', 'classes', 'criterion', 'entropy', 'gamma', 'gini', 'increments',
-    'least_squares', 'linear', 'medians', 'moments', 'poisson', 'squared_error', 'sweeps',
-  ],
-  '': ['_splitter'],
-  '_search': [
-    'bounds', 'by_rows', 'candidates', 'categorical', 'counting', 'fit', 'histogram',
-    'histogram_building', 'level_order', 'levels', 'local_rows', 'presorted', 'random_cuts', 'runs',
-    'sampling', 'screen', 'sparse', 'tally',
-  ],
-  '_grow': ['engine', 'flatten', 'grower', 'splitting', 'statistics'],
-  'cluster': ['_parts', '_remote'],
-  'tree': [
-    '_averaging', '_bootstrap', '_descent', '_forks', '_links', '_path_scores', '_paths',
-    '_predictor', '_pruning', '_reader', '_shap', '_shrinkage',
-  ],
-}
-caches = []
-foreach folder, names : kernels
-  foreach name : names
-    py.extension_module(name, 'cartcore' / folder / name + '.pyx',
-                        c_args: c_args, link_args: link_args, cython_args: cython_args,
-                        subdir: 'cartcore' / folder, install: true)
-  endforeach
-endforeach
-foreach folder : kernels.keys() + ['cli', 'estimators', 'export', 'inputs']
-  caches += folder / '__pycache__'
+# Every .pyx file is a module, so a new kernel or criterion needs no line here.
+fs = import('fs')
+find = 'import glob, sys; print(*sorted(glob.glob(sys.argv[1], root_dir=sys.argv[2], recursive=True)))'
+package = meson.current_source_dir() / 'cartcore'
+foreach path : run_command(py, '-c', find, '**/*.pyx', package, check: true).stdout().split()
+  source = 'cartcore' / path
+  py.extension_module(fs.stem(source), source,
+                      c_args: c_args, link_args: link_args, cython_args: cython_args,
+                      subdir: fs.parent(source), install: true)
 endforeach
 
+caches = ['__pycache__']
+foreach folder : run_command(py, '-c', find, '*/', package, check: true).stdout().split()
+  caches += folder / '__pycache__'
+endforeach
 install_subdir('cartcore', install_dir: py.get_install_dir(), install_tag: 'python-runtime',
                exclude_directories: caches)
