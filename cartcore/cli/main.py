@@ -22,6 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     flags = make_parser().parse_args(arguments)
     try:
         with warnings.catch_warnings():
+            # The command reports these two itself, with cures that are flags.
+            warnings.filterwarnings("ignore", ".*(numbers as text|heavy rows likelier)")
             warnings.showwarning = lambda message, *_, **__: note(str(message))
             # Imported only now, so that --help is quick and `show` needs no extra.
             import_module(f"cartcore.cli.{flags.verb}").run(flags)

@@ -54,7 +54,7 @@ def load_columns(
     used |= found
     # Arrow would take the level 007 and the date 01022024 for numbers.
     dated = {name for name, form in table.trained.formats.items() if "%Y" in form}
-    as_text = {name for name, column in used.items() if column.levels or column.name in dated}
+    as_text = {name for name, column in used.items() if column.has_levels or column.name in dated}
     table.load(as_text, numeric=used.keys() - as_text)
     drop_totals(table, {level for column in used.values() for level in column.levels})
     return found
@@ -94,7 +94,9 @@ def conform(table: Table, name: str, trained: Column) -> Cells:
     column = table[name]
     if trained.name and trained.name in table.trained.formats:  # the file may spell it otherwise
         table.trained.formats[name] = table.trained.formats[trained.name]
-    if trained.kind in ("category", "ordered"):
+    if trained.omitted_levels:  # no split asks about it
+        return pa.chunked_array([pa.nulls(len(column), pa.string())])
+    if trained.has_levels:
         return _known_levels(table, name, trained.levels)
     if trained.kind == "datetime":
         is_dated = pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)

@@ -34,6 +34,8 @@ def score_out_of_bag(forest: Any, guess: Any, sample: Sample) -> str:
     scored = ~np.isnan(answers.reshape(len(answers), -1)[:, 0])  # some tree did not draw the row
     if not scored.any():
         return "unknown, since every tree drew every row"
+    if sample.weights is not None and math.isnan(forest.oob_score_):
+        return "unknown, since every tree drew the rows of most weight; score others with --test"
     weights = None if sample.weights is None else sample.weights[scored]
     text = _score_answers(answers[scored], guess, sample.y.filter(scored), weights)
     if sample.weights is None or scored.all():

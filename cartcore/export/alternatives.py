@@ -9,7 +9,9 @@ import numpy as np
 from cartcore._core.best_split import TIE_TOLERANCE
 from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data, columns_of, count_rows, take_rows
-from cartcore.export.unwrapping import Unwrapped, unwrap
+from cartcore.estimators.base import BaseTree
+from cartcore.export.unwrapping import unwrap
+from cartcore.inputs.features import relearn_levels
 from cartcore.inputs.weights import read_weights, relative
 from cartcore.tree import Tree
 from cartcore.tree.conditions import Condition, branches, feature_name, had_gaps
@@ -52,14 +54,17 @@ def alternatives(
             f"alternatives does not support {type(estimator).__name__}: "
             "its gains depend on all the columns of its equations."
         )
-    data, growth, leaves = _rows_at(unwrapped, node, X, y, sample_weight)
+    X = unwrapped.prepare(X)
+    learnt = relearn_levels(X, estimator.schema_, type(estimator).__name__)
+    estimator = estimator._snapshot()._adopt(tree, learnt, estimator._classes)
+    data, growth, leaves = _rows_at(estimator, node, X, y, sample_weight)
     pull = np.where(leaves < tree.children_right[node], 1.0, -1.0)
     if (weights := relative(data.weights)) is not None:
         pull *= weights
 
     competitors, surrogates = [], []
     for feature, values in enumerate(columns_of(data.X)):
-        blank = Condition(feature, feature_name(schema, feature), schema.columns[feature], False)
+        blank = Condition(feature, feature_name(schema, feature), learnt.columns[feature], False)
         if n_levels := data.n_levels and data.n_levels[feature : feature + 1]:
             # A tree sends a level that it never saw where it sends what it knows nothing of.
             values = np.where(values == UNSEEN, np.nan, values) if n_levels[0] else values
@@ -85,11 +90,10 @@ def alternatives(
 
 
 def _rows_at(
-    unwrapped: Unwrapped, node: int, X: Any, y: Any, sample_weight: Any
+    estimator: BaseTree, node: int, X: Any, y: Any, sample_weight: Any
 ) -> tuple[Data, GrowthParameters, np.ndarray]:
     """The rows that reach the node, the rules for one split of them, and each one's leaf."""
-    estimator, tree, schema = unwrapped.estimator, unwrapped.subject.tree, unwrapped.subject.schema
-    features = estimator._encode(unwrapped.prepare(X))
+    tree, schema, features = estimator.tree_, estimator.schema_, estimator._encode(X)
     n_rows = count_rows(features)
     y, weights, classes = estimator._learn_targets(y, read_weights(sample_weight, n_rows), n_rows)
     data = Data(features, y, weights, tuple(map(len, classes)), schema.n_levels)

@@ -1,4 +1,4 @@
-"""The one description of a tree's routing: text, rules, pictures, SQL and ONNX are made from it.
+"""The one description of a tree's routing: text, rules, pictures and SQL are made from it.
 
 `branches` turns one split into a `Condition` per child. `walk` visits every node with the condition
 that leads to it, and `leaf_conditions` merges those along each path.

@@ -166,6 +166,8 @@ def test_heavy_rows_do_not_silently_escape_the_out_of_bag_error(run):
     Path("t.csv").write_text(f"x,y,w\n{rows}")
     flags = "fit", "t.csv", "--target", "y", "--trees", 40
     assert "of 100 rows, classes balanced" in run(*flags, "--class-weight", "balanced").out
+    assert "unknown, since every tree drew the rows of most" in run(*flags, "--weight", "w").out
+    Path("t.csv").write_text(f"x,y,w\n{rows}".replace("0,1,99", "0,0,99"))
     assert "omits 50.0% of the weight" in run(*flags, "--weight", "w").out
 
 

@@ -78,10 +78,12 @@ def test_every_reader_takes_sparse_rows():
         lambda X: list(cartcore.alternatives(model, X, TARGET, node=1).values())[:2],
         lambda X: cartcore.best_split(X, TARGET, criterion="squared_error")[:4],
         lambda X: cartcore.split_profile(X[:, [0]], TARGET, criterion="squared_error"),
-        lambda X: cartcore.to_sklearn(model, X).tree_.threshold,
         lambda X: model.prune_reduced_error(X[:200], TARGET[200:400]).tree_.threshold,
     ):
         np.testing.assert_equal(read(stored), read(GAPPY))
+    filled = np.nan_to_num(GAPPY)  # scikit-learn takes no gaps in a sparse matrix
+    twins = [cartcore.to_sklearn(model, X) for X in (untidy(filled), filled)]
+    np.testing.assert_equal(twins[0].tree_.threshold, twins[1].tree_.threshold)
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,8 @@ def test_what_a_file_left_out_says_so(path):
         cartcore.export_html,
         cartcore.export_graphviz,
         cartcore.rules,
+        cartcore.export_onnx,
+        lambda model: cartcore.alternatives(model, X, Y),
         lambda model: cartcore.explain(model, X[:1]),
         lambda model: cartcore.leaf_table(model, X, Y),
         lambda model: cartcore.shap_values(model, X[:9]),
