@@ -8,6 +8,7 @@ venv=${VENV:-.venv-test}
 python3 -m venv "$venv"
 bin=$venv/bin
 [[ -d $bin ]] || bin=$venv/Scripts  # on Windows
-"$bin/pip" install --quiet --disable-pip-version-check "${PACKAGE:-.}[${EXTRAS:-test}]"
+# The tests import few of the modules that are installed, so compiling them all would waste time.
+"$bin/pip" install --quiet --no-compile --disable-pip-version-check "${PACKAGE:-.}[${EXTRAS:-test}]"
 # Not `python -m pytest`, which would import the unbuilt source from this folder.
 exec "$bin/pytest" "$@"

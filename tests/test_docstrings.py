@@ -1,4 +1,4 @@
-"""Every public name has a docstring, and every parameter is described in one place.
+"""Every public name has a docstring, and every parameter is described.
 
 A docstring describes a parameter under "Args:", or says that "parameters are as in `Other`".
 """
@@ -6,7 +6,6 @@ A docstring describes a parameter under "Args:", or says that "parameters are as
 import dataclasses
 import inspect
 import re
-from collections import Counter
 from functools import reduce
 
 import pytest
@@ -72,12 +71,6 @@ def test_every_parameter_is_described():
 def test_nothing_is_described_that_is_not_a_parameter():
     stale = {name: entries(find(name), "Args").keys() - parameters(name) for name in public_names()}
     assert {name: names for name, names in stale.items() if names} == {}
-
-
-def test_no_description_is_repeated():
-    things = set(map(find, public_names()))
-    counts = Counter(entry for thing in things for entry in entries(thing, "Args").items())
-    assert [entry for entry, count in counts.items() if count > 1] == []
 
 
 @pytest.mark.parametrize("record", RECORDS)

@@ -13,26 +13,16 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
-  everything:
-    name: Everything, on Debian
+  debian:
+    name: Tests, lint and the checked build, on Debian
     runs-on: ubuntu-latest
     container: python:3.11-bookworm
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
-      - uses: mamba-org/setup-micromamba@v2
       # The checkout belongs to the runner's user, and the container runs as root.
       - run: git config --global --add safe.directory '*'
       - run: bash .ci/run
-
-  free-threaded:
-    name: Without the GIL
-    runs-on: ubuntu-latest
-    timeout-minutes: 20
-    steps:
-      - uses: actions/checkout@v5
-      - uses: mamba-org/setup-micromamba@v2
-      - run: bash .ci/variant free-threaded
 
   platforms:
     name: Python ${{ matrix.python }} on ${{ matrix.os }}

@@ -10,6 +10,18 @@ permissions:
   contents: read
 
 jobs:
+  release:
+    name: Other installs and versions, on Debian
+    runs-on: ubuntu-latest
+    container: python:3.11-bookworm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
+      # The checkout belongs to the runner's user, and the container runs as root.
+      - run: git config --global --add safe.directory '*'
+      - run: bash .ci/release
+
   wheels:
     name: Wheels on ${{ matrix.os }}
     runs-on: ${{ matrix.os }}
