@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import import_module
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 FRAMES = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "table"}
+SIZE = "{rows:,} rows of {features:,} features"
+WEAK = 50  # the noise, where the signal is to be a fiftieth as strong
 NUMBERS = ["price", "items", "age", "rating"]  # the numeric features of `orders`
 
 
@@ -20,7 +22,6 @@ class Table:
     classify: bool
     categorical: np.ndarray | None = None  # a mask of the columns that hold level codes
     weights: np.ndarray | None = None
-    large: bool = False  # a real table that the targets hold for, or a sample of one
 
     def variant(self, name: str, **changes: Any) -> Self:
         return replace(self, name=f"{self.name} {name}", **changes)
@@ -31,6 +32,10 @@ class Table:
     @property
     def criterion(self) -> str:
         return "gini" if self.classify else "squared_error"
+
+    @property
+    def size(self) -> str:
+        return SIZE.format(**self.shape)
 
     @property
     def shape(self) -> dict[str, int]:
@@ -49,6 +54,45 @@ def dense(rows: int, classes: int, features: int = 28, noise: float = 1, seed: i
     edges = [0.5] if classes == 2 else np.quantile(f, np.linspace(0, 1, classes + 1)[1:-1])
     y = np.searchsorted(edges, f) if classes else f
     return Table(f"dense{rows, classes, features, noise, seed}", X, y, classify=classes > 0)
+
+
+def rare_events(rows: int, seed: int = 0, share: float = 0.02, noise: float = WEAK) -> Table:
+    """The events are the rows with the greatest targets."""
+    table = dense(rows, 0, noise=noise, seed=seed)
+    events = table.y > np.quantile(table.y, 1 - share)
+    return table.variant(f"{share} events", y=events.astype(int), classify=True)
+
+
+def heavy_tails(rows: int, seed: int = 0) -> Table:
+    """Lognormal columns, and noise from Student's t with three degrees of freedom."""
+    table = dense(rows, 0, noise=0, seed=seed)
+    noise = WEAK * np.random.default_rng([seed, 1]).standard_t(3, rows)
+    return table.variant("heavy tails", X=np.exp(2 * table.X), y=table.y + noise)
+
+
+def repeats_and_gaps(rows: int, seed: int = 0) -> Table:
+    """A third of the columns are rounded, a third are half zeros, and a tenth of X is missing."""
+    table = rare_events(rows, seed)
+    X = table.X.copy()
+    X[:, 0::3], X[:, 1::3] = X[:, 0::3].round(2), X[:, 1::3].clip(0)
+    X[np.random.default_rng([seed, 1]).random(X.shape, np.float32) < 0.1] = np.nan
+    return table.variant("repeats and gaps", X=X)
+
+
+class Kind(NamedTuple):
+    title: str
+    make: Callable[..., Table]  # from the number of rows, and `seed`
+
+
+KINDS = {
+    "classification": Kind("classes, strong signal", partial(dense, classes=2)),
+    "regression": Kind("numbers, strong signal", partial(dense, classes=0)),
+    "weak-classification": Kind("classes, weak signal", partial(dense, classes=2, noise=WEAK)),
+    "weak-regression": Kind("numbers, weak signal", partial(dense, classes=0, noise=WEAK)),
+    "rare-events": Kind("2% events, weak signal", rare_events),
+    "heavy-tails": Kind("numbers, weak signal, heavy tails", heavy_tails),
+    "repeats-and-gaps": Kind("2% events, weak signal, repeats and gaps", repeats_and_gaps),
+}
 
 
 def orders(rows: int, seed: int = 0) -> Any:
@@ -113,11 +157,6 @@ def weighted(table: Table) -> Table:
 
 def shuffled(table: Table) -> Table:
     return table.variant("shuffled", y=np.random.default_rng(0).permutation(table.y))
-
-
-def rare_positives(rows: int) -> Table:
-    table = dense(rows, 0)
-    return table.variant("rare", y=(table.y > np.quantile(table.y, 0.995)) * 1, classify=True)
 
 
 def stored_as(name: str, convert: Callable[[np.ndarray], Any], table: Table) -> Table:

@@ -21,14 +21,8 @@ def draw_ratios(path: Path, ratios: list[Ratio]) -> None:
     axes = figure.subplots()
     axes.use_sticky_edges = False
     places = range(len(ratios))
-    colours = ["tab:orange" if ratio.met is False else "tab:blue" for ratio in ratios]
-    bars = axes.barh(places, [r.value - 1 for r in ratios], left=1, color=colours)
+    bars = axes.barh(places, [r.value - 1 for r in ratios], left=1)
     axes.bar_label(bars, [f"{ratio.value:.3g}" for ratio in ratios], padding=3, fontsize=8)
-    for at_most, marker, label in (False, ">", "target: at least"), (True, "<", "target: at most"):
-        marks = [(r.target, i) for i, r in enumerate(ratios) if r.target and r.at_most == at_most]
-        if marks:
-            axes.plot(*zip(*marks, strict=True), f"k{marker}", markersize=5, label=label)
-            axes.legend()
     names = [f"{ratio.case}   {ratio.label}" for ratio in ratios]
     axes.set_yticks(places, names, fontsize=8, parse_math=False)
     axes.set(xlabel="ratio", xscale="log", ylim=(len(ratios), -1))
@@ -63,13 +57,16 @@ def draw_curves(path: Path, curves: list[Curve]) -> None:
 def draw_speed(path: Path, title: str, seconds: dict[str, dict[str, float]]) -> None:
     """A panel for each task, and a bar for each library that is as long as its speed."""
     libraries = list(dict.fromkeys(name for times in seconds.values() for name in times))
-    figure = new_figure(9, 1.3 + 0.32 * len(libraries))
-    panels = figure.subplots(1, len(seconds), sharex=True, sharey=True, squeeze=False)[0]
-    for axes, (task, times) in zip(panels, seconds.items(), strict=True):
+    n_rows = (len(seconds) + 1) // 2
+    figure = new_figure(9, 0.8 + n_rows * (0.5 + 0.28 * len(libraries)))
+    first = None
+    for place, (task, times) in enumerate(seconds.items(), 1):
+        axes = figure.add_subplot(n_rows, 2, place, sharex=first)
+        first = first or axes
         colours = ["tab:blue" if name == "cartcore" else "0.7" for name in times]
         bars = axes.barh(list(times), [1 / time for time in times.values()], color=colours)
         axes.bar_label(bars, [f"{digits(time)} s" for time in times.values()], padding=3)
-        axes.set(title=task, xticks=[], ylim=(len(libraries) - 0.4, -0.6))
+        axes.set(title=task, xticks=[], ylim=(len(times) - 0.4, -0.6))
         axes.margins(x=0.2)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.suptitle(title)

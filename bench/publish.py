@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pictures
 import tables
+from generated import KINDS
 from results import Results, merge
 
+ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", "docs/benchmarks.md"]
 BLOCK = re.compile(r"(<!-- bench: ([\w-]+) -->\n).*?(<!-- /bench -->)", re.DOTALL)
 
@@ -17,39 +19,41 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "runs", nargs="+", type=Path, help="--json files; a later run of a case replaces an earlier"
     )
-    add("--root", type=Path, default=Path(__file__).parent.parent, help="default: this checkout")
+    add("--root", type=Path, default=ROOT, help="default: this checkout")
 
 
 def run(options: Namespace) -> None:
-    results = merge([Results.read(path) for path in options.runs])
-    pages = [options.root / page for page in PAGES]
+    write_pages(merge([Results.read(path) for path in options.runs]), options.root)
+
+
+def write_pages(results: Results, root: Path) -> None:
+    """A table or a picture for which the results hold nothing is left as it is."""
+    pages = [root / page for page in PAGES]
     for page in pages:
         if not page.is_file():
             raise ValueError(f"there is no {page} to write into")
     blocks = {name: write(results) for name, write in tables.BLOCKS.items()}
     for name, draw in {"speed": draw_speed, "accuracy": draw_accuracy}.items():
-        path = options.root / "docs" / "images" / f"{name}.png"
-        path.unlink(missing_ok=True)  # a picture of other runs would contradict the tables
-        caption = draw(results, path)
+        caption = draw(results, root / "docs" / "images" / f"{name}.png")
         blocks[f"{name}-picture"] = caption and f"![{caption}](docs/images/{name}.png)"
 
     def fill(block: re.Match[str]) -> str:
         text = blocks[block[2]]
-        return block[1] + (text and f"\n{text}\n\n") + block[3]
+        return f"{block[1]}\n{text}\n\n{block[3]}" if text else block[0]
 
     for page in pages:
         page.write_text(BLOCK.sub(fill, page.read_text("utf-8")), "utf-8")
-    if empty := [name for name, text in blocks.items() if not text]:
-        print("left empty, for want of their cases:", ", ".join(empty))
+    if unchanged := [name for name, text in blocks.items() if not text]:
+        print("left as they were, for want of their cases:", ", ".join(unchanged))
 
 
 def draw_speed(results: Results, path: Path) -> str:
     """Whole fits only. Returns the picture's caption, or nothing if there is nothing to draw."""
     seconds, title = {}, ""
-    for task in "classification", "regression":
-        if times := results.seconds(case := f"dense/{task}/depth-8"):
-            slowest_first = sorted(times.keys() & tables.LIBRARIES, key=lambda name: -times[name])
-            seconds[task] = {tables.LIBRARIES[name]: times[name] for name in slowest_first}
+    for name, kind in KINDS.items():
+        if times := results.seconds(case := f"dense/{name}/depth-8"):
+            slowest_first = sorted(times.keys() & tables.LIBRARIES, key=lambda n: -times[n])
+            seconds[kind.title] = {tables.LIBRARIES[n]: times[n] for n in slowest_first}
             title = f"Speed of fitting a depth-8 tree to {tables.shape(results, case)}, one thread"
     if seconds:
         pictures.draw_speed(path, title, seconds)

@@ -2,7 +2,6 @@
 
 import gzip
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +13,6 @@ from generated import Table
 
 Loaders: TypeAlias = dict[str, Callable[[], Table]]
 
-LARGE_TABLE = 15_000  # rows; the targets for real tables hold from here
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
 # name: the R package and data set, the target, and the columns that give the target away.
@@ -78,7 +76,6 @@ def from_npz(path: Path) -> Table:
 
 def sample(load: Callable[[], Table], scale: float) -> Table:
     table = load()
-    table = replace(table, large=len(table.y) >= LARGE_TABLE)
     if scale >= 1:
         return table
     rows = np.random.default_rng(0).permutation(len(table.y))[: max(50, int(scale * len(table.y)))]

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import cartcore
-import targets
 from contenders import PEERS
 from results import Ratio, Results
 from timing import Timing
@@ -27,6 +26,8 @@ def setting(options: Namespace, peers: list[str]) -> dict[str, Any]:
         "python": platform.python_version(),
         **{name: getattr(m, "__version__", None) or version(name) for name, m in modules.items()},
         "scale": options.scale,
+        "timings of each call, at most": options.repeats,
+        "seconds after which a call is not repeated": options.budget,
         "trees in an ensemble": options.ensemble_size,
     }
 
@@ -55,26 +56,11 @@ def print_timing(timing: Timing) -> None:
     print(line, flush=True)
 
 
-def describe(ratio: Ratio) -> str:
-    line = f"  > {ratio.label:64}{ratio.value:9.3f}"
-    if ratio.target is not None:
-        line += f"  target {'<=' if ratio.at_most else '>='} {ratio.target:g}"
-    if ratio.met is not None:
-        line += "  met" if ratio.met else "  MISSED"
-    return line
+def print_ratio(ratio: Ratio) -> None:
+    print(f"  > {ratio.label:64}{ratio.value:9.3f}", flush=True)
 
 
-def print_summary(results: Results) -> None:
-    judged = [ratio for ratio in results.ratios if ratio.met is not None]
-    if judged:
-        print(f"\n{sum(bool(ratio.met) for ratio in judged)} of {len(judged)} targets met")
-    for ratio in judged:
-        if not ratio.met:
-            print(f"{describe(ratio)}  ({ratio.case})")
-    if headlines := targets.figures(results):
-        print_case("headline targets, each by its worst case or its mean")
-    for ratio in headlines:
-        print(f"{describe(ratio)}  ({ratio.case})")
+def print_skipped(results: Results) -> None:
     if results.skipped:
         print_case("cases that could not run")
     for case, error in results.skipped.items():

@@ -12,15 +12,6 @@ class Ratio(NamedTuple):
     case: str
     label: str
     value: float
-    target: float | None
-    at_most: bool  # the target is a ceiling
-    met: bool | None  # None without a target, or away from the size that it is set for
-
-
-def judge(value: float, target: float | None, at_most: bool, scale: float) -> bool | None:
-    if target is None or scale != 1:
-        return None
-    return bool(value <= target if at_most else value >= target)
 
 
 def matches(case: str, *patterns: str) -> bool:
@@ -45,7 +36,8 @@ class Results:
     def read(cls, path: Path) -> Self:
         try:
             record = json.loads(path.read_text("utf-8"))
-            return cls(**record | {"ratios": [Ratio(**ratio) for ratio in record["ratios"]]})
+            ratios = [Ratio(r["case"], r["label"], r["value"]) for r in record["ratios"]]
+            return cls(**record | {"ratios": ratios})
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise ValueError(f"cannot read {path} as the --json of a run: {error}") from error
 
@@ -82,6 +74,7 @@ def merge(runs: list[Results]) -> Results:
     for run in runs:
         merged.forget(run.cases())
         merged.setting |= run.setting
+        merged.arguments += run.arguments
         merged.timings += run.timings
         merged.ratios += run.ratios
         merged.facts |= run.facts

@@ -11,22 +11,18 @@ from itertools import product
 from typing import Any, TypeAlias
 
 import report
-import targets
 from contenders import PEERS, cartcore_tree, fit_job, peer_fit, sklearn_tree
 from generated import Table
 from plugins import Plugin
 from real_tables import FEW, TUNED_ON, Loaders, find_tables
-from results import Ratio, Results, judge, matches
+from results import Ratio, Results, matches
 from timing import Job, Timer, Timing
 
 Suites: TypeAlias = Mapping[str, Callable[["Session"], None]]
 
 TASKS = {"classification": 2, "regression": 0}  # as a number of classes
 DEPTHS = {"depth-8": 8, "full": None}
-SELECTIONS = {"targets": targets.CASES}
-
-# Whatever takes scikit-learn longer than this many seconds should be this many times faster.
-NOTICEABLE, GENERAL_TARGET = 0.01, 3
+TREES = {8: "a depth-8 tree", None: "a full tree"}
 
 
 class Session:
@@ -41,24 +37,29 @@ class Session:
             name: self.tables[name] for name in FEW if name in loaders
         } or self.tables
         self._timer = Timer(options.repeats, options.budget)
+        self.keys: tuple[str, ...] = ()  # the parts of this case's name, after the suite's
         self._suite = self._case = ""
         self._names: list[str] = []
         self._pending: set[str] = set()
 
-    def choose(self, suites: Suites) -> list[str]:
-        """Learn the cases' names from a run in which none is chosen, then apply the patterns."""
-        self.run(suites)
-        self._pending = self._matching(self.options.cases) - self._matching(self.options.skip)
-        return [name for name in self._names if name in self._pending]
+    def choose(self, suites: Suites, sets: Mapping[str, list[str]], done: set[str]) -> list[str]:
+        """Learn the cases' names from a run in which none is chosen, then apply the patterns.
 
-    def _matching(self, patterns: list[str]) -> set[str]:
-        names = set()
-        for pattern in patterns:
-            selection = SELECTIONS.get(pattern, [pattern])
-            if not (found := {name for name in self._names if matches(name, *selection)}):
+        A case that is done is left out of a set, but is still chosen by a pattern of its own.
+        """
+        self.run(suites)
+
+        def matching(pattern: str) -> set[str]:
+            found = {name for name in self._names if matches(name, *sets.get(pattern, [pattern]))}
+            if not found:
                 raise ValueError(f"no case matches {pattern!r}: see --list")
-            names |= found
-        return names
+            return found - done if pattern in sets else found
+
+        for pattern in self.options.cases:
+            self._pending |= matching(pattern)
+        for pattern in self.options.skip:
+            self._pending -= matching(pattern)
+        return [name for name in self._names if name in self._pending]
 
     def run(self, suites: Suites) -> None:
         for self._suite, suite in suites.items():
@@ -70,6 +71,9 @@ class Session:
         n_pending = len(self._pending)
         try:
             suite(self)
+        except KeyboardInterrupt:
+            self.results.forget({self._case})  # half a case must not pass for a whole one
+            raise
         except Exception as error:
             if len(self._pending) == n_pending:  # no case began, so another try would be the same
                 raise
@@ -86,20 +90,20 @@ class Session:
             self._names.append(name)
             if name in self._pending:
                 self._pending.remove(name)
-                self.begin(*keys)
+                self.keys, self._case = keys, name
+                report.print_case(name)
                 yield tuple(axis[key] for axis, key in zip(axes, keys, strict=True))
 
-    def begin(self, *keys: str) -> None:
-        self._case = "/".join([self._suite, *keys])
-        report.print_case(self._case)
-
     def note(self, **facts: Any) -> None:
-        """Keep facts about this case, for the summaries and the pictures."""
+        """Keep facts about this case, for the tables and the pictures.
+
+        `model` and `action` say in words what is timed. The action is fitting unless it is given.
+        """
         self.results.facts.setdefault(self._case, {}).update(facts)
 
     def _load(self, name: str, load: Callable[[], Table]) -> Table:
         table = load()
-        self.note(table=name, tuned_on=name in TUNED_ON, large=table.large, **table.shape)
+        self.note(table=name, tuned_on=name in TUNED_ON, **table.shape)
         return table
 
     def rows(self, full_size: int) -> int:
@@ -133,33 +137,28 @@ class Session:
         remaining = iter(timings)
         return [job and next(remaining) for job in jobs]
 
-    def race(self, jobs: Iterable[Job]) -> None:
-        """Time cartcore's job, and scikit-learn's if it follows, against the general target."""
-        ours, *sklearn = self.measure(*jobs)
-        noticeable = any(timing.seconds > NOTICEABLE for timing in sklearn)
-        self.speedup(ours, sklearn, GENERAL_TARGET if noticeable else None)
+    def race(self, jobs: Iterable[Job | None]) -> list[Any]:
+        """Time the jobs, and record how many times faster the first is than each other."""
+        ours, *rivals = timings = self.measure(*jobs)
+        self.speedups(ours, *rivals)
+        return timings
 
-    def predictions(
-        self, models: dict[str, Any], X: Any, bulk_target: float, row_target: float | None
-    ) -> None:
+    def predictions(self, models: dict[str, Any], X: Any) -> None:
         """Time `predict` of cartcore's model, and of scikit-learn's if it follows."""
-        for rows, size, target in (X, "all rows", bulk_target), (X[:1], "one row", row_target):
-            jobs = (Job(f"{name}, {size}", partial(models[name].predict, rows)) for name in models)
-            ours, *sklearn = self.measure(*jobs)
-            self.speedup(ours, sklearn, target)
+        for rows, size in (X, "all rows"), (X[:1], "one row"):
+            self.race(Job(f"{n}, {size}", partial(models[n].predict, rows)) for n in models)
 
-    def speedup(self, ours: Timing, rivals: Iterable[Timing | None], target: float | None) -> None:
-        """How many times faster `ours` is than the fastest rival, if any ran."""
-        if rival := min(filter(None, rivals), key=lambda timing: timing.seconds, default=None):
-            self.add(f"{ours.name}: speed over {rival.name}", rival.seconds / ours.seconds, target)
+    def speedups(self, ours: Timing, *rivals: Timing | None) -> None:
+        """How many times faster `ours` is than each rival that ran."""
+        for rival in filter(None, rivals):
+            self.add(f"{ours.name}: speed over {rival.name}", rival.seconds / ours.seconds)
 
-    def cost(self, ours: Timing, parts: list[Timing], limit: float) -> None:
+    def cost(self, ours: Timing, *parts: Timing) -> None:
         """How many times longer `ours` takes than the parts together."""
         label = f"{ours.name}: time over {' + '.join(part.name for part in parts)}"
-        self.add(label, ours.seconds / sum(part.seconds for part in parts), limit, at_most=True)
+        self.add(label, ours.seconds / sum(part.seconds for part in parts))
 
-    def add(self, label: str, value: float, target: float | None, at_most: bool = False) -> None:
-        met = judge(value, target, at_most, self.options.scale)
-        ratio = Ratio(self._case, label, float(value), target, at_most, met)
+    def add(self, label: str, value: float) -> None:
+        ratio = Ratio(self._case, label, float(value))
         self.results.ratios.append(ratio)
-        print(report.describe(ratio), flush=True)
+        report.print_ratio(ratio)

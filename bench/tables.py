@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import partial
-from statistics import geometric_mean, mean, median
+from statistics import median
 
-import targets
+from generated import KINDS, SIZE
 from pictures import digits
 from results import Ratio, Results, matches
-from targets import FOREST_SPEED, GROUPS, OVER_SKLEARN, TREE_SPEED
 
+TREE_SPEED = "cartcore auto: speed over scikit-learn"
+FOREST_SPEED = "cartcore: speed over scikit-learn"
 LIBRARIES = {
     "cartcore auto": "cartcore",
     "scikit-learn": "scikit-learn",
@@ -18,12 +18,11 @@ LIBRARIES = {
     "lightgbm": "LightGBM, approximate",
 }
 VARIANTS = {
+    "lightgbm, bins made": "LightGBM's tree alone",
     "cartcore sorted": 'cartcore, `search="sorted"`',
-    "lightgbm, bins made": "LightGBM's tree alone, on ready bins",
 }
 DEPTHS = {"depth-8": "Depth 8", "full": "Fully grown"}
-TASKS = ["classification", "regression"]
-LARGE_SUITES = ["cluster", "mapped-file"]
+GROUPS = {"tuned on": True, "never tuned on": False}
 N_WEAKEST = 10
 
 
@@ -46,8 +45,31 @@ def times(value: float | None) -> str:
     return "" if value is None else f"{digits(value)}\N{MULTIPLICATION SIGN}"
 
 
+def spread(values: list[float], show: Callable[[float], str] = times) -> str:
+    """The median and the range, so that no one table can carry the figure."""
+    if not values:
+        return ""
+    return f"{show(median(values))} ({show(min(values))} to {show(max(values))})"
+
+
 def shape(results: Results, case: str) -> str:
-    return "{rows:,} rows of {features:,} features".format(**results.facts[case])
+    return SIZE.format(**results.facts[case])
+
+
+def cases_of(results: Results, *patterns: str) -> list[str]:
+    """Those that were timed. Generated tables come in the order of their kinds and sizes."""
+    order = {kind: place for place, kind in enumerate(KINDS)}
+
+    def place(case: str) -> tuple[int, int]:
+        kind = order.get(case.split("/")[1])
+        return (len(order), 0) if kind is None else (kind, results.facts[case]["rows"])
+
+    timed = dict.fromkeys(t["case"] for t in results.timings if matches(t["case"], *patterns))
+    return sorted(timed, key=place)
+
+
+def data_of(results: Results, case: str) -> str:
+    return results.facts[case].get("table") or KINDS[case.split("/")[1]].title
 
 
 def n_trees(results: Results, suite: str) -> str:
@@ -59,93 +81,66 @@ def setting(results: Results) -> str:
     shown = results.setting.copy()
     if shown["scale"] == 1:
         del shown["scale"]
-    del shown["trees in an ensemble"]  # the cases know better: merged runs may differ in it
-    shown["trees in an ensemble"] = n_trees(results, "*")
+    shown["trees in an ensemble"] = n_trees(results, "*")  # merged runs may differ in it
     shown["cases that could not run"] = ", ".join(f"`{case}`" for case in results.skipped)
     return markdown(["Setting", "Value"], ([name, str(value)] for name, value in shown.items()))
 
 
 def headline(results: Results) -> str:
     rows = []
-    for task in TASKS:
-        cases = [f"dense/{task}/{depth}" for depth in DEPTHS]
-        if size := next((shape(results, case) for case in cases if case in results.facts), None):
-            speeds = [results.value(case, TREE_SPEED) for case in cases]
-            rows.append([f"a {task} tree on {size}", *map(times, speeds)])
-    for group, tuned_on in GROUPS.items():
-        for model, label, columns in [
-            ("a tree", TREE_SPEED, [f"real/*/{depth}" for depth in DEPTHS]),
-            (
-                f"a random forest of {n_trees(results, 'forest-real')} trees",
-                FOREST_SPEED,
-                ["", "forest-real"],
-            ),
-        ]:
-            ratios = [targets.counted(results, results.select(label, c), tuned_on) for c in columns]
-            title = f"{model} on {max(map(len, ratios))} real tables {group}, geometric mean"
-            rows.append([title, *(times(mean_of(column)) for column in ratios)])
+    for name, kind in KINDS.items():
+        if cases := cases_of(results, f"dense/{name}"):
+            speeds = [results.value(f"dense/{name}/{depth}", TREE_SPEED) for depth in DEPTHS]
+            rows.append(
+                [f"a tree on {shape(results, cases[0])}: {kind.title}", *map(times, speeds)]
+            )
+    forest = f"a random forest of {n_trees(results, 'forest-real')} trees"
+    for model, label, columns in [
+        ("a tree", TREE_SPEED, [f"real/*/{depth}" for depth in DEPTHS]),
+        (forest, FOREST_SPEED, ["", "forest-real"]),
+    ]:
+        for group, tuned_on in GROUPS.items():
+            found = [
+                [r.value for r in ratios if results.facts[r.case]["tuned_on"] == tuned_on]
+                for ratios in (results.select(label, column) for column in columns)
+            ]
+            title = f"{model} on {max(map(len, found))} real tables that cartcore was {group}"
+            rows.append([title, *map(spread, found)])
     return markdown(["Times faster than scikit-learn, on one thread", *DEPTHS.values()], rows)
 
 
-def mean_of(ratios: list[Ratio]) -> float | None:
-    return geometric_mean(ratio.value for ratio in ratios) if ratios else None
-
-
-def headline_targets(results: Results, at_most: bool) -> str:
-    show = number if at_most else times
-    verdicts = {True: "yes", False: "**no**", None: ""}
-    rows = (
-        [ratio.label, show(ratio.value), show(ratio.target), verdicts[ratio.met], ratio.case]
-        for ratio in targets.figures(results)
-        if ratio.at_most == at_most
-    )
-    figures = ["Cost", "Limit"] if at_most else ["Speed-up", "Target"]
-    return markdown(["Work", *figures, "Met", "From"], rows)
-
-
 def dense(results: Results) -> str:
-    columns = {
-        f"{words}, {task}": results.seconds(f"dense/{task}/{depth}")
-        for depth, words in DEPTHS.items()
-        for task in TASKS
-    }
+    columns = LIBRARIES | VARIANTS
     rows = (
-        [title, *(number(seconds.get(name)) for seconds in columns.values())]
-        for name, title in (LIBRARIES | VARIANTS).items()
+        [data_of(results, case), words, *(number(results.seconds(case).get(n)) for n in columns)]
+        for depth, words in DEPTHS.items()
+        for case in cases_of(results, f"dense/*/{depth}")
     )
-    return markdown(["Seconds", *columns], rows)
+    return markdown(["Data", "Tree", *columns.values()], rows, n_labels=2)
 
 
 def real(results: Results) -> str:
-    found = {f["table"]: f for case, f in results.facts.items() if case.startswith("real/")}
+    found = {f["table"]: f for case, f in results.facts.items() if matches(case, "real")}
     rows = (
         [name, "yes" if facts["tuned_on"] else "never", f"{facts['rows']:,}"]
         + [f"{facts['features']:,}"]
         + [times(results.value(f"real/{name}/{depth}", TREE_SPEED)) for depth in DEPTHS]
-        for name, facts in sorted(found.items(), key=lambda item: not item[1]["tuned_on"])
+        for name, facts in sorted(found.items(), key=lambda item: item[1]["tuned_on"])
     )
     return markdown(["Table", "Tuned on", "Rows", "Features", *DEPTHS.values()], rows, n_labels=4)
 
 
 def forests(results: Results) -> str:
     rows = []
-    for ratio in results.select(FOREST_SPEED, *targets.RANDOM_FORESTS):
-        case, name = ratio.case, results.facts[ratio.case].get("table")
-        speeds = [
-            ratio.value,
-            *(results.value(case, f"cartcore: speed over {peer}") for peer in ("onedal", "snapml")),
-            results.value(f"extra-trees/{name}", FOREST_SPEED),
-        ]
+    for case in cases_of(results, "forest-dense", "forest-real"):
+        name = data_of(results, case)
+        peers = "scikit-learn", "onedal", "snapml"
+        speeds = [results.value(case, f"cartcore: speed over {peer}") for peer in peers]
+        speeds.append(results.value(f"extra-trees/{name}", FOREST_SPEED))
         scores = [results.value(case, f"{n}: held-out score") for n in ("cartcore", "scikit-learn")]
-        title = name or f"dense {case.rpartition('/')[2]}"
-        rows.append([title, *map(times, speeds), *(f"{score:.3f}" for score in scores)])
-    speed_ups = [
-        "Over scikit-learn",
-        "Over oneDAL",
-        "Over Snap ML",
-        "Extra trees over scikit-learn",
-    ]
-    return markdown(["Table", *speed_ups, "Score", "scikit-learn's score"], rows)
+        rows.append([name, *map(times, speeds), *("" if s is None else f"{s:.3f}" for s in scores)])
+    speed_ups = ["Over scikit-learn", "Over oneDAL", "Over Snap ML", "Extra trees"]
+    return markdown(["Data", *speed_ups, "Score", "scikit-learn's score"], rows)
 
 
 def by_model(results: Results, measure: str) -> dict[str, dict[str, float]]:
@@ -157,105 +152,81 @@ def by_model(results: Results, measure: str) -> dict[str, dict[str, float]]:
 
 
 def accuracy(results: Results) -> str:
-    leaves, rows = by_model(results, "leaves"), []
-    for model, skills in by_model(results, "skill, %").items():
-        seconds = geometric_mean(results.seconds(f"accuracy/{table}")[model] for table in skills)
-        figures = len(skills), mean(skills.values()), median(leaves[model].values()), seconds
-        rows.append([model, *map(number, figures)])
-    header = [
-        "Model",
-        "Tables",
-        "Mean skill in percent",
-        "Median leaves",
-        "Seconds, geometric mean",
+    skills, leaves, rows = by_model(results, "skill, %"), by_model(results, "leaves"), []
+    for model, by_table in skills.items():
+        n_best = sum(
+            skill == max(other.get(table, skill) for other in skills.values())
+            for table, skill in by_table.items()
+        )
+        seconds = [results.seconds(f"accuracy/{table}")[model] for table in by_table]
+        spreads = (spread(list(v), number) for v in (by_table.values(), leaves[model].values()))
+        rows.append([model, f"{n_best} of {len(by_table)}", *spreads, spread(seconds, number)])
+    return markdown(["Model", "Best on", "Skill in percent", "Leaves", "Seconds"], rows)
+
+
+def over_sklearn(results: Results, *patterns: str) -> list[Ratio]:
+    """The speed-ups of the default search, in the cases that say what model they time."""
+    ratios = results.select("cartcore*: speed over scikit-learn*", *patterns)
+    return [
+        r for r in ratios if "sorted" not in r.label and "model" in results.facts.get(r.case, {})
     ]
-    return markdown(header, rows)
 
 
-def suites(results: Results) -> str:
-    """Each suite's ratios, under each label, in one line."""
-    groups = defaultdict(list)
-    for ratio in results.select("*speed over scikit-learn*", "*"):
-        groups[ratio.case.partition("/")[0], ratio.label.partition(":")[0]].append(ratio.value)
-    rows = (
-        [f"`{suite}`", what, str(len(v)), *map(times, (min(v), geometric_mean(v), max(v)))]
-        for (suite, what), v in groups.items()
-        if suite != "sweep"
-    )
-    return markdown(["Suite", "Timed", "Cases", "Least", "Geometric mean", "Greatest"], rows)
+def in_words(results: Results, ratios: list[Ratio]) -> str:
+    rows = []
+    for ratio in ratios:
+        facts, peer = results.facts[ratio.case], ratio.label.partition("speed over ")[2]
+        predicted = peer.partition(", ")[2]
+        action = f"predicting {predicted} with" if predicted else facts.get("action", "fitting")
+        milliseconds = 1000 * results.seconds(ratio.case)[peer]
+        rows.append([f"{action} {facts['model']}", times(ratio.value), number(milliseconds)])
+    return markdown(["Work", "Over scikit-learn", "scikit-learn's milliseconds"], rows)
 
 
-def costs(results: Results) -> str:
-    groups = defaultdict(list)
-    for ratio in results.ratios:
-        if (
-            ratio.at_most
-            and ratio.target
-            and (suite := ratio.case.split("/")[0]) not in LARGE_SUITES
-        ):
-            groups[suite, ratio.label].append(ratio.value)
-    rows = (
-        [f"`{suite}`", label, str(len(values)), number(min(values)), number(max(values))]
-        for (suite, label), values in groups.items()
-    )
-    return markdown(["Suite", "Cost", "Cases", "Least", "Greatest"], rows)
+def other(results: Results) -> str:
+    return in_words(results, over_sklearn(results, "sparse", "wide", "predict"))
 
 
 def weakest(results: Results) -> str:
-    ratios = [r for r in results.select(OVER_SKLEARN, "*") if "sorted" not in r.label]
-    rows = (
-        [f"`{r.case}`", times(r.value), number(1000 * results.seconds(r.case)["scikit-learn"])]
-        for r in sorted(ratios, key=lambda ratio: ratio.value)[:N_WEAKEST]
-    )
-    return markdown(["Case", "Over scikit-learn", "scikit-learn's milliseconds"], rows)
+    return in_words(results, sorted(over_sklearn(results, "*"), key=lambda r: r.value)[:N_WEAKEST])
 
 
-def tenfold(results: Results) -> str:
-    """The cases that grow fastest, under a line that counts them all."""
-    if not (ratios := sorted(results.select("*", "tenfold"), key=lambda ratio: -ratio.value)):
-        return ""
-    n, limit = results.facts[ratios[0].case]["rows"], ratios[0].target
-    n_over = sum(ratio.value > ratio.target for ratio in ratios if ratio.target)
-    rows = (
-        [f"`{r.case}`"]
-        + [number(1000 * results.seconds(r.case)[size]) for size in ("n rows", "10n rows")]
-        + [number(r.value)]
-        for r in ratios[:N_WEAKEST]
-    )
-    header = ["Case", f"Milliseconds at {n:,} rows", f"At {10 * n:,} rows", "Cost"]
-    return (
-        f"Of {len(ratios)} cases, {len(ratios) - n_over} are within the limit of {number(limit)}. "
-        f"The median cost is {number(median(r.value for r in ratios))}. These cost most:\n\n"
-        + markdown(header, rows)
-    )
+def large(suite: str, timed: dict[str, str], ratios: dict[str, str]) -> Callable[[Results], str]:
+    """A suite's table, with a column for each named timing, in seconds, and each named ratio."""
 
+    def table(results: Results) -> str:
+        rows = (
+            [data_of(results, case), f"{results.facts[case]['rows']:,}"]
+            + [number(results.seconds(case).get(name)) for name in timed]
+            + [number(results.value(case, label)) for label in ratios]
+            for case in cases_of(results, suite)
+        )
+        return markdown(["Data", "Rows", *timed.values(), *ratios.values()], rows, n_labels=2)
 
-def large(results: Results) -> str:
-    rows = []
-    for case in dict.fromkeys(ratio.case for ratio in results.select("*", *LARGE_SUITES)):
-        figures = {f"{name}: seconds": time for name, time in results.seconds(case).items()}
-        figures |= {ratio.label: ratio.value for ratio in results.select("*", case)}
-        rows += [[f"`{case}`", label, number(value)] for label, value in figures.items()]
-    return markdown(["Case", "Measure", "Result"], rows)
+    return table
 
 
 BLOCKS: dict[str, Callable[[Results], str]] = {
-    "speed-targets": partial(headline_targets, at_most=False),
-    "cost-targets": partial(headline_targets, at_most=True),
-    **{
-        table.__name__: table
-        for table in (
-            setting,
-            headline,
-            dense,
-            real,
-            forests,
-            accuracy,
-            suites,
-            costs,
-            weakest,
-            tenfold,
-            large,
-        )
-    },
+    **{t.__name__: t for t in (setting, headline, dense, real, forests, accuracy, other, weakest)},
+    "dense-large": large(
+        "dense-large",
+        {"cartcore auto": "Seconds", "lightgbm": "LightGBM's seconds"},
+        {"memory over X": "Memory over the size of X"},
+    ),
+    "forest-large": large(
+        "forest-large", {"cartcore": "Seconds", "scikit-learn": "scikit-learn's seconds"}, {}
+    ),
+    "mapped-file": large(
+        "mapped-file",
+        {"fit": "Seconds", "a fifth, in memory": "Seconds for a fifth of the rows, in memory"},
+        {"allocated memory over the file's size": "Memory over the file's size"},
+    ),
+    "cluster": large(
+        "cluster",
+        {
+            "cartcore, 2 workers": "Seconds on two workers",
+            "cartcore auto, 2 threads": "Seconds on two threads",
+        },
+        {"bytes moved over the size of X": "Bytes moved over the size of X"},
+    ),
 }

@@ -75,6 +75,8 @@ def random_choices(bench: Session) -> None:
     drawn, cuts = {"max_features": "sqrt"}, {"splitter": "random"}
     choices = {"sqrt": drawn, "random-cuts": cuts, "both": drawn | cuts}
     for load, params in bench.each(bench.few_tables, choices):
+        options = " and ".join(f'`{name}="{value}"`' for name, value in params.items())
+        bench.note(model=f"a full tree with {options}, on {bench.keys[0]}")
         bench.race(bench.fits(load(), **params))
 
 

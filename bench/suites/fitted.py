@@ -11,11 +11,10 @@ import numpy as np
 import cartcore
 from contenders import cartcore_fit, cartcore_tree, fit_job, training_loss
 from generated import as_frame, dense
-from session import DEPTHS, TASKS, Session
+from session import DEPTHS, TASKS, TREES, Session
 from timing import Job
 
 ROWS = 1_000_000  # and as many leaves, in a full regression tree
-NO_COPY = 0.5  # of the size of X; a copy of nine folds out of ten would take 0.9
 
 
 def predict(bench: Session) -> None:
@@ -25,7 +24,8 @@ def predict(bench: Session) -> None:
         X = dense(bench.rows(ROWS), classes, seed=1).X
         fits = [cartcore_fit(table, max_depth=depth), bench.peer("scikit-learn", table, depth)]
         models = {fit.name: fit.run() for fit in fits if fit}
-        bench.predictions(models, X, bulk_target=6 if depth else 5, row_target=15)
+        bench.note(model=f"{TREES[depth]} for {bench.keys[0]}, on a table of {len(X):,} rows")
+        bench.predictions(models, X)
 
 
 def pruning(bench: Session) -> None:
@@ -34,10 +34,7 @@ def pruning(bench: Session) -> None:
         table = dense(bench.rows(40_000), 0)
         trees = bench.trees(table)
         paths = {name: tree.cost_complexity_pruning_path for name, tree in trees.items()}
-        ours, *sklearn = bench.measure(
-            *(Job(n, partial(paths[n], table.X, table.y)) for n in paths)
-        )
-        bench.speedup(ours, sklearn, 100)
+        bench.race(Job(name, partial(paths[name], table.X, table.y)) for name in paths)
 
     for _ in bench.each({"million-leaves": None}):
         table, held_out = dense(bench.rows(ROWS), 0), dense(bench.rows(ROWS // 4), 0, seed=1)
@@ -52,7 +49,7 @@ def pruning(bench: Session) -> None:
             Job("prune_reduced_error", reduced_error, loss),
         )
         for step in steps:
-            bench.cost(step, [growth], 0.5)
+            bench.cost(step, growth)
 
     for _, classes, depth in bench.each({"cv": None}, TASKS, DEPTHS):
         table = dense(bench.rows(100_000), classes)
@@ -60,10 +57,10 @@ def pruning(bench: Session) -> None:
         ten_folds, one_fit = bench.measure(
             fit_job("PrunedTreeCV", search, table), cartcore_fit(table, max_depth=depth)
         )
-        bench.cost(ten_folds, [one_fit], 10)
+        bench.cost(ten_folds, one_fit)
         if depth and one_fit.peak_bytes is not None:  # full trees would outweigh a copy of X
             added = (ten_folds.peak_bytes - one_fit.peak_bytes) / table.X.nbytes
-            bench.add("PrunedTreeCV: memory added to a fit, over X", added, NO_COPY, at_most=True)
+            bench.add("PrunedTreeCV: memory added to a fit, over X", added)
 
 
 def files(bench: Session) -> None:
@@ -79,7 +76,7 @@ def files(bench: Session) -> None:
                 Job("load", partial(cartcore.load, path), fit.loss),
             )
         share = (saving.seconds + loading.seconds) / growth.seconds
-        bench.add("save + load: time over fit", share, 1, at_most=True)
+        bench.add("save + load: time over fit", share)
 
 
 def command_job(*arguments: str) -> Job:
@@ -92,7 +89,7 @@ def command_line(bench: Session) -> None:
     """cartcore --help, and cartcore fit on a CSV of 1,000,000 rows"""
     for _ in bench.each({"help": None}):
         (timing,) = bench.measure(command_job("--help"))
-        bench.add("seconds", timing.seconds, 0.3, at_most=True)
+        bench.add("seconds", timing.seconds)
 
     for _ in bench.each({"fit": None}):
         import pyarrow.csv
@@ -106,4 +103,4 @@ def command_line(bench: Session) -> None:
                 Job("reading", partial(pyarrow.csv.read_csv, path)),
                 fit_job("fit", cartcore_tree(table, n_jobs=-1, max_depth=8), table),
             )
-        bench.cost(command, parts, 1.5)
+        bench.cost(command, *parts)

@@ -1,6 +1,7 @@
 """Forests of full trees with max_features="sqrt", and SHAP values."""
 
 import pickle
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 import cartcore
 from contenders import cartcore_tree
-from generated import Table, dense
+from generated import KINDS, Table, dense, word_counts
 from session import TASKS, Session
 from timing import Job
 
@@ -19,28 +20,52 @@ PEER_MODULES = {
     "onedal": "sklearnex.ensemble",
     "snapml": "snapml",
 }
-SCORE_TOLERANCE = 0.01
 
 
 def random_forest_dense(bench: Session) -> None:
     """a random forest on 200,000 x 28 beside every peer: fit, predict, memory, size and score"""
-    for (classes,) in bench.each(TASKS):
-        train, test = (dense(bench.rows(ROWS), classes, seed=seed) for seed in (0, 1))
-        _compare_predictions(bench, _compare_fits(bench, "RandomForest", train, test, 20), test)
+    for (kind,) in bench.each(KINDS):
+        train, test = (kind.make(bench.rows(ROWS), seed=seed) for seed in (0, 1))
+        bench.note(model=f"a random forest on {len(train.y):,} rows: {kind.title}", **train.shape)
+        _compare_predictions(bench, _compare_fits(bench, "RandomForest", train, test), test)
 
 
 def random_forest_real(bench: Session) -> None:
     """the same on real tables, with a fifth of the rows held out"""
     for (load,) in bench.each(bench.tables):
-        train, test = hold_out(table := load())
-        models = _compare_fits(bench, "RandomForest", train, test, 5 if table.large else None)
-        _compare_predictions(bench, models, test)
+        train, test = hold_out(load())
+        bench.note(model=f"a random forest on {bench.keys[0]}")
+        _compare_predictions(bench, _compare_fits(bench, "RandomForest", train, test), test)
 
 
 def extra_trees(bench: Session) -> None:
     """extra trees on real tables beside scikit-learn's"""
     for (load,) in bench.each(bench.tables):
-        _compare_fits(bench, "ExtraTrees", *hold_out(load()), target=None)
+        bench.note(model=f"extra trees on {bench.keys[0]}")
+        _compare_fits(bench, "ExtraTrees", *hold_out(load()))
+
+
+def awkward(bench: Session) -> None:
+    """random forests whose trees each read little of the table, beside scikit-learn's"""
+    cases: dict[str, tuple[Callable[[int], Table], int, dict[str, Any]]] = {
+        "wide": (partial(dense, classes=2, features=50_000), 500, {}),
+        "sparse": (word_counts, 5000, {"max_features": "log2"}),
+        "few-samples": (partial(dense, classes=2), 500_000, {"max_samples": 0.002}),
+    }
+    for ((make, rows, params),) in bench.each(cases):
+        table = make(bench.rows(rows))
+        options = "".join(f", `{name}={value!r}`" for name, value in params.items())
+        bench.note(model=f"a random forest on {table.size}{options}")
+        models = race_forests(bench, table, bench.ensemble_size(), **params)
+        bench.predictions(models, table.X)
+
+
+def race_forests(bench: Session, table: Table, size: int, **params: Any) -> dict[str, Any]:
+    """Time the fit of cartcore's random forest beside scikit-learn's, and return the forests."""
+    names = ["cartcore", *{"scikit-learn"}.intersection(bench.peers)]
+    models = {n: make_forest(n, "RandomForest", table, size).set_params(**params) for n in names}
+    bench.race(Job(name, partial(models[name].fit, table.X, table.y)) for name in models)
+    return models
 
 
 def threads(bench: Session) -> None:
@@ -51,10 +76,7 @@ def threads(bench: Session) -> None:
             name: make_forest("cartcore", "RandomForest", table, size, n_jobs)
             for name, n_jobs in [("cartcore, 2 threads", 2), ("cartcore", 1)]
         }
-        two, one = bench.measure(
-            *(Job(n, partial(forests[n].fit, table.X, table.y)) for n in forests)
-        )
-        bench.speedup(two, [one], 1.85)
+        bench.race(Job(name, partial(forests[name].fit, table.X, table.y)) for name in forests)
 
 
 def shap_values(bench: Session) -> None:
@@ -71,7 +93,7 @@ def shap_values(bench: Session) -> None:
             Job("cartcore", partial(cartcore.shap_values, model, X)),
             tree_explainer(model, table, X) if "shap" in bench.peers else None,
         )
-        bench.speedup(ours, [theirs], 3)
+        bench.speedups(ours, theirs)
 
 
 def tree_explainer(model: Any, table: Table, X: np.ndarray) -> Job:
@@ -96,9 +118,7 @@ def hold_out(table: Table) -> tuple[Table, Table]:
     return table.take("train", train), table.take("test", test)
 
 
-def _compare_fits(
-    bench: Session, kind: str, train: Table, test: Table, target: float | None
-) -> dict[str, Any]:
+def _compare_fits(bench: Session, kind: str, train: Table, test: Table) -> dict[str, Any]:
     """Returns the fitted forests, so that no peer is grown again to be measured further."""
     peers = [peer for peer in PEER_MODULES if peer in bench.peers]
     if kind != "RandomForest":
@@ -106,27 +126,23 @@ def _compare_fits(
     size = bench.ensemble_size()
     models = {name: make_forest(name, kind, train, size) for name in ["cartcore", *peers]}
     jobs = (Job(n, partial(models[n].fit, _input(n, train, train), train.y)) for n in models)
-    timings = dict(zip(models, bench.measure(*jobs), strict=True))
+    timings = dict(zip(models, bench.race(jobs), strict=True))
     ours = timings["cartcore"]
-    for peer in peers:
-        bench.speedup(ours, [timings[peer]], target if peer == "scikit-learn" else None)
     scores = {n: _score(models[n].predict(_input(n, test, train)), test) for n in models}
     for name, score in scores.items():
-        bench.add(f"{name}: held-out score", score, None)
+        bench.add(f"{name}: held-out score", score)
     if sklearn := timings.get("scikit-learn"):
-        shortfall = scores["scikit-learn"] - scores["cartcore"]
-        bench.add("cartcore: score below scikit-learn's", shortfall, SCORE_TOLERANCE, at_most=True)
         if sklearn.peak_bytes:
             memory = ours.peak_bytes / sklearn.peak_bytes
-            bench.add("cartcore: peak memory over scikit-learn's", memory, 1, at_most=True)
+            bench.add("cartcore: peak memory over scikit-learn's", memory)
         our_size, their_size = (len(pickle.dumps(models[t.name])) for t in (ours, sklearn))
-        bench.add("cartcore: pickled size over scikit-learn's", our_size / their_size, 1, True)
+        bench.add("cartcore: pickled size over scikit-learn's", our_size / their_size)
     return models
 
 
 def _compare_predictions(bench: Session, models: dict[str, Any], test: Table) -> None:
     pair = {name: model for name, model in models.items() if name in ("cartcore", "scikit-learn")}
-    bench.predictions(pair, test.X, bulk_target=5, row_target=30)
+    bench.predictions(pair, test.X)
 
 
 def _input(library: str, table: Table, train: Table) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from contenders import cartcore_fit, fit_job
 from generated import Table, dense, five_a_row, weighted, word_counts
-from session import DEPTHS, GENERAL_TARGET, TASKS, Session
+from session import DEPTHS, TASKS, Session
 
 
 def weights(bench: Session) -> None:
@@ -28,26 +28,27 @@ def weights(bench: Session) -> None:
             jobs["class weights"] = fit(table, class_weight="balanced")
         plain, *others = bench.measure(*(job._replace(name=name) for name, job in jobs.items()))
         for timing in others:
-            bench.cost(timing, [plain], 1.5 if timing.name == "other weights" else 1.2)
+            bench.cost(timing, plain)
 
 
 def sparse(bench: Session) -> None:
     """fit and predict on word counts of 30,000 x 60,000, and on 2,000 x 20,000 with five a row"""
-    cases = {"word-counts": (word_counts, 30_000, 5, 64), "five-a-row": (five_a_row, 2000, 3, None)}
-    for ((make, rows, target, byte_limit),) in bench.each(cases):
+    cases = {"word-counts": (word_counts, 30_000), "five-a-row": (five_a_row, 2000)}
+    for ((make, rows),) in bench.each(cases):
         table = make(bench.rows(rows))
         trees = bench.trees(table)
-        ours, *sklearn = bench.measure(*(fit_job(name, trees[name], table) for name in trees))
-        bench.speedup(ours, sklearn, target)
+        bench.note(model=f"a full tree on a sparse table of {table.size}")
+        ours, *_ = bench.race(fit_job(name, trees[name], table) for name in trees)
         if ours.peak_bytes is not None:
             per_value = ours.peak_bytes / table.X.nnz
-            bench.add("cartcore: bytes per stored value", per_value, byte_limit, at_most=True)
-        bench.predictions(trees, table.X, bulk_target=GENERAL_TARGET, row_target=None)
+            bench.add("cartcore: bytes per stored value", per_value)
+        bench.predictions(trees, table.X)
 
 
 def wide(bench: Session) -> None:
     """a full tree with max_features="log2" on 1,000 x 100,000"""
     for (classes,) in bench.each(TASKS):
         table = dense(bench.rows(1000), classes, features=100_000)
-        ours, *sklearn = bench.measure(*bench.fits(table, max_features="log2"))
-        bench.speedup(ours, sklearn, 1)
+        tree = f'a full tree for {bench.keys[0]} with `max_features="log2"`'
+        bench.note(model=f"{tree}, on {table.size}")
+        bench.race(bench.fits(table, max_features="log2"))

@@ -1,4 +1,4 @@
-"""The open comparison: the user picks the data and may add contenders. There are no targets."""
+"""The open comparison: the user picks the data and may add contenders."""
 
 from functools import partial
 from itertools import product
@@ -27,13 +27,11 @@ def sweep(bench: Session) -> None:
     for load, n_jobs, (title, step, depth) in bench.each(tables, threads, steps):
         table = load()
         bench.note(step=f"{title}, threads-{n_jobs}", **table.shape)
-        exact, *others = bench.measure(*_jobs(bench, table, step, depth, n_jobs))
-        for other in others:
-            bench.speedup(exact, [other], None)
+        exact, *others = bench.race(_jobs(bench, table, step, depth, n_jobs))
         if step != "predict" and (gain := node_loss(table) / len(table.y) - exact.loss) > 0:
             for other in others:
                 share = round(100 * (other.loss - exact.loss) / gain, 9) + 0.0  # never -0.0
-                bench.add(f"{other.name}: loss given up, % of the exact gain", share, None)
+                bench.add(f"{other.name}: loss given up, % of the exact gain", share)
 
 
 def _generated(bench: Session) -> Loaders:

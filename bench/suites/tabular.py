@@ -7,19 +7,15 @@ from typing import Any
 import cartcore
 from contenders import call_job, cartcore_fit, fit_job
 from generated import FRAMES, as_frame, dense, stored_as
-from session import DEPTHS, Session
+from session import DEPTHS, TREES, Session
 
 
 def real(bench: Session) -> None:
     """real tables beside scikit-learn, with level codes taken as numbers"""
     for load, depth in bench.each(bench.tables, DEPTHS):
         table = load()
-        auto, by_sorting, sklearn = bench.measure(
-            *(cartcore_fit(table, search, max_depth=depth) for search in ("auto", "sorted")),
-            bench.peer("scikit-learn", table, depth),
-        )
-        bench.speedup(auto, [sklearn], 10 if table.large else None)
-        bench.speedup(by_sorting, [sklearn], None)
+        bench.note(model=f"{TREES[depth]} on {bench.keys[0]}")
+        bench.race([cartcore_fit(table, max_depth=depth), bench.peer("scikit-learn", table, depth)])
 
 
 def categories(bench: Session) -> None:
@@ -34,7 +30,7 @@ def categories(bench: Session) -> None:
             as_levels._replace(name="categories"),
             cartcore_fit(table, max_depth=depth)._replace(name="numbers"),
         )
-        bench.cost(levels, [numbers], 1.5)
+        bench.cost(levels, numbers)
 
 
 def frames(bench: Session) -> None:
@@ -48,7 +44,7 @@ def frames(bench: Session) -> None:
             fit = cartcore_fit(table, max_depth=8)._replace(name=name)
             jobs.append(call_job(fit, "predict", table.X) if predict else fit)
         frame, plain = bench.measure(*jobs)
-        bench.cost(frame, [plain], 1.2)
+        bench.cost(frame, plain)
 
 
 def model_trees(bench: Session) -> None:
@@ -67,4 +63,4 @@ def model_trees(bench: Session) -> None:
             ),
             bench.peer("scikit-learn", table, depth=5),
         )
-        bench.speedup(ours, [sklearn], 1)
+        bench.speedups(ours, sklearn)

@@ -81,6 +81,7 @@ def kinds(bench: Session) -> None:
     for draw, rows in bench.each({draw.__name__.replace("_", "-"): draw for draw in DRAWS}, SIZES):
         X, y = draw(np.random.default_rng(0), bench.rows(rows))
         table = Table(f"{draw.__name__} {rows}", X, y, classify=y.dtype.kind == "i")
+        bench.note(model=f"a full tree on {table.size}: {bench.keys[0].replace('-', ' ')}")
         bench.race(bench.fits(table))
 
 
@@ -107,4 +108,5 @@ def calls(bench: Session) -> None:
     for call, rows in bench.each(CALLS, SIZES):
         table = dense(bench.rows(rows), 2)
         models = {name: tree.fit(table.X, table.y) for name, tree in bench.trees(table).items()}
+        bench.note(action=f"`{bench.keys[0]}` of", model=f"a full tree grown on {table.size}")
         bench.race(Job(name, partial(call, model, table)) for name, model in models.items())

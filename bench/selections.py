@@ -1,0 +1,34 @@
+"""Named sets of cases, each as patterns."""
+
+from generated import KINDS
+from suites.accuracy import TABLES
+
+STRONG = ["classification", "regression"]
+WEAK = ["weak-regression", "rare-events"]
+DENSE = [f"dense/{kind}" for kind in STRONG] + [f"dense/{kind}/depth-8" for kind in WEAK]
+
+SELECTIONS = {
+    "quick": ["sweep", *DENSE, "predict", "tiny"],
+    # All that the README and docs/benchmarks.md show, except the section on large data.
+    "published": [
+        *DENSE,
+        "real",
+        *(f"forest-dense/{kind}" for kind in [*STRONG, "rare-events"]),
+        *("forest-real", "extra-trees", "forest-awkward"),
+        *(f"accuracy/{table}" for table in TABLES),
+        *("sparse", "wide", "predict/classification"),
+        *("random-choices", "kinds/*/small", "calls"),
+    ],
+    "large": [
+        *(f"dense-large/{kind}" for kind in KINDS if kind != "weak-classification"),
+        *(f"forest-large/{kind}/400000" for kind in STRONG + WEAK),
+        *(f"{suite}/{kind}" for suite in ("mapped-file", "cluster") for kind in STRONG + WEAK),
+    ],
+    # A wide sample of the engine's work, for comparing two builds.
+    "engine": [
+        *DENSE,
+        *("real", "features/*/large", "sparse", "categories/diamonds", "model-trees/20000x10"),
+        *(f"forest-dense/{kind}" for kind in STRONG),
+        *("forest-real", "extra-trees"),
+    ],
+}
