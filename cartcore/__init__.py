@@ -9,6 +9,7 @@ if _find_spec("cartcore._splitter") is None:
         "in the clone, then start Python in another folder, or as `python -P`."
     )
 
+from cartcore import _former_names  # noqa: F401
 from cartcore.estimators.classifier import DecisionTreeClassifier, ExtraTreeClassifier
 from cartcore.estimators.cross_validation import PrunedTreeCV
 from cartcore.estimators.forests import (
@@ -20,17 +21,19 @@ from cartcore.estimators.forests import (
 from cartcore.estimators.model_tree import ModelTreeRegressor
 from cartcore.estimators.protocol import NotFittedError
 from cartcore.estimators.regressor import DecisionTreeRegressor, ExtraTreeRegressor
-from cartcore.export.alternatives import alternatives
-from cartcore.export.charts import plot_fit, plot_pruning
 from cartcore.export.files import load, save
-from cartcore.export.graphviz import export_graphviz
-from cartcore.export.leaf_table import leaf_table
 from cartcore.export.onnx import export_onnx
-from cartcore.export.reading import explain, export_html, export_text, rules
 from cartcore.export.scikit_learn import to_sklearn
-from cartcore.export.shap import shap_values
 from cartcore.export.sql import export_sql
-from cartcore.export.tree_picture import plot_tree
+from cartcore.reading.alternatives import alternatives
+from cartcore.reading.charts import plot_fit, plot_pruning
+from cartcore.reading.explorer import export_html
+from cartcore.reading.graphviz import export_graphviz
+from cartcore.reading.leaf_table import leaf_table
+from cartcore.reading.rules import explain, rules
+from cartcore.reading.shap import shap_values
+from cartcore.reading.text import export_text
+from cartcore.reading.tree_picture import plot_tree
 from cartcore.search import Split, best_split, split_profile
 
 __all__ = [

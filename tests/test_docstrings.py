@@ -11,10 +11,10 @@ from functools import reduce
 import pytest
 
 import cartcore
-from cartcore.export.reading import Explanation, Rule
+from cartcore.reading.equation_text import Equation
+from cartcore.reading.rules import Explanation, Rule
 from cartcore.tree import Equations, Tree
 from cartcore.tree.conditions import Condition
-from cartcore.tree.equation_text import Equation
 from cartcore.tree.schema import Column
 
 RECORDS = [cartcore.Split, Rule, Explanation, Condition, Equation, Tree, Equations, Column]

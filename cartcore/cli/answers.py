@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from cartcore.atomic import replacing
 from cartcore.cli.cells import Cells, is_numeric, map_distinct
 from cartcore.cli.messages import CommandError, blaming
 from cartcore.cli.tables import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
-from cartcore.export.atomic import replacing
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 NOT_WRITTEN = (*WORKBOOK_SUFFIXES, ".zip", ".xz", ".json", ".jsonl", ".feather", ".arrow", ".npy")

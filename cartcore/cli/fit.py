@@ -7,7 +7,6 @@ from typing import Any
 import cartcore
 from cartcore.cli import scores, settings
 from cartcore.cli.datasets import Training, read_training
-from cartcore.cli.folds import RecordingCV
 from cartcore.cli.forests import describe_forest, is_forest
 from cartcore.cli.matching import read_held_out
 from cartcore.cli.memory import remember, stated_dialect
@@ -17,6 +16,7 @@ from cartcore.cli.report import describe_tree
 from cartcore.cli.rows import Sample
 from cartcore.cli.tables import Table
 from cartcore.cli.weighing import Weighing
+from cartcore.estimators.cross_validation import PrunedTreeCV, fit_and_keep_folds
 from cartcore.tree.schema import Column
 
 
@@ -55,11 +55,11 @@ def _fit(
 ) -> tuple[Any, list[str]]:
     """The model to keep, and the lines that describe it and give its error."""
     sample = training.sample
-    if isinstance(model, RecordingCV):
-        grown = model.fit(*sample, groups=training.groups).full_estimator_
-        error = scores.score_folds(model, guess, sample, training.groups)
-        return model.to_save(), [
-            describe_tree(model, grown, training),
+    if isinstance(model, PrunedTreeCV):
+        folds = fit_and_keep_folds(model, *sample, training.groups)
+        error = scores.score_folds(model, folds, guess, sample, training.groups)
+        return model, [
+            describe_tree(model, model.full_estimator_, training),
             f"Held-out error, {model.cv}-fold cross-validation: {error}",
         ]
     grown = model.fit(*sample)

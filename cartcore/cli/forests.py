@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cartcore.estimators.base_forest import BaseForest
 from cartcore.tree.conditions import feature_name
 from cartcore.tree.notation import count_text, one_line
 
@@ -11,7 +12,7 @@ MOST_COLUMNS = 20
 
 
 def is_forest(model: Any) -> bool:
-    return hasattr(model, "n_estimators")
+    return isinstance(model, BaseForest)
 
 
 def describe_forest(forest: Any) -> str:

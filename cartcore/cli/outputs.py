@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import cartcore
+from cartcore.atomic import replacing
 from cartcore.cli.messages import CommandError
-from cartcore.export.atomic import replacing
-from cartcore.export.canvas import pyplot
+from cartcore.reading.canvas import pyplot
 
 PICTURE_FORMATS = ("png", "svg", "pdf")
 

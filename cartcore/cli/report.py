@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from cartcore.cli.datasets import Training
-from cartcore.cli.folds import RecordingCV
 from cartcore.cli.messages import note
-from cartcore.export.unwrapping import unwrap
+from cartcore.estimators.cross_validation import PrunedTreeCV
+from cartcore.estimators.fitted import FittedModel
+from cartcore.estimators.unwrapping import unwrap
+from cartcore.reading.outline import Outline
+from cartcore.reading.text import outline_text
 from cartcore.tree.notation import count_text, number_text
-from cartcore.tree.outline import Outline
-from cartcore.tree.subject import Subject
-from cartcore.tree.text import outline_text
 
 SCREENFUL = 40  # lines of a tree
 MOST_LEVELS = 12  # in one line
@@ -26,7 +26,7 @@ class _BriefOutline(Outline):
 
 def describe_tree(model: Any, grown: Any, training: Training) -> str:
     """As many whole levels as fit on a screen, and the size. `grown` is before pruning."""
-    subject, tree = unwrap(model).subject, model.tree_
+    fitted, tree = unwrap(model), model.tree_
     lines_to_depth = np.bincount(tree.depths()).cumsum()
     depth = int(np.count_nonzero(lines_to_depth <= SCREENFUL)) - 1
     if depth < tree.max_depth:
@@ -37,8 +37,8 @@ def describe_tree(model: Any, grown: Any, training: Training) -> str:
     if tree.n_leaves == 1:
         size += f"\nThere is one leaf because {_why_one_leaf(model, grown, training)}."
     elif training.task == "classification":
-        _note_one_prediction(subject)
-    return f"{outline_text(_BriefOutline(subject, depth))}\n\n{size}"
+        _note_one_prediction(fitted)
+    return f"{outline_text(_BriefOutline(fitted, depth))}\n\n{size}"
 
 
 def _why_one_leaf(model: Any, grown: Any, training: Training) -> str:
@@ -48,7 +48,7 @@ def _why_one_leaf(model: Any, grown: Any, training: Training) -> str:
         if grown.tree_.equations is not None:
             return "one equation fits the rows exactly, or the limits on growth allow no split"
         return "no column varies, or the limits on growth allow no split"
-    if not isinstance(model, RecordingCV):
+    if not isinstance(model, PrunedTreeCV):
         return "no split lowered the error on the rows of --prune"
     risks, sizes = model.cv_table_["cv_risk"], model.cv_table_["n_leaves"]
     if risks.min() < risks[-1] and model.rule != "min":
@@ -59,10 +59,10 @@ def _why_one_leaf(model: Any, grown: Any, training: Training) -> str:
     return "no split predicted held-out rows better; --prune none shows the grown tree"
 
 
-def _note_one_prediction(subject: Subject) -> None:
+def _note_one_prediction(fitted: FittedModel) -> None:
     """On rare events, a tree that ranks rows well may still never predict the event."""
-    leaves = np.flatnonzero(subject.tree.feature < 0)
-    predicted = set(subject.predictor.predictions(leaves).tolist())
+    leaves = np.flatnonzero(fitted.tree.feature < 0)
+    predicted = set(fitted.answers.predictions(leaves).tolist())
     if len(predicted) == 1:
         note(
             f"every leaf predicts {predicted.pop()!r}, so read the rates; "

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from cartcore._criteria import CRITERIA, REGRESSION_CRITERIA
+from cartcore._criteria import REGRESSION_CRITERIA
 from cartcore.cli.cells import Cells
-from cartcore.cli.folds import RecordingCV
 from cartcore.cli.rows import Sample
 from cartcore.cli.tables import Table
+from cartcore.estimators.cross_validation import PrunedTreeCV
+from cartcore.estimators.unwrapping import unwrap
 from cartcore.inputs.weights import relative
-from cartcore.tree._pruning import number_losses
+from cartcore.pruning.losses import row_losses
+from cartcore.pruning.path_scores import PathScores
 from cartcore.tree.decisions import choose_classes
 from cartcore.tree.notation import count_text, number_text, percent_text
 
@@ -25,12 +27,12 @@ LOSS_NAMES = {
 
 
 def score(model: Any, guess: Any, sample: Sample) -> str:
-    predict = model.predict_proba if guess._classifies else model.predict
+    predict = model.predict_proba if unwrap(guess).classes else model.predict
     return _score_answers(predict(sample.X), guess, sample.y, sample.weights)
 
 
 def score_out_of_bag(forest: Any, guess: Any, sample: Sample) -> str:
-    answers = forest.oob_decision_function_ if guess._classifies else forest.oob_prediction_
+    answers = forest.oob_decision_function_ if unwrap(guess).classes else forest.oob_prediction_
     scored = ~np.isnan(answers.reshape(len(answers), -1)[:, 0])  # some tree did not draw the row
     if not scored.any():
         return "unknown, since every tree drew every row"
@@ -49,7 +51,7 @@ def _score_answers(answers: np.ndarray, guess: Any, y: Cells, weights: np.ndarra
     """`answers` are probabilities for classes, and predictions for numbers."""
     rows = count_text(len(y), "row" if weights is None else "weighted row")
     targets, weights = _encoded(guess, y, weights)
-    if guess._classifies:
+    if unwrap(guess).classes:
         losses = _costs(answers, guess, targets)
         extent = f"of {rows}" if guess.costs is None else f"over {rows}"
         error_text = _class_error(losses, guess, targets, weights, extent)
@@ -61,16 +63,19 @@ def _score_answers(answers: np.ndarray, guess: Any, y: Cells, weights: np.ndarra
     return _number_text(guess.criterion, error, guessed, f" over {rows}")
 
 
-def score_folds(model: RecordingCV, guess: Any, sample: Sample, groups: Cells | None) -> str:
+def score_folds(
+    model: PrunedTreeCV, scores: PathScores, guess: Any, sample: Sample, groups: Cells | None
+) -> str:
+    chosen = int(np.searchsorted(model.cv_table_["alpha"], model.alpha_))
     targets, weights = _encoded(guess, sample.y, sample.weights)
-    if not guess._classifies:
-        risks = model.cv_table_["cv_risk"][[model.chosen, -1]].tolist()
+    if not unwrap(guess).classes:
+        risks = model.cv_table_["cv_risk"][[chosen, -1]].tolist()
         error, guessed = (_as_reported(guess.criterion, risk) for risk in risks)
         if model.tree_.equations is not None:  # its last tree is an equation, and no guess
             guessed = _number_error(guess.criterion, targets, guess.tree_.value[0, 0, 0], weights)
         return _number_text(guess.criterion, error, guessed)
     shares, folds = np.empty((len(targets), guess.n_classes_)), []
-    for rows, held_out in model.path_scores.held_out_shares(model.chosen, model.shrinkage_):
+    for rows, held_out in scores.held_out_shares(chosen, model.shrinkage_):
         shares[rows] = held_out
         folds.append(rows)
     losses = _costs(shares, guess, targets)
@@ -89,7 +94,7 @@ def check_domain(table: Table, target: str, y: Cells, criterion: str | None) -> 
 
 def _encoded(guess: Any, y: Cells, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Numbers or class codes, -1 for a class that training never saw; and weights, by class too."""
-    targets, weights = guess._encode_targets(guess._fitted(), y, weights, len(y))
+    targets, weights = unwrap(guess).encode_targets(y, len(y), weights, guess.class_weight)
     weights = relative(weights)
     return targets[:, 0], np.ones(len(y)) if weights is None else weights
 
@@ -153,12 +158,7 @@ def _number_error(criterion: str, y: np.ndarray, predicted: Any, weights: np.nda
 
 
 def _row_losses(criterion: str, y: np.ndarray, predicted: Any) -> np.ndarray:
-    """Each prediction is scored as the value of a node that has only that one row."""
-    rows, losses = np.arange(len(y)), np.empty(len(y))
-    spans = np.column_stack([rows, rows + 1]).astype(np.int32)
-    values = np.full(len(y), predicted, float).reshape(-1, 1, 1)
-    number_losses(rows, spans, y.astype(float)[:, None], values, 1.0, CRITERIA[criterion], losses)
-    return losses
+    return row_losses(y.astype(float), np.full(len(y), predicted, float), criterion)
 
 
 def _as_reported(criterion: str, mean_loss: float) -> float:

@@ -12,7 +12,6 @@ import cartcore
 from cartcore._criteria import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from cartcore.cli.datasets import Training
 from cartcore.cli.flags import GROWTH_LIMITS, StatedCost
-from cartcore.cli.folds import RecordingCV
 from cartcore.cli.matching import level_key
 from cartcore.cli.messages import CommandError, listing
 from cartcore.cli.tables import Table
@@ -112,7 +111,7 @@ def make_estimator(flags: Namespace, training: Training, table: Table) -> Any:
     tree = getattr(cartcore, TREES[training.task])(**parameters)
     if pruning_method(flags) != "cv":
         return tree.set_params(verbose=progress)
-    return RecordingCV(
+    return cartcore.PrunedTreeCV(
         tree,
         cv=_count_folds(flags, training),
         random_state=flags.seed,

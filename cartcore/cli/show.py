@@ -5,10 +5,10 @@ from argparse import Namespace
 from typing import Any
 
 import cartcore
+from cartcore.atomic import replacing
 from cartcore.cli.forests import describe_forest, is_forest
 from cartcore.cli.messages import CommandError
 from cartcore.cli.outputs import Picture, check_outputs
-from cartcore.export.atomic import replacing
 
 
 def run(flags: Namespace) -> None:

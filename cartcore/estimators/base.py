@@ -3,26 +3,28 @@
 import copy
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
 from cartcore._criteria import CRITERIA
-from cartcore._data.rows import Data, Features, count_features, count_rows
+from cartcore._data.rows import Data, count_features, count_rows
 from cartcore._grow import builder
 from cartcore.estimators import large
-from cartcore.estimators.fitted_tree import FittedTree
+from cartcore.estimators.fitted import FittedModel
 from cartcore.estimators.model import Model
 from cartcore.estimators.paths import path_matrix
 from cartcore.estimators.pruning import PruningMixin
+from cartcore.estimators.routing import leaves_in_memory
 from cartcore.inputs import parameters
 from cartcore.inputs.costs import cost_matrix
 from cartcore.inputs.features import encode_features, learn_features
 from cartcore.inputs.frames import is_dask
 from cartcore.inputs.weights import read_weights
+from cartcore.pruning.cost_complexity import WeakestLinks
 from cartcore.tree import Tree
-from cartcore.tree.pruning import WeakestLinks
 from cartcore.tree.schema import Schema
 from cartcore.tree.state import Classes, State, unpack
 
@@ -38,7 +40,7 @@ class FitInputs(NamedTuple):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseTree(Model, PruningMixin):
-    """Fitted state is one FittedTree, from which every attribute that ends in "_" derives."""
+    """Fitted state is one FittedModel, from which every attribute that ends in "_" derives."""
 
     # These are fixed, until a subclass makes one a parameter by annotating it.
     splitter = "best"
@@ -64,7 +66,7 @@ class BaseTree(Model, PruningMixin):
             grown = self._grow_on_workers(X, y, sample_weight)
         else:
             data, growth, schema, classes = self._pose(X, y, sample_weight)
-            grown = FittedTree(self._grow(data, growth), schema, classes)
+            grown = FittedModel.of(self._grow(data, growth), schema, classes)
         return self._adopt(self._finish(grown.tree, grown.classes), grown.schema, grown.classes)
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
@@ -73,7 +75,7 @@ class BaseTree(Model, PruningMixin):
         Parameters are as in `predict`.
         """
         fitted = self._fitted()
-        return path_matrix(fitted.tree, self._leaves_in_memory(fitted, X))
+        return path_matrix(fitted.tree, leaves_in_memory(self, fitted, X))
 
     def get_depth(self) -> int:
         """The greatest number of splits above a leaf."""
@@ -153,7 +155,7 @@ class BaseTree(Model, PruningMixin):
             tree = replace(tree, costs=cost_matrix(self.costs, classes))
         return WeakestLinks(tree).prune(float(self.ccp_alpha)) if self.ccp_alpha else tree
 
-    def _grow_on_workers(self, X: Any, y: Any, sample_weight: Any) -> FittedTree:
+    def _grow_on_workers(self, X: Any, y: Any, sample_weight: Any) -> FittedModel:
         self._check_parameters()
         large.refuse_on_workers(X, self._needs_local_rows)
         return large.grow_on_workers(
@@ -183,7 +185,7 @@ class BaseTree(Model, PruningMixin):
         }
         return next((f"{name}={getattr(self, name)!r}" for name in needs if needs[name]), None)
 
-    def _fitted(self) -> FittedTree:
+    def _fitted(self) -> FittedModel:
         return super()._fitted()
 
     def _restore(self, saved: State) -> None:
@@ -191,16 +193,13 @@ class BaseTree(Model, PruningMixin):
 
     def _adopt(self, tree: Tree, schema: Schema, classes: Classes = ()) -> Self:
         """Become the fitted model of this tree, in one assignment."""
-        self._state = FittedTree(tree, schema, classes)
+        self._state = FittedModel.of(tree, schema, classes)
         return self
 
     def _with_tree(self, tree: Tree) -> Self:
         """A fitted copy that predicts with another tree over the same columns and classes."""
         twin = copy.copy(self)
-        return twin._adopt(tree, twin.schema_, twin._classes)
-
-    def _predict_nodes(self, nodes: np.ndarray, X: Features | None = None) -> np.ndarray:
-        return self._fitted().predictions(nodes, X)
+        return twin._adopt(tree, twin.schema_, twin._fitted().classes)
 
     def _held_out(self, X: Any, y: Any, sample_weight: Any) -> AbstractContextManager[Data]:
         """Labelled new rows. An unseen class has the code -1; weights include class_weight."""
@@ -210,13 +209,16 @@ class BaseTree(Model, PruningMixin):
         features = encode_features(X, fitted.schema, owner)
         large.check_paired(X, y=y, sample_weight=sample_weight)
         n_rows = count_rows(features)
-        y, weights = self._encode_targets(fitted, y, read_weights(sample_weight, n_rows), n_rows)
+        weights = read_weights(sample_weight, n_rows)
+        y, weights = fitted.encode_targets(y, n_rows, weights, self.class_weight)
         n_classes = tuple(map(len, fitted.classes))
         return nullcontext(Data(features, y, weights, n_classes, fitted.schema.n_levels))
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        if not self.__sklearn_is_fitted__():
-            return {"text/plain": repr(self)}
-        from cartcore.tree.explorer import notebook_bundle
+        return notebook_views(self) if self.__sklearn_is_fitted__() else {"text/plain": repr(self)}
 
-        return notebook_bundle(self._snapshot())
+
+@singledispatch
+def notebook_views(estimator: Any) -> dict[str, str]:
+    """What a notebook shows, by MIME type. From above, reading/explorer.py registers a tree's."""
+    return {"text/plain": repr(estimator)}

@@ -18,6 +18,7 @@ from cartcore.estimators.fitted_forest import (
 from cartcore.estimators.model import Model
 from cartcore.estimators.out_of_bag import matched_to_rows, score_out_of_bag
 from cartcore.estimators.paths import forest_path_matrix
+from cartcore.estimators.routing import leaves_in_memory
 from cartcore.inputs.features import relearn_levels
 from cartcore.inputs.frames import is_dask
 from cartcore.inputs.notices import warn
@@ -80,7 +81,7 @@ class BaseForest(Model):
         `predict`.
         """
         fitted = self._fitted()
-        return forest_path_matrix(fitted.forest.trees, self._leaves_in_memory(fitted, X))
+        return forest_path_matrix(fitted.forest.trees, leaves_in_memory(self, fitted, X))
 
     @property
     def estimators_(self) -> tuple[Any, ...]:

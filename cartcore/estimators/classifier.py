@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from cartcore._criteria import CLASSIFICATION_CRITERIA
+from cartcore.estimators.answers import Answers, Reader
 from cartcore.estimators.base import BaseTree
-from cartcore.estimators.fitted_tree import Answers, Reader
-from cartcore.estimators.model import Fitted, Model
+from cartcore.estimators.model import Model
+from cartcore.estimators.routing import at_labelled_leaves, at_leaves
 from cartcore.inputs.costs import cost_matrix
 from cartcore.inputs.parameters import REQUIREMENTS, one_of
 from cartcore.inputs.targets import encode_labels, learn_labels
@@ -41,7 +42,7 @@ class Classifier(Model):
 
     def _per_output(self, read: Reader, X: Any) -> Any:
         fitted = self._fitted()
-        shares = self._at_leaves(fitted, read, X)
+        shares = at_leaves(self, fitted, read, X)
         if shares.shape[1] == 1:
             return shares[:, 0]
         return [shares[:, output, : len(labels)] for output, labels in enumerate(fitted.classes)]
@@ -52,8 +53,8 @@ class Classifier(Model):
         Parameters are as in `predict` and `fit`.
         """
         fitted = self._fitted()
-        predicted, y, weights = self._at_labelled_leaves(
-            fitted, Answers.class_codes, X, y, sample_weight
+        predicted, y, weights = at_labelled_leaves(
+            self, fitted, Answers.class_codes, X, y, sample_weight
         )
         right = (predicted == encode_labels(y, len(predicted), fitted.classes)).all(axis=1)
         return float(np.average(right, weights=relative(weights)))
@@ -61,20 +62,14 @@ class Classifier(Model):
     @property
     def classes_(self) -> Any:
         """The sorted labels; a list of such arrays if y has several outputs."""
-        classes = self._classes
+        classes = self._fitted().classes
         return classes[0] if len(classes) == 1 else list(classes)
 
     @property
     def n_classes_(self) -> Any:
         """The number of labels; an array of such numbers if y has several outputs."""
-        counts = [len(labels) for labels in self._classes]
+        counts = [len(labels) for labels in self._fitted().classes]
         return counts[0] if len(counts) == 1 else np.array(counts)
-
-    def _encode_targets(
-        self, fitted: Fitted, y: Any, weights: np.ndarray | None, n_rows: int
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        codes = encode_labels(y, n_rows, fitted.classes)
-        return codes, weigh_classes(self.class_weight, codes, fitted.classes, weights)
 
     def __getstate__(self) -> State:
         return _with_label_dicts(super().__getstate__(), _as_pairs)

@@ -14,11 +14,11 @@ from cartcore.estimators.base import BaseTree, FitInputs
 from cartcore.estimators.folds import Fold, make_folds, number_groups
 from cartcore.estimators.protocol import Estimator
 from cartcore.inputs import parameters
+from cartcore.pruning.cost_complexity import Risk, WeakestLinks
+from cartcore.pruning.losses import Scale, held_out_loss
+from cartcore.pruning.path_scores import PathScores
+from cartcore.pruning.shrinkage import candidate_strengths, shrink
 from cartcore.tree import Tree
-from cartcore.tree.path_scores import PathScores
-from cartcore.tree.pruning import Risk, WeakestLinks
-from cartcore.tree.pruning_losses import Scale
-from cartcore.tree.shrinkage import candidate_strengths, shrink
 from cartcore.tree.state import State, not_in_file
 from cartcore.tree.versions import VersionedPickle
 
@@ -103,6 +103,10 @@ class PrunedTreeCV(VersionedPickle, Estimator):
             groups: A label per row. Rows with the same label stay in one fold, and count as one
                 observation in the standard errors.
         """
+        self._fit(X, y, sample_weight, groups)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> PathScores:
         self._check_params()
         model = self.estimator._scratch_copy()
         inputs = model._pose(X, y, sample_weight)
@@ -118,7 +122,8 @@ class PrunedTreeCV(VersionedPickle, Estimator):
         full = model._finish(model._grow(data, inputs.growth), inputs.classes)
         links = WeakestLinks(full, self.risk)
         path = links.path()
-        loss, scale = model._held_out_loss(self.risk), Scale.of(data, full)
+        loss = held_out_loss(model._criterion, bool(inputs.classes), self.risk)
+        scale = Scale.of(data, full)
         scores = PathScores(data, _middle_alphas(path.ccp_alphas), loss, scale)
         self._add_folds(scores, model, inputs, folds)
 
@@ -141,7 +146,7 @@ class PrunedTreeCV(VersionedPickle, Estimator):
         }
         model._adopt(shrink(full, strength), inputs.schema, inputs.classes)
         self._state = Choice(model._pruned_at(alpha, links, self.risk), alpha, table, model)
-        return self
+        return scores
 
     def _check_params(self) -> None:
         if not isinstance(self.estimator, BaseTree):
@@ -248,6 +253,13 @@ class PrunedTreeCV(VersionedPickle, Estimator):
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         chosen = self._best()._repr_mimebundle_() if self.__sklearn_is_fitted__() else {}
         return {"text/plain": repr(self)} | chosen
+
+
+def fit_and_keep_folds(
+    search: PrunedTreeCV, X: Any, y: Any, sample_weight: Any, groups: Any
+) -> PathScores:
+    """`search.fit`, which also gives what the folds' trees predict for their held-out rows."""
+    return search._fit(X, y, sample_weight, groups)
 
 
 def _grow_fold(model: BaseTree, inputs: FitInputs, train: np.ndarray) -> Tree:

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from cartcore._data.rows import MAX_ROWS, Features
+from cartcore.estimators.answers import Answers, Reader
 from cartcore.estimators.base import BaseTree
-from cartcore.estimators.fitted_tree import Answers, Reader
+from cartcore.estimators.fitted import FittedModel
 from cartcore.tree import state
 from cartcore.tree.forest import Forest
 from cartcore.tree.sampling import Sampling
-from cartcore.tree.schema import Schema
-from cartcore.tree.state import Classes, State, require, take_array
+from cartcore.tree.state import State, require, take_array
 
 MAX_DRAWS = 2**31 - 1  # a row's count has 32 bits
 
@@ -34,17 +34,10 @@ class OutOfBag(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class FittedForest:
-    forest: Forest
-    schema: Schema
-    classes: Classes
+class FittedForest(FittedModel):
     kind: type[BaseTree]  # of the trees' estimators
     batches: tuple[Batch, ...]
     out_of_bag: OutOfBag | None = None
-
-    @property
-    def n_outputs(self) -> int:
-        return self.forest.trees[0].n_outputs
 
     def read(self, read: Reader, X: Features, n_jobs: int | None) -> np.ndarray:
         """What `read` gives for the mean value of each row. Leaves' numbers have no mean."""
@@ -72,12 +65,10 @@ class FittedForest:
             for (batch, seed), tree in zip(self.origins(), self.forest.trees, strict=True)
         )
 
-    def for_file(self) -> "FittedForest":
+    def for_file(self) -> Self:
         """The same model, with no array of an item per row, nor the levels of unasked columns."""
-        asked = {at for tree in self.forest.trees for at in np.unique(tree.feature).tolist()}
         return replace(
-            self,
-            schema=self.schema.with_levels_only_of(asked),
+            super().for_file(),
             batches=tuple(b._replace(sampling=b.sampling.without_weights()) for b in self.batches),
             out_of_bag=self.out_of_bag and self.out_of_bag._replace(values=None),
         )
@@ -93,10 +84,6 @@ class FittedForest:
             ],
             "out_of_bag": self.out_of_bag and self.out_of_bag._asdict(),
         }
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        fields = self.forest, self.schema, self.classes, self.kind, self.batches, self.out_of_bag
-        return FittedForest, fields
 
 
 def unpack_forest(saved: State, kind: type[BaseTree]) -> FittedForest:

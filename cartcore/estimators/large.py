@@ -11,7 +11,7 @@ import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data, mapped_bytes
-from cartcore.estimators.fitted_tree import FittedTree
+from cartcore.estimators.fitted import FittedModel
 from cartcore.inputs.frames import is_dask
 from cartcore.tree import Tree
 from cartcore.tree.schema import Schema
@@ -49,7 +49,7 @@ def grow_on_workers(
     limits_for: Callable[[Schema, Data], GrowthParameters],
     verbose: bool,
     owner: str,
-) -> FittedTree:
+) -> FittedModel:
     from cartcore.cluster import encoding, growth, loading, runners
 
     with runners.Workers() as workers:
@@ -57,12 +57,12 @@ def grow_on_workers(
         schema, classes = encoding.learn(table, categorical_features, classifies)
         data = encoding.encode(table, schema, classes, class_weight, owner)
         del table  # the workers need keep only the encoded rows
-        return FittedTree(growth.grow(data, limits_for(schema, data), verbose), schema, classes)
+        return FittedModel.of(growth.grow(data, limits_for(schema, data), verbose), schema, classes)
 
 
 @contextmanager
 def held_out_on_workers(
-    fitted: FittedTree, X: Any, y: Any, sample_weight: Any, class_weight: Any, owner: str
+    fitted: FittedModel, X: Any, y: Any, sample_weight: Any, class_weight: Any, owner: str
 ) -> Iterator[Data]:
     from cartcore.cluster import encoding, loading, runners
 

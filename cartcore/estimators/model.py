@@ -1,37 +1,18 @@
 """What a tree and a forest share: the limits of growth, and the way that rows get answers."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from cartcore._data.rows import Features
-from cartcore.estimators import large
-from cartcore.estimators.fitted_tree import Answers, Reader
+from cartcore.estimators.answers import Answers
 from cartcore.estimators.protocol import Estimator
+from cartcore.estimators.routing import at_leaves
 from cartcore.inputs import parameters
-from cartcore.inputs.features import encode_features, no_rows
-from cartcore.inputs.frames import is_dask
-from cartcore.inputs.weights import read_weights
 from cartcore.tree.schema import Schema
 from cartcore.tree.state import Classes, State
 from cartcore.tree.versions import VersionedPickle
-
-
-class Fitted(Protocol):
-    """The record of a fit: a FittedTree or a FittedForest."""
-
-    @property
-    def schema(self) -> Schema: ...
-    @property
-    def classes(self) -> Classes: ...
-    @property
-    def n_outputs(self) -> int: ...
-    def read(self, read: Reader, X: Features, n_jobs: int | None) -> np.ndarray: ...
-    def blank(self, read: Reader) -> np.ndarray: ...
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -70,14 +51,14 @@ class Model(VersionedPickle, Estimator):
             X: New rows, in any form that `fit` takes. Columns are matched by name if both sides
                 have names, and otherwise by position.
         """
-        return self._at_leaves(self._fitted(), Answers.predictions, X)
+        return at_leaves(self, self._fitted(), Answers.predictions, X)
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The node number of the leaf that each row reaches; in a forest, a column per tree.
 
         Parameters are as in `predict`.
         """
-        return self._at_leaves(self._fitted(), Answers.numbers, X)
+        return at_leaves(self, self._fitted(), Answers.numbers, X)
 
     @property
     def schema_(self) -> Schema:
@@ -104,8 +85,7 @@ class Model(VersionedPickle, Estimator):
 
     @property
     def _criterion(self) -> str:
-        """Without scikit-learn's older name: Friedman's score ranks the splits alike."""
-        return "squared_error" if self.criterion == "friedman_mse" else self.criterion
+        return parameters.criterion_name(self.criterion)
 
     def _check_parameters(self) -> None:
         parameters.check_parameters(vars(self), self._requirements, type(self).__name__)
@@ -126,53 +106,10 @@ class Model(VersionedPickle, Estimator):
         self._check_fitted()
         return copy.copy(self)
 
-    @property
-    def _classes(self) -> Classes:
-        """The labels of each output; empty for regression."""
-        return self._fitted().classes
-
-    def _encode(self, X: Any) -> Features:
-        """New rows as `Tree.apply` reads them. Raises if the model is not fitted."""
-        return encode_features(X, self.schema_, type(self).__name__)
-
-    def _leaves_in_memory(self, fitted: Fitted, X: Any) -> np.ndarray:
-        leaves = np.asarray(self._at_leaves(fitted, Answers.numbers, X))
-        if not len(leaves):  # only once computed does a Dask collection show this
-            raise no_rows()
-        return leaves
-
-    def _at_leaves(self, fitted: Fitted, read: Reader, X: Any) -> np.ndarray:
-        """What `read` gives for each row's leaf. For a Dask collection, the result is lazy."""
-        if type(X) is not np.ndarray and is_dask(X):
-            return large.map_rows(self._partition_reader(fitted, read), X, fitted.blank(read))
-        return _read_leaves(fitted, read, type(self).__name__, self.n_jobs, X)
-
-    def _at_labelled_leaves(
-        self, fitted: Fitted, read: Reader, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[np.ndarray, Any, np.ndarray | None]:
-        """`_at_leaves` in memory, with the targets and the checked weights of the same rows."""
-        if is_dask(X):
-            reader = self._partition_reader(fitted, read)
-            results, y, sample_weight = large.map_labelled_rows(reader, X, y, sample_weight)
-        else:
-            results = self._at_leaves(fitted, read, X)
-            large.check_paired(X, y=y, sample_weight=sample_weight)
-        return results, y, read_weights(sample_weight, len(results))
-
-    def _partition_reader(self, fitted: Fitted, read: Reader) -> Callable[[Any], np.ndarray]:
-        """On one thread, since Dask has given each of its threads a partition."""
-        return partial(_read_leaves, fitted, read, type(self).__name__, 1)
-
     def _learn_targets(
         self, y: Any, weights: np.ndarray | None, n_rows: int
     ) -> tuple[np.ndarray, np.ndarray | None, Classes]:
         """Training targets and weights as `Data` holds them, and the classes."""
-        raise NotImplementedError
-
-    def _encode_targets(
-        self, fitted: Fitted, y: Any, weights: np.ndarray | None, n_rows: int
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Held-out targets and weights as `Data` holds them."""
         raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:
@@ -186,9 +123,3 @@ class Model(VersionedPickle, Estimator):
             regressor_tags=None if classifies else RegressorTags(),
             input_tags=InputTags(sparse=True, allow_nan=True),
         )
-
-
-def _read_leaves(
-    fitted: Fitted, read: Reader, owner: str, n_jobs: int | None, X: Any
-) -> np.ndarray:
-    return fitted.read(read, encode_features(X, fitted.schema, owner), n_jobs)

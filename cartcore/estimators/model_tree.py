@@ -2,7 +2,6 @@
 
 import math
 import sys
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.regressor import Regressor
+from cartcore.inputs.notices import warn
 from cartcore.inputs.parameters import (
     REQUIREMENTS,
     TRUE_OR_FALSE,
@@ -94,12 +94,10 @@ class ModelTreeRegressor(Regressor, BaseTree):
                 f"{targets.shape[1]} columns. Fit one model per column."
             )
         if isinstance(y, np.ndarray) and y.ndim == 2:  # scikit-learn asks for these very words
-            warnings.warn(
+            exceptions = sys.modules.get("sklearn.exceptions")
+            warn(
                 "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
-                getattr(
-                    sys.modules.get("sklearn.exceptions"), "DataConversionWarning", UserWarning
-                ),
-                stacklevel=4,
+                getattr(exceptions, "DataConversionWarning", UserWarning),
             )
         return targets, weights, classes
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from cartcore._core.threads import over_row_blocks
 from cartcore._data.rows import Data
+from cartcore.estimators.answers import Answers
 from cartcore.estimators.fitted_forest import Batch, FittedForest, OutOfBag
-from cartcore.estimators.fitted_tree import Answers
 from cartcore.estimators.regressor import mean_r_squared
 from cartcore.inputs.notices import warn
 from cartcore.inputs.weights import balancing_weights, relative
 from cartcore.tree import Tree
+from cartcore.tree.blocks import over_blocks
 from cartcore.tree.forest import Forest
 from cartcore.tree.state import Classes
 
-DRAWS_PER_BLOCK = 1 << 20  # a few milliseconds
+STEPS_PER_DRAW = 8  # a draw takes about as long as so many steps down a tree
 # A score misleads if weights put more than this share of the rows out of its reach,
 MOST_OUT_OF_REACH = 0.02
 # or if it misses this much more of one class, or of the variance of y, than of the rows at large.
@@ -162,7 +162,7 @@ def _in_bag(fitted: FittedForest, n_rows: int, n_jobs: int | None) -> np.ndarray
         for at, (batch, seed) in enumerate(origins[start:stop], start):
             in_bag[at] = batch.sampling.in_bag(seed)
 
-    over_row_blocks(draw_again, len(origins), n_jobs, block_rows=1 + DRAWS_PER_BLOCK // n_rows)
+    over_blocks(draw_again, len(origins), STEPS_PER_DRAW * n_rows, n_jobs)
     return in_bag
 
 

@@ -6,16 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from cartcore._data.rows import Data
 from cartcore.inputs.parameters import is_integer, is_number, listed_signs
+from cartcore.pruning.cost_complexity import PruningPath, Risk, WeakestLinks
+from cartcore.pruning.losses import held_out_loss
+from cartcore.pruning.reduced_error import merge_leaves, prune_reduced_error
+from cartcore.pruning.subtrees import subtree
 from cartcore.tree import Tree
-from cartcore.tree.pruning import (
-    PruningPath,
-    Risk,
-    WeakestLinks,
-    merge_leaves,
-    prune_reduced_error,
-    subtree,
-)
-from cartcore.tree.pruning_losses import BRIER, MISTAKES
 
 
 class PruningMixin:
@@ -39,7 +34,7 @@ class PruningMixin:
         def _held_out(self, X: Any, y: Any, sample_weight: Any) -> AbstractContextManager[Data]: ...
 
     def pruning_path(self, risk: Risk = "impurity") -> PruningPath:
-        """The subtrees that `prune` can select, as a `cartcore.tree.pruning.PruningPath`.
+        """The subtrees open to `prune`, as a `cartcore.pruning.cost_complexity.PruningPath`.
 
         Parameters are as in `prune`.
         """
@@ -99,7 +94,7 @@ class PruningMixin:
                 f"Use method='subtree' for a {type(self).__name__}."
             )
         prune = prune_reduced_error if method == "subtree" else merge_leaves
-        loss = self._held_out_loss("error")
+        loss = held_out_loss(self._criterion, self._classifies, "error")
         with model._held_out(X, y, sample_weight) as data:
             return model._with_tree(prune(model.tree_, data, loss, self.n_jobs))
 
@@ -117,12 +112,6 @@ class PruningMixin:
     @property
     def _classifies(self) -> bool:
         return self._estimator_type == "classifier"
-
-    def _held_out_loss(self, risk: Risk) -> str:
-        """What judges a held-out row. Only classes have a choice."""
-        if not self._classifies:
-            return self._criterion
-        return MISTAKES if risk == "error" else BRIER
 
     def _scratch_copy(self) -> Self:
         """A copy whose fits leave this estimator alone, its random state included."""

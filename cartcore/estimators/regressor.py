@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from cartcore._criteria import CRITERIA, REGRESSION_CRITERIA
+from cartcore.estimators.answers import Answers
 from cartcore.estimators.base import BaseTree
-from cartcore.estimators.fitted_tree import Answers
-from cartcore.estimators.model import Fitted, Model
+from cartcore.estimators.model import Model
+from cartcore.estimators.routing import at_labelled_leaves
 from cartcore.inputs.parameters import REQUIREMENTS, one_of
-from cartcore.inputs.targets import check_outputs, read_numbers
+from cartcore.inputs.targets import read_numbers
 from cartcore.inputs.weights import relative
 from cartcore.tree.state import Classes
 
@@ -26,10 +27,10 @@ class Regressor(Model):
         Parameters are as in `predict` and `fit`.
         """
         fitted = self._fitted()
-        predicted, y, weights = self._at_labelled_leaves(
-            fitted, Answers.predictions, X, y, sample_weight
+        predicted, y, weights = at_labelled_leaves(
+            self, fitted, Answers.predictions, X, y, sample_weight
         )
-        y, weights = self._encode_targets(fitted, y, weights, len(predicted))
+        y, _ = fitted.encode_targets(y, len(predicted))
         return mean_r_squared(y, predicted.reshape(y.shape), weights)
 
     def _learn_targets(
@@ -39,13 +40,6 @@ class Regressor(Model):
         if check := CRITERIA[self._criterion].check_targets:
             check(y if weights is None or weights.all() else y[weights > 0])
         return y, weights, ()
-
-    def _encode_targets(
-        self, fitted: Fitted, y: Any, weights: np.ndarray | None, n_rows: int
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        y = read_numbers(y, n_rows)
-        check_outputs(y, fitted.n_outputs)
-        return y, weights
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -1,1 +1,1 @@
-"""Fitted models as text, rules, SQL, pictures and files."""
+"""Fitted models for machines: model files, SQL, ONNX and scikit-learn's trees."""

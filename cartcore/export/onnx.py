@@ -4,18 +4,19 @@ The graph finds the leaf of each tree, and the answers are then looked up by lea
 the estimator's own, to the bit, however many classes or outputs there are.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from cartcore.estimators.fitted_tree import FittedTree
-from cartcore.export.fitted import fitted_model, members
+from cartcore.estimators.answers import Answers
+from cartcore.estimators.fitted import FittedModel
+from cartcore.estimators.unwrapping import unwrap
 from cartcore.export.onnx_graph import Graph
 from cartcore.export.onnx_inputs import input_bytes, input_names, read_inputs
 from cartcore.export.onnx_trees import ensemble_bytes, find_leaves
-from cartcore.tree.nodes import Equations
+from cartcore.tree.nodes import Equations, Tree
 
 _MOST_BYTES = 2**31 - 1  # of a protobuf message
 _LOOK_UP_BYTES = 200  # at most, for the operators that read one table of one tree
@@ -32,8 +33,8 @@ def export_onnx(model: Any) -> Any:
     Args:
         model: A fitted tree or forest, a `PrunedTreeCV`, or a scikit-learn search over one.
     """
-    trees = members(fitted_model(model))
-    schema, n_class_outputs = trees[0].schema, len(trees[0].classes)
+    fitted = unwrap(model, forests=True)
+    trees, schema, n_class_outputs = fitted.forest.trees, fitted.schema, len(fitted.classes)
     tags = [""] if n_class_outputs == 1 else [f"_{at}" for at in range(n_class_outputs)]
     outputs = [name + tag for tag in tags for name in ("label", "probabilities")] or ["prediction"]
     inputs = input_names(schema)
@@ -44,32 +45,32 @@ def export_onnx(model: Any) -> Any:
                 "the name of an output. Rename the column and refit."
             )
 
-    used = {feature for fitted in trees for feature in np.unique(fitted.tree.feature).tolist()}
-    _check_size(trees, used)
+    used = fitted.asked_features
+    _check_size(fitted, used)
 
     graph = Graph(reserved=inputs + outputs)
     features = read_inputs(graph, schema, used)
-    found = find_leaves(graph, [fitted.tree for fitted in trees], features)
+    found = find_leaves(graph, list(trees), features)
     leaves = [graph.apply("Gather", found, at, axis=1) for at in range(len(trees))]
     if n_class_outputs:
-        answers = list(_labels_and_probabilities(graph, trees, leaves))
+        answers = list(_labels_and_probabilities(graph, fitted, leaves))
     else:
-        answers = [_prediction(graph, trees, leaves, features)]
+        answers = [_prediction(graph, fitted, leaves, features)]
     for name, (value, like) in zip(outputs, answers, strict=True):
         graph.output(name, value, like)
     return graph.model()
 
 
-def _leaves_of(fitted: FittedTree) -> np.ndarray:
-    return np.flatnonzero(fitted.tree.feature < 0)
+def _leaves_of(tree: Tree) -> np.ndarray:
+    return np.flatnonzero(tree.feature < 0)
 
 
-def _check_size(trees: Sequence[FittedTree], used: set[int]) -> None:
+def _check_size(fitted: FittedModel, used: set[int]) -> None:
     """Refuse what could not be written, before any time or memory goes into it."""
-    size = _model_bytes(trees, used)
+    size, trees = _model_bytes(fitted, used), fitted.forest.trees
     if size > _MOST_BYTES:
         share = 0.9 * _MOST_BYTES / size  # with room to spare, since trees and leaves differ
-        n_leaves = np.mean([fitted.tree.n_leaves for fitted in trees])
+        n_leaves = np.mean([tree.n_leaves for tree in trees])
         cure = f"max_leaf_nodes={max(int(share * n_leaves), 2)}"
         if n_trees := int(share * len(trees)):
             cure += f" or n_estimators={n_trees}"
@@ -79,21 +80,21 @@ def _check_size(trees: Sequence[FittedTree], used: set[int]) -> None:
         )
 
 
-def _model_bytes(trees: Sequence[FittedTree], used: set[int]) -> int:
+def _model_bytes(fitted: FittedModel, used: set[int]) -> int:
     """A close upper bound on the size of the exported model."""
-    first = trees[0]
-    if (equations := first.tree.equations) is not None:
+    trees = fitted.forest.trees
+    if (equations := trees[0].equations) is not None:
         n_numbers = len(equations.features) + 3  # the slopes, the intercept and the two bounds
         n_look_ups = 3 * n_numbers
     else:
-        n_numbers = sum(map(len, first.classes)) or first.n_outputs
-        n_numbers += len(first.classes) if len(trees) == 1 else 0  # a lone tree's winners
-        n_look_ups = max(len(first.classes), 1)
-    n_leaves = sum(fitted.tree.n_leaves for fitted in trees)
-    labels = sum(len(str(label).encode()) + 8 for labels in first.classes for label in labels)
+        n_numbers = sum(map(len, fitted.classes)) or fitted.n_outputs
+        n_numbers += len(fitted.classes) if len(trees) == 1 else 0  # a lone tree's winners
+        n_look_ups = max(len(fitted.classes), 1)
+    n_leaves = sum(tree.n_leaves for tree in trees)
+    labels = sum(len(str(label).encode()) + 8 for labels in fitted.classes for label in labels)
     return (
-        ensemble_bytes([fitted.tree for fitted in trees])
-        + input_bytes(first.schema, used)
+        ensemble_bytes(list(trees))
+        + input_bytes(fitted.schema, used)
         + 8 * n_numbers * n_leaves
         + _LOOK_UP_BYTES * n_look_ups * (len(trees) + 5)  # five more for the outputs and headers
         + labels
@@ -101,16 +102,17 @@ def _model_bytes(trees: Sequence[FittedTree], used: set[int]) -> int:
 
 
 def _labels_and_probabilities(
-    graph: Graph, trees: Sequence[FittedTree], leaves: list[str]
+    graph: Graph, fitted: FittedModel, leaves: list[str]
 ) -> Iterator[Answer]:
-    for output, classes in enumerate(trees[0].classes):
+    trees = fitted.forest.trees
+    for output, classes in enumerate(fitted.classes):
         labels = _as_tensor(classes)
-        tables = [fitted.shares(_leaves_of(fitted))[:, output, : len(labels)] for fitted in trees]
+        tables = [tree.value[_leaves_of(tree), output, : len(labels)] for tree in trees]
         shares = _mean(
             graph, [graph.apply("Gather", *pair) for pair in zip(tables, leaves, strict=True)]
         )
         if len(trees) == 1:
-            winners = trees[0].class_codes(_leaves_of(trees[0]))[:, output]
+            winners = fitted.answers.class_codes(_leaves_of(trees[0]))[:, output]
             codes = graph.apply("Gather", winners.astype(np.int64), leaves[0])
         else:
             codes = graph.apply("ArgMax", shares, axis=1, keepdims=0)
@@ -128,13 +130,11 @@ def _as_tensor(labels: np.ndarray) -> np.ndarray:
     return labels.astype(object)
 
 
-def _prediction(
-    graph: Graph, trees: Sequence[FittedTree], leaves: list[str], features: str
-) -> Answer:
+def _prediction(graph: Graph, fitted: FittedModel, leaves: list[str], features: str) -> Answer:
     predictions = []
-    for fitted, leaf in zip(trees, leaves, strict=True):
-        nodes, equations = _leaves_of(fitted), fitted.tree.equations
-        table = fitted.predictions(nodes)
+    for tree, leaf in zip(fitted.forest.trees, leaves, strict=True):
+        nodes, equations = _leaves_of(tree), tree.equations
+        table = Answers.of(tree, ()).predictions(nodes)
         if equations is None:
             predictions.append(graph.apply("Gather", table, leaf))
         else:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from cartcore._data.rows import is_sparse
-from cartcore.estimators.base import BaseTree
-from cartcore.export.fitted import as_matrix, fitted_tree
+from cartcore.estimators.fitted import FittedModel
+from cartcore.estimators.unwrapping import unwrap
+from cartcore.inputs.arrays import as_matrix
 from cartcore.inputs.parameters import signs_by_position
 from cartcore.tree import Tree
 from cartcore.tree.conditions import feature_name, had_gaps
@@ -28,27 +29,28 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     Args:
         X: Rows to check. The tree is refused unless each reaches the same leaf in both libraries.
     """
-    model = fitted_tree(model)
-    _check_representable(model, has_rows=X is not None)
+    fitted = unwrap(model)
+    model = fitted.estimator
+    _check_representable(fitted, has_rows=X is not None)
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-    twin = DecisionTreeClassifier() if model._classes else DecisionTreeRegressor()
+    twin = DecisionTreeClassifier() if fitted.classes else DecisionTreeRegressor()
     shared = twin.get_params().keys() - {"categorical_features"}  # the twin has no categories
     twin.set_params(**{name: value for name, value in model.get_params().items() if name in shared})
     if isinstance(signs := model.monotonic_cst, Mapping):  # its trees take only one per column
-        twin.monotonic_cst = signs_by_position(signs, model.schema_)
+        twin.monotonic_cst = signs_by_position(signs, fitted.schema)
     if "categorical_features" in twin.get_params():
         twin.is_categorical_ = None
     for name in _FITTED.split():
         if hasattr(model, name):
             setattr(twin, name, getattr(model, name))
-    twin.tree_ = _sklearn_tree(model)
-    rows = None if X is None else model._encode(X)
+    twin.tree_ = _sklearn_tree(fitted)
+    rows = None if X is None else fitted.encode(X)
     narrowed = None if rows is None else _as_float32(rows)
-    if _meets_gaps(model.tree_, narrowed):
+    if _meets_gaps(fitted.tree, narrowed):
         _allow_gaps(twin)
     if rows is not None:
-        _check_rows(twin, narrowed, model.tree_.apply(rows))
+        _check_rows(twin, narrowed, fitted.tree.apply(rows))
     return twin
 
 
@@ -62,7 +64,7 @@ def _allow_gaps(twin: Any) -> None:
     defaults = type(twin)().get_params()
     for name in "monotonic_cst", "splitter", "criterion":
         trial = type(twin)(**{name: getattr(twin, name)})
-        if not trial._support_missing_values(np.zeros((1, 1))):
+        if not trial._support_missing_values(np.zeros((1, 1))):  # noqa: SLF001
             setattr(twin, name, defaults[name])
 
 
@@ -88,8 +90,8 @@ def _as_float32(rows: Any) -> Any:
     return rows
 
 
-def _check_representable(model: BaseTree, has_rows: bool) -> None:
-    tree, schema = model.tree_, model.schema_
+def _check_representable(fitted: FittedModel, has_rows: bool) -> None:
+    tree, schema = fitted.tree, fitted.schema
     if tree.equations is not None:
         raise ValueError("scikit-learn has no trees with equations in their leaves.")
     if tree.costs is not None:
@@ -101,24 +103,24 @@ def _check_representable(model: BaseTree, has_rows: bool) -> None:
                 f"is of kind {column.kind!r}. Encode it as numbers and fit again."
             )
     for node in _lost_cuts(tree)[:1]:
-        raise ValueError(f"{_cannot_hold(model, node)}.")
+        raise ValueError(f"{_cannot_hold(fitted, node)}.")
     for node in [] if has_rows else _doubtful_cuts(tree)[:1]:
         raise ValueError(
-            f"{_cannot_hold(model, node)}, or pass the training rows as X to show that none is "
+            f"{_cannot_hold(fitted, node)}, or pass the training rows as X to show that none is "
             "affected."
         )
 
 
-def _cannot_hold(model: BaseTree, node: int) -> str:
-    name, cut = feature_name(model.schema_, model.tree_.feature[node]), model.tree_.threshold[node]
+def _cannot_hold(fitted: FittedModel, node: int) -> str:
+    name, cut = feature_name(fitted.schema, fitted.tree.feature[node]), fitted.tree.threshold[node]
     return f"scikit-learn's float32 cannot hold the cut of {name!r} at {cut}. {_CURE}"
 
 
-def _sklearn_tree(model: BaseTree) -> Any:
+def _sklearn_tree(fitted: FittedModel) -> Any:
     import sklearn
     from sklearn.tree import _tree
 
-    tree = model.tree_
+    tree = fitted.tree
     fields = {
         "left_child": tree.children_left,
         "right_child": tree.children_right,
@@ -129,7 +131,7 @@ def _sklearn_tree(model: BaseTree) -> Any:
         "weighted_n_node_samples": tree.weighted_n_node_samples,
         "missing_go_to_left": tree.missing_go_to_left,
     }
-    n_classes = [len(labels) for labels in model._classes] or [1] * tree.n_outputs
+    n_classes = [len(labels) for labels in fitted.classes] or [1] * tree.n_outputs
     shape = [tree.n_features, np.array(n_classes, np.intp), tree.n_outputs]
     layout = getattr(_tree, "NODE_DTYPE", np.dtype([]))
     if "split_kind" in (layout.names or ()):  # from 1.10, which can split categories

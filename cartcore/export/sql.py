@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from cartcore.estimators.fitted_tree import FittedTree
-from cartcore.export.fitted import fitted_tree
+from cartcore.estimators.fitted import FittedModel
+from cartcore.estimators.unwrapping import unwrap
 from cartcore.export.sql_columns import SqlColumn
 from cartcore.export.sql_dialects import DIALECTS, Dialect
 from cartcore.tree.conditions import Condition, branches, narrowed
@@ -35,7 +35,7 @@ def export_sql(
         output: "prediction" gives a column per output. "proba" gives a column per class, named
             `proba_<label>`. "leaf" gives the node number, as `apply` does.
     """
-    fitted = fitted_tree(model)._fitted()
+    fitted = unwrap(model)
     for name, value, choices in ("dialect", dialect, DIALECTS), ("output", output, _OUTPUTS):
         if value not in choices:
             raise ValueError(
@@ -55,7 +55,7 @@ def export_sql(
     if output == "leaf":
         return case(list(map(str, leaves)))
     if output == "proba":
-        shares = fitted.shares(leaves)
+        shares = fitted.answers.shares(leaves)
         cases = (
             case(list(map(sql.double, shares[:, at, code].tolist())))
             for at, labels in enumerate(fitted.classes)
@@ -64,14 +64,14 @@ def export_sql(
         return ",\n".join(map("{} AS {}".format, cases, map(sql.name, _proba_names(fitted, sql))))
     if (equations := fitted.tree.equations) is not None:
         return case([_equation(equations, leaf, columns, sql) for leaf in leaves])
-    predictions = fitted.predictions(leaves).reshape(len(leaves), -1)
+    predictions = fitted.answers.predictions(leaves).reshape(len(leaves), -1)
     return ",\n".join(case(list(map(sql.literal, answers))) for answers in predictions.T)
 
 
-def _read_columns(fitted: FittedTree, sql: Dialect, with_equations: bool) -> dict[int, SqlColumn]:
+def _read_columns(fitted: FittedModel, sql: Dialect, with_equations: bool) -> dict[int, SqlColumn]:
     """The columns that the SQL reads, by feature."""
     tree, schema = fitted.tree, fitted.schema
-    features = set(tree.feature[tree.feature >= 0].tolist())
+    features = fitted.asked_features
     if with_equations and tree.equations is not None:
         is_used = tree.equations.coef[tree.feature < 0].any(axis=0)
         features.update(tree.equations.features[is_used].tolist())
@@ -86,7 +86,7 @@ def _read_columns(fitted: FittedTree, sql: Dialect, with_equations: bool) -> dic
     return columns
 
 
-def _proba_names(fitted: FittedTree, sql: Dialect) -> list[str]:
+def _proba_names(fitted: FittedModel, sql: Dialect) -> list[str]:
     """After the labels; or after their positions, if some label would not make a name."""
     tags = [""] if len(fitted.classes) == 1 else [f"_{at}" for at in range(len(fitted.classes))]
     outputs = list(zip(tags, fitted.classes, strict=True))
@@ -121,7 +121,7 @@ class _Subtree(NamedTuple):
         return is_long_chain or len(self.tests) * spare >= math.log2(self.n_nodes / 2)
 
 
-def _lines(fitted: FittedTree, columns: dict[int, SqlColumn], sql: Dialect) -> Iterator[_Line]:
+def _lines(fitted: FittedModel, columns: dict[int, SqlColumn], sql: Dialect) -> Iterator[_Line]:
     """Nested CASEs, in which a row takes about one test for each split above its leaf.
 
     The first WHEN that holds wins, so the larger child of a split needs no test and no CASE of its
@@ -150,7 +150,7 @@ def _lines(fitted: FittedTree, columns: dict[int, SqlColumn], sql: Dialect) -> I
 
 
 def _larger_and_smaller(
-    fitted: FittedTree, parent: _Subtree, columns: dict[int, SqlColumn]
+    fitted: FittedModel, parent: _Subtree, columns: dict[int, SqlColumn]
 ) -> tuple[_Subtree, _Subtree]:
     children = branches(fitted.tree, fitted.schema, parent.node)
     left_size = children[1].child - children[0].child

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from cartcore._data.rows import Features, as_dense
+
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
 _NUMBER_CODES = "bBhHiIlLqQfd"
 KERNEL_TYPES = frozenset(map(np.dtype, "?" + _NUMBER_CODES))  # read in place
@@ -113,3 +115,8 @@ def _factorize_by_counting(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] 
     for chunk in chunks if len(distinct) < span else ():
         rank.take(chunk, out=chunk, mode="clip")
     return distinct, codes
+
+
+def as_matrix(features: Features) -> np.ndarray:
+    features = as_dense(features)
+    return features if isinstance(features, np.ndarray) else np.column_stack(features)

@@ -240,3 +240,8 @@ def check_monotonic_order(growth: GrowthParameters, schema: Schema) -> None:
                 f"{at if name is None else name!r} is one. "
                 "Encode it as numbers or as an ordered category, or drop the option."
             )
+
+
+def criterion_name(criterion: str) -> str:
+    """Without scikit-learn's older name: Friedman's score ranks the splits alike."""
+    return "squared_error" if criterion == "friedman_mse" else criterion

@@ -1,4 +1,4 @@
-"""A fitted tree: its flat arrays, and what predicts with, prunes, describes and stores them."""
+"""A fitted tree: its flat arrays, and what predicts with, follows and stores them."""
 
 from cartcore.tree.nodes import NO_CHILD, UNDEFINED, Equations, Tree
 

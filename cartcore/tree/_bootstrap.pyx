@@ -8,6 +8,8 @@ seed gives the same rows under any version of NumPy.
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
+from cartcore._core.random cimport random_bits
+
 import numpy as np
 
 from cartcore._core.pool import stop_if_unwanted
@@ -39,35 +41,22 @@ cdef class Bootstrap:
         self.slots = <Slot*><char*>self.memory
         fill_slots(self.slots, present, shares / shares.mean())
 
-    def rows(self, uint64_t seed, Py_ssize_t n_draws):
-        """The rows in the order that they are drawn."""
-        rows = np.empty(n_draws, np.int32)
-        cdef int32_t[::1] row = rows
+    def draw(self, uint64_t seed, Py_ssize_t n_draws, bint as_counts):
+        """The rows in the order that they are drawn, or else how often each row is drawn."""
+        drawn = np.zeros(self.n_rows if as_counts else n_draws, np.int32)
+        cdef int32_t[::1] out = drawn
         cdef Py_ssize_t i
         with nogil:
             for i in range(n_draws):
-                row[i] = draw(self.slots, self.n_slots, seed, i)
-                check_now_and_then(i)
-        return rows
-
-    def counts(self, uint64_t seed, Py_ssize_t n_draws):
-        """How often each row is among `rows(seed, n_draws)`."""
-        counts = np.zeros(self.n_rows, np.int32)
-        cdef int32_t[::1] count = counts
-        cdef Py_ssize_t i
-        with nogil:
-            for i in range(n_draws):
-                count[draw(self.slots, self.n_slots, seed, i)] += 1
-                check_now_and_then(i)
-        return counts
-
-
-cdef inline int check_now_and_then(Py_ssize_t n_drawn) except -1 nogil:
-    if (n_drawn + 1) % DRAWS_PER_CHECK == 0:
-        with gil:
-            PyErr_CheckSignals()
-            stop_if_unwanted()
-    return 0
+                if as_counts:
+                    out[draw_row(self.slots, self.n_slots, seed, i)] += 1
+                else:
+                    out[i] = draw_row(self.slots, self.n_slots, seed, i)
+                if (i + 1) % DRAWS_PER_CHECK == 0:
+                    with gil:
+                        PyErr_CheckSignals()
+                        stop_if_unwanted()
+        return drawn
 
 
 cdef int fill_slots(Slot* slots, const int32_t[::1] rows, double[::1] shares) except -1:
@@ -89,14 +78,10 @@ cdef int fill_slots(Slot* slots, const int32_t[::1] rows, double[::1] shares) ex
     return 0
 
 
-cdef inline int32_t draw(
+cdef inline int32_t draw_row(
     const Slot* slots, Py_ssize_t n_slots, uint64_t seed, uint64_t number
 ) noexcept nogil:
-    # Each seed has its own run of 2**32 numbers.
-    cdef uint64_t bits = ((seed << 32) + number + 1) * 0x9E3779B97F4A7C15ULL
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
-    bits ^= bits >> 31
+    cdef uint64_t bits = random_bits(0, (seed << 32) + number)  # each seed has 2**32 numbers
     # bits * n_slots / 2**32, without overflow. Its high half is the slot, its low half the coin.
     cdef uint64_t scaled = (bits >> 32) * n_slots + ((<uint32_t>bits * <uint64_t>n_slots) >> 32)
     cdef Py_ssize_t slot = <Py_ssize_t>(scaled >> 32)

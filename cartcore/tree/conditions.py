@@ -25,6 +25,7 @@ from cartcore.tree.notation import (
 from cartcore.tree.schema import Column, Level, Schema
 
 OR_MISSING = " or missing"
+AT_MOST, ABOVE = " <= ", " > "  # between a name and its bound
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,8 +140,8 @@ class Condition:
         low = None if self.low is None else self._bound(self.low, spell)
         high = None if self.high is None else self._bound(self.high, spell)
         if high is None:
-            return f"{name} > {low}"
-        return f"{name} <= {high}" if low is None else f"{low} < {name} <= {high}"
+            return f"{name}{ABOVE}{low}"
+        return f"{name}{AT_MOST}{high}" if low is None else f"{low} < {name}{AT_MOST}{high}"
 
     @property
     def _scale(self) -> tuple[Level, ...]:
@@ -178,25 +179,28 @@ class Branch(NamedTuple):
     condition: Condition
 
 
-def branches(tree: Tree, schema: Schema, node: int) -> list[Branch]:
+def branches(tree: Tree, schema: Schema, node: int, brief: bool = False) -> list[Branch]:
     """The left and the right child of a node, each with its condition. A leaf has none.
 
     Any value passes exactly one of the two, even a missing one or a level that training never saw.
+    But `brief` conditions, which are for a reader, pass a missing value only if the split met some.
     """
     feature = int(tree.feature[node])
     if feature < 0:
         return []
     about = feature, feature_name(schema, feature), schema.columns[feature]
-    missing_left = bool(tree.missing_go_to_left[node])
+    tells_gaps = not brief or bool(had_gaps(tree, np.array(node)))
+    missing_left = tells_gaps and bool(tree.missing_go_to_left[node])
+    missing_right = tells_gaps and not missing_left
     threshold = float(tree.threshold[node])
     if math.isnan(threshold):
         codes = frozenset(tree.levels_of(node).tolist())
         listed_left = bool(tree.levels_go_left[node])
         left = Condition(*about, missing_left, codes=codes, negated=not listed_left)
-        right = Condition(*about, not missing_left, codes=codes, negated=listed_left)
+        right = Condition(*about, missing_right, codes=codes, negated=listed_left)
     else:
         left = Condition(*about, missing_left, high=None if threshold == math.inf else threshold)
-        right = Condition(*about, not missing_left, low=threshold)
+        right = Condition(*about, missing_right, low=threshold)
     return [Branch(node + 1, left), Branch(int(tree.children_right[node]), right)]
 
 
@@ -207,12 +211,12 @@ class Visit(NamedTuple):
     branches: list[Branch]  # empty at a leaf
 
 
-def walk(tree: Tree, schema: Schema) -> Iterator[Visit]:
+def walk(tree: Tree, schema: Schema, brief: bool = False) -> Iterator[Visit]:
     """Every node in preorder, which is the order of their numbers."""
     stack: list[tuple[int, int, Condition | None]] = [(0, 0, None)]
     while stack:
         node, depth, condition = stack.pop()
-        children = branches(tree, schema, node)
+        children = branches(tree, schema, node, brief)
         yield Visit(node, depth, condition, children)
         stack += [(child, depth + 1, asked) for child, asked in reversed(children)]
 
@@ -224,13 +228,10 @@ def leaf_conditions(
 
     `brief` conditions are for a reader: they speak only of the gaps and levels that training had.
     """
-    has_gaps = had_gaps(tree, np.arange(tree.node_count)).tolist()
     waiting: dict[int, dict[int, Condition]] = {0: {}}
-    for visit in walk(tree, schema):
+    for visit in walk(tree, schema, brief):
         asked = waiting.pop(visit.node)
         for child, condition in visit.branches:
-            if brief and condition.missing and not has_gaps[visit.node]:
-                condition = replace(condition, missing=False)
             waiting[child] = narrowed(asked, condition)
         if not visit.branches:
             merged = asked.values()
@@ -240,7 +241,7 @@ def leaf_conditions(
 def had_gaps(tree: Tree, splits: np.ndarray) -> np.ndarray:
     """Whether each split is known to have met missing values in training."""
     return (
-        np.zeros(len(splits), bool) if tree.saw_missing is None else tree.saw_missing[splits] != 0
+        np.zeros(splits.shape, bool) if tree.saw_missing is None else tree.saw_missing[splits] != 0
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cartcore._core.parameters import Terms
 from cartcore._data.rows import Data, Features, column_of
-from cartcore.tree._predictor import evaluate_rows
+from cartcore.tree._prediction import evaluate_rows
 from cartcore.tree.nodes import Equations
 
 MAX_TERMS = 50  # a cut costs the cube of this to score

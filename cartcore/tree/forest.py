@@ -1,18 +1,15 @@
 """Trees that are averaged. Like `Tree`, this knows nothing of estimators or column names."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from cartcore._core.threads import count_threads, over_row_blocks
 from cartcore._data.rows import Features, count_rows
-from cartcore.tree._averaging import ForestPredictor
+from cartcore.tree._prediction import ForestPredictor
+from cartcore.tree.blocks import over_blocks
 from cartcore.tree.nodes import Tree
-
-LEAST_SHARED_STEPS = 1 << 19  # from node to node; fewer are done before a thread has started
-MOST_STEPS_PER_BLOCK = 1 << 25  # some tens of milliseconds, so that Ctrl-C is heard
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +42,15 @@ class Forest:
         """
         means = np.empty((count_rows(X), *self.trees[0].value.shape[1:]))
         flat = means.reshape(len(means), -1)
-        self._over_blocks(self._predictor.average, len(means), n_jobs, X, in_bag, flat)
+        average = partial(self._predictor.average, X, in_bag, flat)
+        over_blocks(average, len(means), self._predictor.forks.steps_per_row, n_jobs)
         return means
 
     def apply(self, X: Features, n_jobs: int | None = 1) -> np.ndarray:
         """(rows, trees): the leaf that each row reaches in each tree."""
         leaves = np.empty((count_rows(X), len(self.trees)), np.intp)
-        self._over_blocks(self._predictor.route, len(leaves), n_jobs, X, leaves)
+        route = partial(self._predictor.route, X, leaves)
+        over_blocks(route, len(leaves), self._predictor.forks.steps_per_row, n_jobs)
         return leaves
 
     def feature_importances(self) -> np.ndarray:
@@ -60,17 +59,6 @@ class Forest:
         for tree in self.trees:
             totals += tree.feature_importances()
         return totals / (totals.sum() or 1.0)
-
-    def _over_blocks(
-        self, kernel: Callable[..., None], n_rows: int, n_jobs: int | None, *arguments: object
-    ) -> None:
-        """Blocks are as large as may be, since each one reads all the trees from memory."""
-        steps_per_row = len(self.trees) * (1 + int(self._predictor.forks.mean_depth))
-        n_steps, n_blocks = n_rows * steps_per_row, 1
-        if n_steps >= LEAST_SHARED_STEPS:
-            n_threads = count_threads(n_jobs)
-            n_blocks = n_threads * -(-n_steps // (n_threads * MOST_STEPS_PER_BLOCK))
-        over_row_blocks(kernel, n_rows, n_jobs, *arguments, block_rows=-(-n_rows // n_blocks))
 
     @cached_property
     def _predictor(self) -> ForestPredictor:

@@ -1,17 +1,32 @@
 """A fitted tree as immutable flat arrays. It knows nothing of estimators or column names."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Annotated, Literal, NamedTuple, get_origin, get_type_hints
 
 import numpy as np
 
-from cartcore._core.threads import over_row_blocks
 from cartcore._data.rows import Features, count_rows
-from cartcore.tree._paths import node_depths, trace_paths
-from cartcore.tree._predictor import Predictor
+from cartcore.tree._descent import NO_CHILD, UNDEFINED
+from cartcore.tree._prediction import Predictor, node_depths, trace_paths
+from cartcore.tree.blocks import over_blocks
+from cartcore.tree.decisions import choose_classes
 
-NO_CHILD = -1
-UNDEFINED = -2  # the feature and threshold of a leaf, as in scikit-learn
+
+class Layout(NamedTuple):
+    """How one of a tree's arrays is stored.
+
+    A "node" array has a number per node. So has a "split" array, in which every leaf holds
+    `at_leaves`. A "value" array is (nodes, outputs, classes). The other shapes are one of a kind.
+    """
+
+    shape: Literal["node", "split", "value", "levels", "offsets", "costs"]
+    dtype: type = np.float64
+    at_leaves: int = 0
+
+    @property
+    def is_per_node(self) -> bool:
+        return self.shape in ("node", "split", "value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,25 +92,25 @@ class Tree:
     """
 
     n_features: int
-    children_left: np.ndarray
-    children_right: np.ndarray
-    feature: np.ndarray
-    threshold: np.ndarray
-    missing_go_to_left: np.ndarray
-    impurity: np.ndarray
-    n_node_samples: np.ndarray
-    weighted_n_node_samples: np.ndarray
-    value: np.ndarray
-    gain_share: np.ndarray
-    levels: np.ndarray
-    level_offsets: np.ndarray
-    levels_go_left: np.ndarray
+    children_left: Annotated[np.ndarray, Layout("split", np.int32, NO_CHILD)]
+    children_right: Annotated[np.ndarray, Layout("split", np.int32, NO_CHILD)]
+    feature: Annotated[np.ndarray, Layout("split", np.int32, UNDEFINED)]
+    threshold: Annotated[np.ndarray, Layout("split", np.float64, UNDEFINED)]
+    missing_go_to_left: Annotated[np.ndarray, Layout("split", np.uint8)]
+    impurity: Annotated[np.ndarray, Layout("node")]
+    n_node_samples: Annotated[np.ndarray, Layout("node", np.int32)]
+    weighted_n_node_samples: Annotated[np.ndarray, Layout("node")]
+    value: Annotated[np.ndarray, Layout("value")]
+    gain_share: Annotated[np.ndarray, Layout("split")]
+    levels: Annotated[np.ndarray, Layout("levels", np.int32)]
+    level_offsets: Annotated[np.ndarray, Layout("offsets", np.int64)]
+    levels_go_left: Annotated[np.ndarray, Layout("split", np.uint8)]
     equations: Equations | None = None
-    observed_value: np.ndarray | None = None
-    saw_missing: np.ndarray | None = None
-    costs: np.ndarray | None = None
+    observed_value: Annotated[np.ndarray | None, Layout("value")] = None
+    saw_missing: Annotated[np.ndarray | None, Layout("split", np.uint8)] = None
+    costs: Annotated[np.ndarray | None, Layout("costs")] = None
     shrinkage: float = 0.0
-    unshrunk_value: np.ndarray | None = None
+    unshrunk_value: Annotated[np.ndarray | None, Layout("value")] = None
 
     def __post_init__(self) -> None:
         _freeze(self)
@@ -128,6 +143,11 @@ class Tree:
     @cached_property
     def is_weighted(self) -> bool:
         return not np.array_equal(self.weighted_n_node_samples, self.n_node_samples)
+
+    @cached_property
+    def class_codes(self) -> np.ndarray:
+        """(nodes, outputs): the position of the class that each node predicts."""
+        return choose_classes(self.value, self.costs)
 
     @cached_property
     def max_depth(self) -> int:
@@ -190,7 +210,7 @@ class Tree:
             if not X.has_canonical_format:
                 X = X.tocoo().tocsr()  # which adds up repeated entries
         leaves = np.empty(count_rows(X), np.intp)
-        over_row_blocks(self._predictor.route, len(leaves), n_jobs, X, None, leaves)
+        self._route(X, None, leaves, n_jobs)
         return leaves
 
     def look_up(self, table: np.ndarray, X: Features, n_jobs: int | None = 1) -> np.ndarray:
@@ -199,7 +219,7 @@ class Tree:
         if table.dtype.kind not in "biufSU" or not table.flags.c_contiguous:
             return table.take(self.apply(X, n_jobs), 0)
         results = np.empty((n_rows, *table.shape[1:]), table.dtype)
-        over_row_blocks(self._predictor.route, n_rows, n_jobs, X, table, results)
+        self._route(X, table, results, n_jobs)
         return results
 
     def turns(self, X: Features, splits: np.ndarray, start: int, stop: int) -> np.ndarray:
@@ -214,6 +234,12 @@ class Tree:
         trace_paths(self.children_right, leaves, bounds, nodes)
         return nodes, bounds
 
+    def _route(
+        self, X: Features, table: np.ndarray | None, results: np.ndarray, n_jobs: int | None
+    ) -> None:
+        route = partial(self._predictor.route, X, table, results)
+        over_blocks(route, len(results), self._predictor.forks.steps_per_row, n_jobs)
+
     @cached_property
     def _path_lengths(self) -> np.ndarray:
         return self.depths().astype(np.int64) + 1
@@ -224,6 +250,14 @@ class Tree:
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Tree, tuple(getattr(self, field.name) for field in fields(self))
+
+
+# Whatever stores, prunes or grafts a tree finds its arrays here.
+ARRAYS: dict[str, Layout] = {
+    name: hint.__metadata__[0]
+    for name, hint in get_type_hints(Tree, include_extras=True).items()
+    if get_origin(hint) is Annotated
+}
 
 
 def _freeze(record: Tree | Equations) -> None:

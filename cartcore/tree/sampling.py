@@ -18,11 +18,13 @@ class Sampling:
     def rows(self, seed: int) -> np.ndarray:
         if self.n_draws is None:
             return np.arange(self.n_rows, dtype=np.int32)
-        return self._bootstrap.rows(seed, self.n_draws)
+        return self._bootstrap.draw(seed, self.n_draws, as_counts=False)
 
     def counts(self, seed: int) -> np.ndarray | None:
         """How often each row is among `rows(seed)`; None without a bootstrap."""
-        return None if self.n_draws is None else self._bootstrap.counts(seed, self.n_draws)
+        if self.n_draws is None:
+            return None
+        return self._bootstrap.draw(seed, self.n_draws, as_counts=True)
 
     def in_bag(self, seed: int) -> np.ndarray:
         """Whether each row is among `rows(seed)`, as the bits that `Forest.average` takes."""

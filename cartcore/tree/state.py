@@ -10,30 +10,13 @@ from typing import Any, get_args
 import numpy as np
 
 from cartcore.tree.levels import Level, LevelType
-from cartcore.tree.nodes import NO_CHILD, UNDEFINED, Equations, Tree
+from cartcore.tree.nodes import ARRAYS, NO_CHILD, UNDEFINED, Equations, Tree
 from cartcore.tree.schema import Column, Kind, Schema
 
 State = dict[str, Any]
 Classes = tuple[np.ndarray, ...]
 
-_NODE_DTYPES = {
-    "children_left": np.int32,
-    "children_right": np.int32,
-    "feature": np.int32,
-    "threshold": np.float64,
-    "missing_go_to_left": np.uint8,
-    "impurity": np.float64,
-    "n_node_samples": np.int32,
-    "weighted_n_node_samples": np.float64,
-    "gain_share": np.float64,
-    "levels_go_left": np.uint8,
-}
 _MOST_MICROSECONDS = 2.0**63 * 1e6  # NumPy counts seconds in 64 bits
-
-
-def pack(tree: Tree, schema: Schema, classes: Classes) -> State:
-    """The state of a fitted model. It shares the tree's arrays."""
-    return pack_labels(schema, classes) | pack_tree(tree)
 
 
 def pack_labels(schema: Schema, classes: Classes) -> State:
@@ -58,7 +41,7 @@ def _fields_of(record: Tree | Equations) -> State:
 
 
 def unpack(state: State) -> tuple[Tree, Schema, Classes]:
-    """The model that `pack` was given, or a ValueError that names the damaged part."""
+    """The tree that was packed with its labels, or a ValueError that names the damaged part."""
     schema, classes = unpack_labels(state)
     return unpack_tree(state, schema, classes), schema, classes
 
@@ -73,19 +56,26 @@ def unpack_tree(state: State, schema: Schema, classes: Classes) -> Tree:
     saved = state["tree"]
     n_nodes = len(saved["feature"])
     value_shape = (len(classes), max(map(len, classes))) if classes else (None, 1)
+    shapes: dict[str, tuple[int | None, ...]] = {
+        "node": (n_nodes,),
+        "split": (n_nodes,),
+        "value": (n_nodes, *value_shape),
+        "levels": (None,),
+        "offsets": (n_nodes + 1,),
+        "costs": (value_shape[1], value_shape[1]),
+    }
+    optional = {field.name for field in fields(Tree) if field.default is None}
+    arrays = {
+        name: take_array(saved, name, layout.dtype, *shapes[layout.shape])
+        for name, layout in ARRAYS.items()
+        if name not in optional or saved.get(name) is not None
+    }
     equations = state["equations"]
     tree = Tree(
         n_features=len(schema.columns),
-        value=take_array(saved, "value", np.float64, n_nodes, *value_shape),
-        levels=take_array(saved, "levels", np.int32, None),
-        level_offsets=take_array(saved, "level_offsets", np.int64, n_nodes + 1),
         equations=None if equations is None else _unpack_equations(equations, n_nodes, schema),
-        observed_value=_take_optional(saved, "observed_value", np.float64, n_nodes, *value_shape),
-        saw_missing=_take_optional(saved, "saw_missing", np.uint8, n_nodes),
-        costs=_take_optional(saved, "costs", np.float64, value_shape[1], value_shape[1]),
         shrinkage=saved.get("shrinkage", 0.0),
-        unshrunk_value=_take_optional(saved, "unshrunk_value", np.float64, n_nodes, *value_shape),
-        **{name: take_array(saved, name, dtype, n_nodes) for name, dtype in _NODE_DTYPES.items()},
+        **arrays,
     )
     require(equations is None or (not classes and tree.n_outputs == 1), "equations")
     splits = _check_preorder(tree)
@@ -114,10 +104,6 @@ def take_array(saved: State, name: str, dtype: type, *shape: int | None) -> np.n
     require(np.can_cast(array.dtype, dtype, "equiv"), name)
     require(all(n in (None, actual) for n, actual in zip(shape, array.shape, strict=True)), name)
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
-
-
-def _take_optional(saved: State, name: str, dtype: type, *shape: int | None) -> np.ndarray | None:
-    return None if saved.get(name) is None else take_array(saved, name, dtype, *shape)
 
 
 def _within(values: np.ndarray, low: float, high: float) -> bool:

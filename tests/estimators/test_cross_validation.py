@@ -7,8 +7,8 @@ import pytest
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor, PrunedTreeCV
 from cartcore._data.rows import Data
 from cartcore.estimators.folds import make_folds
-from cartcore.tree import pruning_losses
-from cartcore.tree.shrinkage import shrink
+from cartcore.pruning import losses as pruning_losses
+from cartcore.pruning.shrinkage import shrink
 from row_losses import ROW_LOSSES
 
 ROWS = 90

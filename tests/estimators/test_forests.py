@@ -17,7 +17,7 @@ from cartcore import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from cartcore.tree import forest as forest_module
+from cartcore.tree import blocks
 from problems import as_if_large, refit_as_in_a_forest
 
 KINDS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
@@ -117,7 +117,7 @@ def test_threads_change_no_bit(kind, monkeypatch):
     options = {"bootstrap": True, "oob_score": True, "random_state": 1}
     one = kind(25, n_jobs=1, **options).fit(X, Y, WEIGHTS + 1)
     expected = numbers(one, X)
-    monkeypatch.setattr(forest_module, "LEAST_SHARED_STEPS", 1)
+    monkeypatch.setattr(blocks, "LEAST_SHARED_STEPS", 1)
     three = kind(25, n_jobs=3, **options).fit(X, Y, WEIGHTS + 1)
     assert_array_equal(numbers(three, X), expected)
     assert three.oob_score_ == one.oob_score_

@@ -22,7 +22,7 @@ from stored_models import STORE, grades, shop
 import cartcore
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, PrunedTreeCV, load, save
 from cartcore.export.files import Reading, reading_of, set_reading
-from cartcore.tree.pruning import WeakestLinks
+from cartcore.pruning.cost_complexity import WeakestLinks
 from cartcore.tree.versions import VERSION
 
 STORED = sorted(STORE.glob("*/*.cart")) + sorted(STORE.glob("*/*.pickle"))
@@ -190,7 +190,7 @@ def test_a_failed_save_leaves_the_old_file(models, path, monkeypatch):
 def test_a_killed_save_leaves_the_old_file(models, path):
     path.write_bytes(b"old")
     killed = (
-        "import os, sys; from cartcore.export.atomic import replacing\n"
+        "import os, sys; from cartcore.atomic import replacing\n"
         "with replacing(sys.argv[1]) as file: file.write(bytes(10**6)); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-P", "-c", killed, path]).returncode == 9

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn import ensemble
-from specimens import mixed_table
 
 import cartcore
 from cartcore import RandomForestClassifier
+from specimens import mixed_table
 
 TABLE = mixed_table(0)
 rng = np.random.default_rng(0)

@@ -11,7 +11,6 @@ from onnx.reference import ReferenceEvaluator
 from sklearn.ensemble import BaggingRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from specimens import AWKWARD, KINDS, chain, fit_on_noise, mixed_table
 
 from cartcore import (
     DecisionTreeClassifier,
@@ -27,10 +26,11 @@ from cartcore import (
     save,
     to_sklearn,
 )
+from cartcore.estimators.unwrapping import unwrap
 from cartcore.export import onnx as exporter
 from cartcore.export import onnx_trees
-from cartcore.export.fitted import fitted_model, members
 from cartcore.tree.schema import to_microseconds
+from specimens import AWKWARD, KINDS, chain, fit_on_noise, mixed_table
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="it has no wheels for the newest Python")
 
@@ -57,8 +57,8 @@ def run(model, X):
 
 
 def estimated_bytes(model):
-    trees = members(fitted_model(model))
-    return exporter._model_bytes(trees, {at for one in trees for at in one.tree.feature.tolist()})
+    fitted = unwrap(model, forests=True)
+    return exporter._model_bytes(fitted, fitted.asked_features)
 
 
 def as_input(column, kind):

@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from databases import DIALECTS, Database
-from specimens import AWKWARD, KINDS, chain, fit_on_noise, mixed_table
 
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, export_sql
+from specimens import AWKWARD, KINDS, chain, fit_on_noise, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has feature names")
 

@@ -7,9 +7,9 @@ import shap
 import sklearn.tree
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from specimens import KINDS, fit_on_noise
 
 from cartcore import DecisionTreeRegressor, to_sklearn
+from specimens import KINDS, fit_on_noise
 
 
 def numbers(seed, dtype=np.float64):

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import sklearn.tree
 from scipy.sparse import csr_matrix
-from specimens import chain, fit_on_noise, mixed_table
 
 import cartcore
 from cartcore.cluster.grafting import graft
+from cartcore.pruning.subtrees import subtree
 from cartcore.tree.conditions import conditions_to, leaf_conditions, path_to, walk
-from cartcore.tree.pruning import subtree
+from specimens import chain, fit_on_noise, mixed_table
 
 
 def with_records(model):

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from specimens import fit_on_noise, mixed_table
 
 from cartcore import DecisionTreeRegressor
-from cartcore.tree.state import pack, unpack
+from cartcore.estimators.unwrapping import unwrap
+from cartcore.tree.state import unpack
 from cartcore.tree.versions import upgrade
+from specimens import fit_on_noise, mixed_table
 
 DAYS = pd.date_range("2024-01-01", periods=2)
 
@@ -19,7 +20,7 @@ def state_of(values, threshold=None):
     tree = model.tree_
     if threshold is not None:
         tree = replace(tree, threshold=np.array([threshold, -2.0, -2.0]))
-    return pack(tree, model.schema_, ())
+    return unwrap(model._with_tree(tree)).pack()
 
 
 def as_first_released(state):
@@ -59,7 +60,7 @@ def test_the_type_of_levels_is_saved_or_recovered(levels, level_type):
 
 def test_a_first_release_tree_claims_only_gaps_that_it_had():
     model = fit_on_noise("classes", mixed_table(0).assign(full=np.arange(300)))
-    state = as_first_released(pack(model.tree_, model.schema_, model._classes))
+    state = as_first_released(unwrap(model).pack())
     claimed = unpack(state)[0].saw_missing != 0
     assert claimed.any()
     assert model.tree_.saw_missing[claimed].all()

@@ -1,0 +1,1 @@
+"""A tree in, a smaller or smoother tree out; and the held-out losses that choose among them."""

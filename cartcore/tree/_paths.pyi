@@ -1,6 +1,0 @@
-import numpy as np
-
-def node_depths(children_right: np.ndarray, depths: np.ndarray) -> None: ...
-def trace_paths(
-    children_right: np.ndarray, leaves: np.ndarray, bounds: np.ndarray, nodes: np.ndarray
-) -> None: ...
