@@ -22,21 +22,24 @@ def subtree(tree: Tree, splits: np.ndarray) -> Tree:
     def of_nodes(array: np.ndarray) -> np.ndarray:
         return array.take(nodes, axis=0)
 
-    def of_splits(array: np.ndarray, at_leaves: int) -> np.ndarray:
-        pruned = np.full(len(nodes), at_leaves, array.dtype)
-        pruned[new_parents] = array.take(parents)
-        return pruned
+    def at_splits(values: np.ndarray, at_leaves: int, dtype: type) -> np.ndarray:
+        array: np.ndarray = np.full(len(nodes), at_leaves, dtype)
+        array[new_parents] = values
+        return array
 
-    arrays: dict[str, Any] = {
-        name: of_splits(array, layout.at_leaves) if layout.shape == "split" else of_nodes(array)
-        for name, layout in ARRAYS.items()
-        if layout.is_per_node and (array := getattr(tree, name)) is not None
-    }
-    arrays["children_left"][new_parents] = new_parents + 1
-    arrays["children_right"][new_parents] = renumbered[right]
+    children = {"children_left": new_parents + 1, "children_right": renumbered[right]}
+    arrays: dict[str, Any] = {}
+    for name, layout in ARRAYS.items():
+        if not layout.is_per_node or (array := getattr(tree, name)) is None:
+            continue
+        if layout.shape == "split":
+            values = children[name] if name in children else array[parents]
+            arrays[name] = at_splits(values, layout.at_leaves, layout.dtype)
+        else:
+            arrays[name] = of_nodes(array)
     arrays["level_offsets"] = np.zeros(len(nodes) + 1, np.int64)
     if len(tree.levels):
         counts = np.diff(tree.level_offsets)
         arrays["levels"] = tree.levels[np.repeat(splits, counts)]
-        np.cumsum(of_splits(counts, 0), out=arrays["level_offsets"][1:])
+        np.cumsum(at_splits(counts[parents], 0, np.int64), out=arrays["level_offsets"][1:])
     return replace(tree, equations=tree.equations and map_nodes(tree.equations, of_nodes), **arrays)

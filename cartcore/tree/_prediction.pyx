@@ -302,6 +302,7 @@ def evaluate_rows(equations, X, const Py_ssize_t[::1] nodes, double[::1] predict
     cdef const double[:, ::1] coef = equations.coef
     cdef Py_ssize_t row, term, node
     cdef double x, total
+    cdef Rows rows
     if count_rows(X) != len(nodes):
         raise ValueError("X and nodes differ in length")
     cdef RowReader reader = RowReader(
@@ -309,12 +310,13 @@ def evaluate_rows(equations, X, const Py_ssize_t[::1] nodes, double[::1] predict
     )
     with nogil:
         while reader.load_next():
+            rows = reader.rows  # a copy, which need not be read again after each store
             for row in range(reader.n):
                 node = nodes[reader.first + row]
                 total = intercept[node]
                 for term in range(len(fill)):
                     if coef[node, term] != 0:  # 0 * inf would be NaN
-                        x = cell(&reader.rows, row, 2 * term)
+                        x = cell(&rows, row, 2 * term)
                         total += coef[node, term] * (fill[term] if is_missing(x) else x)
                 predictions[reader.first + row] = min(max(total, low[node]), high[node])
 
