@@ -11,10 +11,10 @@ The candidates on a path are numbered from the largest tree to the root. A node 
 from ranges[node, 0] up to ranges[node, 1].
 """
 
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.math cimport INFINITY, fabs, fmax, fmin
+from libc.math cimport INFINITY, fmax, fmin
 from libc.stdint cimport int32_t
 
+from cartcore._core.arena cimport address_of
 from cartcore._criteria.criterion cimport Definition
 from cartcore.tree._descent cimport NO_CHILD
 
@@ -60,10 +60,9 @@ def find_links(
     """
     # A subtree with s splits, the first of them numbered n in preorder, owns links[n:n + s].
     cdef int32_t n_splits = right.shape[0] // 2, split = n_splits, count = 0, node, heap, below
-    cdef Link* links = <Link*>PyMem_Malloc((n_splits + 1) * sizeof(Link))
+    memory = np.empty((n_splits + 1) * sizeof(Link), np.uint8)
+    cdef Link* links = <Link*>address_of(memory)
     cdef Link* link
-    if links == NULL:
-        raise MemoryError
     with nogil:
         for node in range(right.shape[0] - 1, -1, -1):
             if right[node] == NO_CHILD:
@@ -94,7 +93,6 @@ def find_links(
                 strength[count] = link.strength
                 slack[count] = tolerance * fmax(loss[heads[split]], link.gain) / link.splits
                 count += 1
-    PyMem_Free(links)
     return count
 
 
@@ -487,10 +485,8 @@ cdef class GroupMoments:
         self.added_from[group] = candidate
 
     cdef inline void change_loss(self, Py_ssize_t group, double change) noexcept nogil:
-        """Neumaier's summation, so that small losses survive the removal of a huge one."""
+        """Knuth's two-sum keeps the rounding, so small losses survive the removal of a huge one."""
         cdef double before = self.loss[group], after = before + change
-        if fabs(before) >= fabs(change):
-            self.rounding[group] += (before - after) + change
-        else:
-            self.rounding[group] += (change - after) + before
+        cdef double added = after - before
+        self.rounding[group] += (before - (after - added)) + (change - added)
         self.loss[group] = after

@@ -123,7 +123,7 @@ cdef class TreeShap:
 
     def add(self, const uint8_t[:, ::1] goes_left, double[:, :, :] totals):
         """Add to (rows, features, values) `totals` those of rows that turn as `goes_left` says."""
-        cdef Py_ssize_t n_rows = len(totals), start = 0, node, top, i
+        cdef Py_ssize_t n_rows = len(totals), start = 0, node, top
         cdef Py_ssize_t per_lane = self.n_depths * (1 + self.n_points * (1 + self.n_values))
         cdef Py_ssize_t n_lanes = max(1, min(MOST_LANES, n_rows, SCRATCH_DOUBLES // per_lane))
         cdef double[::1] scratch = np.empty(per_lane * n_lanes)
@@ -132,13 +132,10 @@ cdef class TreeShap:
         path.nodes, path.passes = &nodes[0], &scratch[0]
         path.products = path.passes + self.n_depths * n_lanes
         path.sums = path.products + self.n_depths * self.n_points * n_lanes
+        scratch[: (self.n_depths + self.n_points) * n_lanes] = 1  # o and P start at 1 at the root
         with nogil:
             while start < n_rows:
                 path.n_lanes = min(n_lanes, n_rows - start)
-                for i in range(path.n_lanes):
-                    path.passes[i] = 1
-                for i in range(self.n_points * path.n_lanes):
-                    path.products[i] = 1
                 self.clear_sums(&path, 0)
                 top = 0
                 for node in range(1, self.n_nodes + 1):

@@ -14,7 +14,6 @@ import numpy as np
 
 from cartcore._core.pool import stop_if_unwanted
 
-
 cdef enum:
     DRAWS_PER_CHECK = 1 << 22  # for Ctrl-C
 

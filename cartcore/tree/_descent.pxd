@@ -31,6 +31,10 @@ cdef struct Fork:
     int32_t jump  # from this fork to its first child; -1 at a leaf
     uint32_t source
 
+ctypedef fused Real:
+    float
+    double
+
 cdef struct Source:
     const char* data
     double sign
@@ -90,12 +94,6 @@ cdef inline int32_t leaf_number(uint64_t leaf) noexcept nogil:
 cdef inline int32_t only_class(uint64_t leaf) noexcept nogil:
     """Where the leaf's values are a single 1 among zeros, its position; otherwise -1."""
     return <int32_t>((leaf >> 32) & 0xFFFF) - 1
-
-
-cdef inline double signed_value(const Source* source, size_t offset, bint is_float) noexcept nogil:
-    """A value of the row at this offset, where the rows are not side by side."""
-    cdef const char* at = source.data + offset
-    return source.sign * ((<const float*>at)[0] if is_float else (<const double*>at)[0])
 
 
 cdef inline Py_ssize_t is_above(const Fork* fork, double x) noexcept nogil:

@@ -156,9 +156,18 @@ cdef Pace choose_pace(Py_ssize_t depth, double mean_depth, Py_ssize_t n_forks) n
     return pace
 
 
-# The flags of a Case are constants wherever it is inlined, so the compiler writes a loop for each.
-cdef struct Case:
-    bint is_float, is_side_by_side, has_levels
+# These types hold nothing. They make the compiler write a function for each case.
+cdef struct Yes:
+    char _
+cdef struct No:
+    char _
+
+ctypedef fused SideBySide:
+    Yes
+    No
+ctypedef fused HasLevels:
+    Yes
+    No
 
 
 cdef void descend(
@@ -166,26 +175,27 @@ cdef void descend(
 ) noexcept nogil:
     """Move each of n walks a few forks down, drop those that arrived, and repeat."""
     if forks.has_levels:
-        choose_case(True, forks.each, rows, pace, walks, n)
+        choose_layout(<Yes*>NULL, forks.each, rows, pace, walks, n)
     else:
-        choose_case(False, forks.each, rows, pace, walks, n)
+        choose_layout(<No*>NULL, forks.each, rows, pace, walks, n)
 
 
-cdef inline void choose_case(
-    bint has_levels, const Fork* forks, const Rows* rows, Pace pace, Walks* walks, Py_ssize_t n
+cdef void choose_layout(
+    HasLevels* splits, const Fork* forks, const Rows* rows, Pace pace, Walks* walks, Py_ssize_t n
 ) noexcept nogil:
-    if rows.is_float and rows.is_side_by_side:
-        descend_as(Case(True, True, has_levels), forks, rows.sources, pace, walks, n)
+    if rows.is_side_by_side and rows.is_float:
+        descend_as(<float*>NULL, <Yes*>NULL, splits, forks, rows.sources, pace, walks, n)
     elif rows.is_side_by_side:
-        descend_as(Case(False, True, has_levels), forks, rows.sources, pace, walks, n)
+        descend_as(<double*>NULL, <Yes*>NULL, splits, forks, rows.sources, pace, walks, n)
     elif rows.is_float:
-        descend_as(Case(True, False, has_levels), forks, rows.sources, pace, walks, n)
+        descend_as(<float*>NULL, <No*>NULL, splits, forks, rows.sources, pace, walks, n)
     else:
-        descend_as(Case(False, False, has_levels), forks, rows.sources, pace, walks, n)
+        descend_as(<double*>NULL, <No*>NULL, splits, forks, rows.sources, pace, walks, n)
 
 
-cdef inline void descend_as(
-    Case case, const Fork* forks, const Source* sources, Pace pace, Walks* walks, Py_ssize_t n
+cdef void descend_as(
+    Real* real, SideBySide* layout, HasLevels* splits, const Fork* forks, const Source* sources,
+    Pace pace, Walks* walks, Py_ssize_t n,
 ) noexcept nogil:
     cdef int32_t[BATCH] going
     cdef size_t* offsets = walks.offsets
@@ -199,7 +209,9 @@ cdef inline void descend_as(
         for _turn in range(n_turns):
             for group in range((n + LANES - 1) // LANES):
                 i = group * LANES
-                step_lanes(case, forks, sources, &pace, n_steps, offsets + i, at + i)
+                step_lanes(
+                    real, layout, splits, forks, sources, &pace, n_steps, offsets + i, at + i
+                )
         if pace.arrive_together:
             for i in range(n):
                 walks.leaves[i] = forks[at[i]].test.leaf
@@ -217,8 +229,8 @@ cdef inline void descend_as(
 
 
 cdef inline void step_lanes(
-    Case case, const Fork* forks, const Source* sources, Pace* pace, Py_ssize_t n_steps,
-    const size_t* offsets, Py_ssize_t* at,
+    Real* real, SideBySide* layout, HasLevels* splits, const Fork* forks, const Source* sources,
+    Pace* pace, Py_ssize_t n_steps, const size_t* offsets, Py_ssize_t* at,
 ) noexcept nogil:
     cdef const Fork* held[LANES]
     cdef Py_ssize_t lane, _step
@@ -227,13 +239,13 @@ cdef inline void step_lanes(
     for _step in range(n_steps):
         # In quarters, which are short enough for the compiler to unroll.
         for lane in range(4):
-            held[lane] = step(case, sources, held[lane], offsets[lane])
+            held[lane] = step(real, layout, splits, sources, held[lane], offsets[lane])
         for lane in range(4, 8):
-            held[lane] = step(case, sources, held[lane], offsets[lane])
+            held[lane] = step(real, layout, splits, sources, held[lane], offsets[lane])
         for lane in range(8, 12):
-            held[lane] = step(case, sources, held[lane], offsets[lane])
+            held[lane] = step(real, layout, splits, sources, held[lane], offsets[lane])
         for lane in range(12, LANES):
-            held[lane] = step(case, sources, held[lane], offsets[lane])
+            held[lane] = step(real, layout, splits, sources, held[lane], offsets[lane])
         if pace.fetch_step:
             for lane in range(FETCHES_PER_STEP):
                 prefetch(<void*>(pace.ahead + lane * pace.fetch_step))
@@ -244,12 +256,15 @@ cdef inline void step_lanes(
 
 
 cdef inline const Fork* step(
-    Case case, const Source* sources, const Fork* fork, size_t offset
+    Real* real, SideBySide* layout, HasLevels* splits, const Source* sources, const Fork* fork,
+    size_t offset,
 ) noexcept nogil:
-    cdef size_t source = fork.source & SIGNED_PLACE if case.has_levels else fork.source
+    cdef size_t source = fork.source
     cdef double x
-    if case.is_side_by_side:
-        x = (<const float*>offset)[source] if case.is_float else (<const double*>offset)[source]
+    if HasLevels is Yes:
+        source &= SIGNED_PLACE
+    if SideBySide is Yes:
+        x = (<const Real*>offset)[source]
     else:
-        x = signed_value(&sources[source], offset, case.is_float)
-    return fork + (fork.jump + (goes_second(fork, x) if case.has_levels else is_above(fork, x)))
+        x = sources[source].sign * (<const Real*>(sources[source].data + offset))[0]
+    return fork + (fork.jump + (goes_second(fork, x) if HasLevels is Yes else is_above(fork, x)))

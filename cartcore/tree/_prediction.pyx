@@ -10,8 +10,7 @@ from cartcore._core.node cimport is_missing
 from cartcore._data.columns cimport Column, Columns, read_values, value_at
 from cartcore.tree._descent cimport (
     BATCH, CATEGORICAL_BIT, FETCHES_PER_STEP, LANES, NO_CHILD, SIGNED_PLACE, Fork, Forks, Pace,
-    Rows, Source, Walks, descend, goes_second, is_above, leaf_number, only_class, place_nodes,
-    signed_value,
+    Real, Rows, Source, Walks, descend, goes_second, is_above, leaf_number, only_class, place_nodes,
 )
 
 import numpy as np
@@ -30,10 +29,6 @@ cdef enum Method:
     COPY_COLUMNS
     COPY_ROWS
     SCATTER
-
-ctypedef fused Real:
-    float
-    double
 
 
 @cython.final
@@ -180,7 +175,10 @@ cdef bint copy_rows(RowReader reader, Real* copies) noexcept nogil:
 
 
 cdef inline double cell(const Rows* rows, Py_ssize_t row, Py_ssize_t source) noexcept nogil:
-    return signed_value(&rows.sources[source], rows.origin + row * rows.stride, rows.is_float)
+    """One value with its sign, of rows that are not side by side."""
+    cdef const char* address = rows.sources[source].data + rows.origin + row * rows.stride
+    cdef double x = (<const float*>address)[0] if rows.is_float else (<const double*>address)[0]
+    return rows.sources[source].sign * x
 
 
 cdef inline void fetch(const void* start, Py_ssize_t n_bytes) noexcept nogil:
@@ -214,9 +212,7 @@ cdef class Predictor:
         )
         cdef const Rows* rows = &reader.rows
         cdef char* out = <char*>address_of(results)
-        cdef const char* items = NULL
-        if table is not None:
-            items = <const char*>address_of(table)
+        cdef const char* items = <char*>NULL if table is None else <char*>address_of(table)
         cdef Py_ssize_t i, size = results.nbytes // max(1, len(results))
         cdef Walks walks
         if reader.method == IN_PLACE:
