@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cartcore.cli.dialect import CURRENCY, FRACTION, MISSING, number_pattern
+from cartcore.cli.dialect import CURRENCY, FRACTION, MISSING, MONEY, number_pattern
 from cartcore.cli.messages import CommandError, StrayCellError, blaming, note, quoted, stray_cell
 from cartcore.cli.tables import Table
 
@@ -22,7 +22,6 @@ Cells: TypeAlias = pa.ChunkedArray
 # What a person would take for a number or a date, whether or not it can be read as one:
 # 1,5  1 234  $12  (3.50)  40%  7 kg  and  2024-01-31  31/01/24  31 Jan 2024  20240131T0930.
 DIGITS = r"[-+\x{2212}(]?\pZ?[.,]?\p{Nd}[\p{Nd}.,\x{ff0e}'\x{2019}\pZ]*(?i:e[-+]?\d+)?[-)]?"
-MONEY = rf"[A-Z]?[A-Z]?{CURRENCY}|USD|EUR|GBP|CHF"
 LIKE_A_NUMBER = rf"^[-(]?({MONEY})?{DIGITS}(%|{CURRENCY}|\pZ[\pL°/²³]{{1,4}}|[ckm]?[gm])?\)?$"
 LIKE_A_DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}-?W\d\d(-?\d)?"
@@ -38,9 +37,15 @@ DAYS = (
 CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%H:%M:%S%z", "%H.%M.%S", "%I:%M %p", "%I:%M:%S %p")
 # Words for missing that are also codes of countries or regions, each with the form of such codes.
 CODES = {"NA": "^[A-Z]{2,5}$", "na": "^[a-z]{2}$"}
+LIKE_A_GAP = r"(?i)^([^\pL\pN]+|#.*|tb[acd]|unknown|missing|n\W?[ad]\.?)$"
 SAMPLE_CELLS = 2000
 FEW_LABELS = 20
+NUMBERS_PER_LABEL = 5  # 1 to 5 beside 6+ are labels, and more numbers than that are a quantity
 NEAR_YEARS = 10
+
+
+class FewLabelsError(CommandError):
+    """A stray cell of a column that may as well be labels."""
 
 
 def infer(table: Table, name: str) -> Cells:
@@ -56,16 +61,12 @@ def infer(table: Table, name: str) -> Cells:
     text = trimmed(table, name)
     sample = _sample(text)
     has_stated_format = stated and any(_date(stated, cell) for cell in sample.to_pylist())
-    try:
+    with suppress(FewLabelsError):
         if has_stated_format or _mostly(sample, LIKE_A_DATE):
             return dates(table, name, cure)
         if _mostly(sample, LIKE_A_NUMBER):
             return numbers(table, name, cure)
-    except StrayCellError as stray:
-        if not _are_labels(text, name):
-            raise
-        note(f"{stray.fault}, so the column is taken for labels")
-    with suppress(pa.ArrowInvalid, StrayCellError):
+    with suppress(pa.ArrowInvalid, StrayCellError, FewLabelsError):
         if _mostly(sample, "(?i)^(true|false)$"):
             return text.cast(pa.bool_())
         if len(sample.unique()) > FEW_LABELS and _mostly(sample, r"^[\d.,]+ ?[A-Za-z/]{2,}$"):
@@ -73,14 +74,16 @@ def infer(table: Table, name: str) -> Cells:
     return levels(table, name)
 
 
-def _are_labels(text: Cells, name: str) -> bool:
-    """Times such as 18.00.00, or a few values that recur, unless only one cell is no number."""
-    labels, counts = text.drop_null().value_counts().flatten()
-    if _matches(labels, r"^([01]?\d|2[0-4])\.[0-5]\d\.[0-5]\d$").all():
+def _are_labels(text: Cells, read: Cells, name: str) -> bool:
+    """Times such as 18.00.00, or a few values that recur, such as 3+ beside 1 and 2."""
+    if _matches(text.unique().drop_null(), r"^([01]?\d|2[0-4])\.[0-5]\d\.[0-5]\d$").all():
         return True
-    are_few = len(labels) <= FEW_LABELS and np.median(counts) >= 2
-    are_numbers = _matches(labels, number_pattern(".")) | _matches(labels, number_pattern(","))
-    return are_few and counts.to_numpy()[~are_numbers].sum() > 1 and name not in labels.to_pylist()
+    strays, counts = text.filter(read.is_null()).drop_null().value_counts().flatten()
+    n_labels = (~_matches(strays, LIKE_A_GAP) & (counts.to_numpy() > 1)).sum()
+    n_values = pc.count_distinct(read).as_py()
+    most_values = NUMBERS_PER_LABEL * n_labels if is_numeric(read) else 0
+    are_few = n_labels and n_values <= most_values and n_values + len(strays) <= FEW_LABELS
+    return are_few and name not in strays.to_pylist()
 
 
 def levels(table: Table, name: str, real: Collection[str] | None = None) -> Cells:
@@ -88,10 +91,12 @@ def levels(table: Table, name: str, real: Collection[str] | None = None) -> Cell
     text = trimmed(table, name, (real or ()) if table.text else MISSING)
     labels = text.unique().drop_null()
     if real is None and table.text and not _matches(labels, "(?i)^(yes|no|true|false)$").all():
-        codes = [code for code, like in CODES.items() if _matches(labels, like).mean() >= 0.8]
-        if codes and (coded := trimmed(table, name, codes)).null_count < text.null_count:
+        written = trimmed(table, name, MISSING).unique().to_pylist()
+        is_apart = None in written and name != table.target  # the gaps are spelled otherwise
+        codes = [c for c in CODES if is_apart or _matches(labels, CODES[c]).mean() > 0.5]
+        if codes := [code for code in codes if code in written]:
             note(f"{codes[0]!r} is a label of {name!r}; pass --na {codes[0]} if it means missing")
-            text = coded
+            text = trimmed(table, name, codes)
     return map_distinct(text, partial(unicodedata.normalize, "NFC"), pa.string())
 
 
@@ -177,17 +182,20 @@ def dates(table: Table, name: str, cure: str = "") -> Cells:
 
 
 def _first_year(table: Table, name: str, column: Cells, form: str) -> int:
-    """Of the century around the column's two-digit years, which strptime put in 1969 to 2068."""
+    """Of the century that holds the column's two-digit years. strptime put them in 1969 to 2068."""
     years, now = pc.year(column.drop_null()).to_numpy(), datetime.now().year
-    near = years[abs(years - now) <= NEAR_YEARS]
-    runs_past_now = (near <= now).any() and (near > now).any()
-    if years.min() < 2000 and not runs_past_now:  # beside '85, '39 is 1939
-        years = np.where(years > now, years - 100, years)
-    elif years.max() > now + NEAR_YEARS:
-        place = table.locate(pc.index(pc.year(column), years.max()).as_py(), name)
+    first, last, latest = years.min(), years.max(), years[years <= now].max(initial=0)
+    # The century ends in the clearly wider of two stretches with no dates: now, or after the last.
+    gap_now, gap_after = years[years > now].min(initial=9999) - latest, first + 100 - last
+    is_old, is_current = first < 2000, latest >= now - NEAR_YEARS
+    if last <= now or (is_old and gap_now >= max(NEAR_YEARS, gap_after * (1 + is_current))):
+        return min(first, latest + gap_now - 100, max(now + 2, latest + NEAR_YEARS) - 99)
+    is_near = last <= now + NEAR_YEARS and (is_current or not is_old)
+    if not (is_near or (is_old and is_current and gap_after >= 2 * max(NEAR_YEARS, gap_now))):
         cure = f"name the earliest, as in --date-format '{form} from {now - 99}'"
-        raise CommandError(f"{place}: a two-digit year may be in either century; {cure}")
-    return (years.min() + years.max()) // 2 - 49
+        fault = f"the year {last % 100} may be in either century; {cure}"
+        table.refuse(pc.year(column).to_numpy() == last, name, fault)
+    return (first + last) // 2 - 49
 
 
 def _date(form: str, cell: str) -> datetime | None:
@@ -207,7 +215,8 @@ def choose(table: Table, name: str, readings: dict[str, Cells], kind: str, cure:
     flag, *others = sorted(readings, key=lambda flag: readings[flag].null_count)
     text, best = trimmed(table, name), readings[flag]
     if (row := pc.index(pc.and_(text.is_valid(), best.is_null()), True).as_py()) >= 0:
-        raise stray_cell(table.locate(row, name), text[row].as_py(), row, kind, cure)
+        stray = stray_cell(table.locate(row, name), text[row].as_py(), row, kind, cure)
+        raise FewLabelsError(stray) if _are_labels(text, best, name) else stray
     for other in (other for other in others if readings[other].null_count == best.null_count):
         if (row := pc.index(pc.not_equal(best, readings[other]), True).as_py()) >= 0:
             values = " or ".join(str(readings[f][row].cast(pa.string())) for f in (flag, other))
@@ -233,8 +242,7 @@ def map_distinct(text: Cells, convert: Callable[[str], Any], to: pa.DataType) ->
 
 def _sample(text: Cells) -> Cells:
     """Evenly spread cells. They only choose the kind: every cell is then checked against it."""
-    present = text.drop_null()
-    return present.take(np.arange(0, len(present), 1 + len(present) // SAMPLE_CELLS))
+    return text.drop_null()[:: 1 + (len(text) - text.null_count) // SAMPLE_CELLS]
 
 
 def _matches(text: Cells, pattern: str) -> np.ndarray:

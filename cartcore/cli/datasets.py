@@ -60,7 +60,7 @@ def read_training(
     if target is None:  # neither a saved index, nor what a separator at the end of a line makes
         passed_over = table.names[-1:] if table.ends_in_separator else table.row_labels
         target = ([name for name in names if name not in passed_over] or names)[-1]
-    target = table.find(target)
+    target = table.target = table.find(target)
     if target in set_aside:
         raise CommandError(f"the target {target!r} cannot be the --weight, --exposure or --group")
     table.load({target, *as_labels, *grouping}, numeric={*names, *weighing.columns} - as_labels)

@@ -8,11 +8,15 @@ from dataclasses import dataclass, field
 MISSING = frozenset({"NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"})
 FRACTION = "% as a fraction"  # the unit of a workbook's percentages: 80% is stored as 0.8
 CURRENCY = "[$¢-¥฿₠-₿]"
+MONEY = rf"[A-Z]?[A-Z]?{CURRENCY}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
+EURO = r"(€|EUR|R\$)"  # and the real: both are often written with a decimal comma
 VALUE = re.compile(rf"([-+\u2212(]|{CURRENCY})*([.,]?\d[-+\d\s.,\uff0e:/'eETZ]*|inf)[%)€]?$")
 UNIT = re.compile(r"^[^\d.,]{1,4}|\D{1,12}$")  # or a sign, before or after a number
-# Amounts whose last three digits are no fraction: $48,250, 48,250 km and 48.250 €.
-WHOLE_AMONG_COMMAS = re.compile(rf"{CURRENCY} ?\d+,\d{{3}}|\d\d,\d{{3}}\s?({CURRENCY}|[A-Za-z])")
-WHOLE_AMONG_SEMICOLONS = re.compile(r"(€|R\$)\s?\d\d+\.\d{3}|\d\d\.\d{3}\s?€")
+# Amounts whose last three digits are no fraction. Those of 1,459 € may be: it is a price of fuel.
+WHOLE_DOLLARS = re.compile(r"(?<!R)([$£₹]|USD|GBP|INR)\s?\d\d+,\d{3}")
+WHOLE_EUROS = re.compile(rf"{EURO}\s?\d\d+\.\d{{3}}(?!\d)|\d\d\.\d{{3}}\s?{EURO}")
+WHOLE_AMONG_COMMAS = re.compile(rf"({MONEY})\s?\d+,\d{{3}}|\d\d,\d{{3}}\s?({CURRENCY}|[A-Za-z])")
+MAY_GROUP_BY_POINTS = re.compile(rf"{EURO}|({MONEY}|Rp)\s?\d\d+\.|\.\d{{3}}\s?({MONEY}|kr|zł)")
 
 Row = list[str]
 
@@ -97,18 +101,19 @@ def _may_number_the_columns(top: Row, values: dict[str, list[str]]) -> bool:
 def decimal_mark(cells: set[str], sep: str | None, trained: Dialect) -> str | None:
     """The mark that these cells prove, as 1,5 does and 1,500 does not. None leaves it open."""
     bare = {UNIT.sub("", " ".join(cell.split())) for cell in cells}
-    fit_point = set(filter(re.compile(number_pattern(".")).match, bare))
-    fit_comma = set(filter(re.compile(number_pattern(",")).match, bare))
-    only_fit = {".": fit_point - fit_comma, ",": fit_comma - fit_point}
-    proven = {mark for mark in only_fit if only_fit[mark]}
+    fit_point, fit_comma = ({*filter(re.compile(number_pattern(m)).match, bare)} for m in ".,")
+    proven = {"." if cell in fit_point else "," for cell in fit_point ^ fit_comma}
     if trained.decimal and trained.sep == sep:
         return trained.decimal if proven <= {trained.decimal} else None
+    if any(map(WHOLE_EUROS.search, cells)):  # unless other cells may hold decimal points
+        has_points = sep != ";" and any("." in cell for cell in cells & fit_point)
+        return None if has_points or "." in proven else ","
     if proven:  # among commas, "1,2" may as well be a list
         return proven.pop() if len(proven) == 1 and sep not in proven else None
-    if sep == ";":
-        return "," if any(map(WHOLE_AMONG_SEMICOLONS.search, cells)) else None
-    is_open = any("," in cell for cell in fit_point)
-    return None if is_open and not any(map(WHOLE_AMONG_COMMAS.search, cells)) else "."
+    if any(map((WHOLE_AMONG_COMMAS if sep == "," else WHOLE_DOLLARS).search, cells)):
+        return "."
+    is_open = sep == ";" or any("," in cell for cell in fit_point)
+    return None if is_open or any(map(MAY_GROUP_BY_POINTS.search, cells)) else "."
 
 
 def number_pattern(decimal: str) -> str:

@@ -47,11 +47,10 @@ def load_columns(
     both_have_names = schema.names and table.trained.header is not False
     if not (table.dialect.header and (both_have_names or set(features) <= set(table.names))):
         _name_by_position(table, features, target, {*features, *extras})
-    used = {table.find(name): column for name, column in extras.items()}
     found = dict(zip(map(table.find, features), schema.columns, strict=True))
     if len(found) < len(features):
         raise CommandError(f"{table.path} must spell its columns as the model does")
-    used |= found
+    used = {table.find(name): column for name, column in extras.items()} | found
     # Arrow would take the level 007 and the date 01022024 for numbers.
     dated = {name for name, form in table.trained.formats.items() if "%Y" in form}
     as_text = {name for name, column in used.items() if column.has_levels or column.name in dated}
@@ -96,11 +95,15 @@ def conform(table: Table, name: str, trained: Column) -> Cells:
         table.trained.formats[name] = table.trained.formats[trained.name]
     if trained.omitted_levels:  # no split asks about it
         return pa.chunked_array([pa.nulls(len(column), pa.string())])
+    is_dated = pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
+    if trained.kind == "datetime":
+        return column if is_dated else cells.dates(table, name)
+    are_counts = (str(level).lstrip("-").isdigit() for level in trained.levels)
+    if is_dated and (all(are_counts) or trained.level_type == "object"):
+        fault = f"{table.path}: {name!r} holds dates or periods, where the model has none"
+        raise CommandError(f"{fault}; save it as the numbers or labels of training, or fit again")
     if trained.has_levels:
         return _known_levels(table, name, trained.levels)
-    if trained.kind == "datetime":
-        is_dated = pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
-        return column if is_dated else cells.dates(table, name)
     if trained.kind == "duration" and not pa.types.is_duration(column.type):
         raise CommandError(f"{table.path}: {name!r} must hold durations, in a Parquet file")
     if trained.kind == "duration" or column.type == pa.bool_():

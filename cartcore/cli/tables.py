@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from cartcore.cli.delimited import DelimitedFile
 from cartcore.cli.dialect import FRACTION, Dialect, decimal_mark, loosely
 from cartcore.cli.messages import LAYOUT_CURE, CommandError, blaming, listing
 from cartcore.cli.packed import is_hidden, unpack
-from cartcore.inputs.frames import without_views
+from cartcore.inputs.frames import pandas_periods, without_views
 from cartcore.tree.notation import count_text
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -30,6 +31,7 @@ class Table:
         self.dialect = replace(flags, formats={})  # a copy, which gains what reading finds
         self.text: DelimitedFile | None = None
         self.row_labels: list[str] = []
+        self.target: str | None = None
         self.percentages: list[int] | None = None  # of a workbook: the columns that show them
         path, source = unpack(path)
         if NOT_READ.fullmatch(path.suffix) and not path.is_dir():
@@ -43,9 +45,8 @@ class Table:
             self.text = DelimitedFile(path, source, self.dialect, self.trained)
         self.name_columns(self.dialect.names)
         if twice := [name for name, times in Counter(self.names).items() if times > 1]:
-            raise CommandError(
-                f"{path} repeats {listing(twice)}; rename a column, or {LAYOUT_CURE}"
-            )
+            fault = f"{path} repeats {listing(twice)}"
+            raise CommandError(f"{fault}; rename a column, or {LAYOUT_CURE}")
 
     def name_columns(self, names: list[str]) -> None:
         self.names = [name for name in names if name]
@@ -104,10 +105,8 @@ class Table:
         return [columns[self._position[name]].take(self.rows) for name in names]
 
     def _read_parquet(self, source: Path | pa.Buffer) -> None:
-        from pyarrow.parquet import ParquetFile
-
         with blaming(f"{self.path} is not Parquet, or a folder of it"):
-            table = _read_parts(self.path) if self.path.is_dir() else ParquetFile(source).read()
+            table = _read_parts(self.path) if self.path.is_dir() else _read_part(source)
             table.validate(full=True)  # Arrow's kernels trust that text is UTF-8
             self.row_labels = [*(table.schema.pandas_metadata or {}).get("index_columns", [])]
             names = [n for n in table.column_names if not re.match("__(index_level|null_dask)_", n)]
@@ -127,25 +126,34 @@ class Table:
         return pa.py_buffer(text)
 
 
-def _read_parts(folder: Path) -> pa.Table:
-    """Every column of any part. Those that key=value folders name are text, so 007 stays 007."""
-    from pyarrow.dataset import dataset
+def _read_part(source: Path | pa.Buffer, path_in_folder: str = "") -> pa.Table:
+    """A period is its start. Each key=value folder adds a column of text, so 007 stays 007."""
+    from pyarrow.parquet import ParquetFile
 
-    files = (f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
-    names = [name for name in files if not is_hidden(name)]
+    part = ParquetFile(source).read()
+    for at, field in enumerate(part.schema):
+        if (periods := pandas_periods(part[at], field.metadata)) is not None:
+            part = part.set_column(at, field.name, pa.array(periods.dt.start_time))
+    for key, value in re.findall("([^/=]+)=([^/]*)/", path_in_folder):
+        if unquote(key) not in part.column_names:
+            cell = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            part = part.append_column(unquote(key), pa.repeat(cell, len(part)))
+    return part
+
+
+def _read_parts(folder: Path) -> pa.Table:
+    """Every column of any part."""
+    names = [f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file()]
     names.sort(key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))  # 2 before 10
-    paths = [str(folder / name) for name in names]
+    parts = [_read_part(folder / name, name) for name in names if not is_hidden(name)]
     types: dict[str, pa.DataType] = {}
-    schemas = [part.physical_schema for part in dataset(paths).get_fragments()]
-    for field in dict.fromkeys(chain(*schemas)):
+    for field in dict.fromkeys(field for part in parts for field in part.schema):
         both = pa.schema([field]), pa.schema({field.name: types.get(field.name, pa.null())})
         try:
             types[field.name] = pa.unify_schemas(both, promote_options="permissive").types[0]
         except (pa.ArrowTypeError, pa.ArrowInvalid):  # such as numbers in one, and text in another
             types[field.name] = pa.string()
-    last = schemas[0].names[-1]
-    types[last] = types.pop(last)  # it stays last, since it is the default target
-    for key in re.findall("([^/=]+)=[^/]*/", "//".join(names)):
-        types.setdefault(key, pa.string())
-    schema = pa.schema(types, schemas[0].metadata)
-    return dataset(paths, schema, partitioning="hive", partition_base_dir=str(folder)).to_table()
+    alike = [p.cast(pa.schema({name: types[name] for name in p.column_names})) for p in parts]
+    names = sorted(types, key=parts[0].column_names[-1].__eq__)  # the default target stays last
+    table = pa.concat_tables(alike, promote_options="default").select(names)
+    return table.replace_schema_metadata(parts[0].schema.metadata)

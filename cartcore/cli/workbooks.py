@@ -14,6 +14,7 @@ from itertools import product
 from typing import Any
 from zipfile import ZipFile
 
+import openpyxl
 from python_calamine import CalamineSheet, load_workbook
 
 # A filled cell takes some bytes of the file, so a sheet with far more cells than that is all gaps.
@@ -21,7 +22,8 @@ MAX_CELLS_PER_BYTE = 16
 CELLS_ALWAYS_READ = 1 << 23
 FAR_CELLS_CURE = "delete any cells far from the table, or save it as CSV"
 MERGED_ROWS = re.compile(rb'number-rows-spanned="(?!1")')
-FORMATTED_ROWS = 200  # in which to look for percentages
+PERCENT_FORMAT = re.compile(r'("[^"]*"|\\.|[^"\\])*%')  # and not a % that is quoted as text
+PERCENT_STYLE = re.compile(rb'numFmtId="(9|10)"|formatCode="[^"]*%')
 
 
 def read_sheet(content: bytes, *options: str) -> tuple[bytes, list[int]]:
@@ -40,42 +42,40 @@ def _find_sheet(content: bytes, stated: str, with_merges: bool) -> CalamineSheet
     """The stated sheet, or the only one that is more than a column or a row of notes."""
     book = load_workbook(io.BytesIO(content))
     choice = f"choose among {', '.join(map(repr, book.sheet_names))} with --sheet"
-    if stated and stated not in book.sheet_names:
-        raise LookupError(f"it has no sheet {stated!r}; {choice}")
-    names = [stated] if stated else book.sheet_names
+    names = [name for name in book.sheet_names if stated in ("", name)]
     sheets = [book.get_sheet_by_name(name, load_merged_cells=with_merges) for name in names]
     tables = [sheet for sheet in sheets if min(sheet.width, sheet.height) > 1] or sheets[:1]
     if len(tables) != 1:
-        raise LookupError(choice if tables else "it has no sheet")
+        raise LookupError(choice if tables else f"it has no sheet {stated!r}; {choice}")
     height, width = (last + 1 for last in tables[0].end or (0, 0))
     if height * width > max(CELLS_ALWAYS_READ, MAX_CELLS_PER_BYTE * len(content)):
         raise ValueError(f"it reaches to row {height:,} and column {width:,}; {FAR_CELLS_CURE}")
     return tables[0]
 
 
-def _rows(sheet: CalamineSheet, with_merges: bool) -> list[list[Any]]:
+def _fill_merges(rows: list[Any], ranges: Any) -> None:
     """A merged cell fills its range, but not an empty column, nor the whole width as a title."""
-    rows: list[Any] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     used = {at for row in rows for at, cell in enumerate(row) if cell != ""}
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges if with_merges else ():
+    for (top, left), (bottom, right) in ranges or ():
         columns = used.intersection(range(left, right + 1))
         is_title = len(columns) == len(used) > 1
         for row, at in product(rows[top : bottom + 1], () if is_title else columns):
             row[at] = rows[top][left]
-    return rows
 
 
-def _percentages(content: bytes, name: str) -> list[int]:
-    """Calamine does not tell a cell's format, and openpyxl tells those of .xlsx files only."""
-    with suppress(Exception):
-        import openpyxl
-
-        sheet = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)[name]
-        sheet.reset_dimensions()
-        cells = (cell for row in sheet.iter_rows(max_row=FORMATTED_ROWS) for cell in row)
-        forms = {(c.column - 1, c.number_format) for c in cells if type(c.value) in (int, float)}
-        return [at for at, form in forms if "%" in re.sub(r'".*?"|\\.', "", form)]  # not as text
-    return []
+def _percentages(content: bytes, name: str, rows: list[Any]) -> set[int]:
+    """The columns that show only percentages. Beside bare numbers, one is rewritten as it shows."""
+    cells = []
+    with suppress(Exception):  # calamine tells no formats, and openpyxl only those of .xlsx files
+        if PERCENT_STYLE.search(ZipFile(io.BytesIO(content)).read("xl/styles.xml")):
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            grid = book[name].iter_rows(max_row=len(rows), max_col=len(rows[0]))
+            cells = [cell for row in grid for cell in row if type(cell.value) in (int, float)]
+    shown = {(c.row - 1, c.column - 1) for c in cells if PERCENT_FORMAT.match(c.number_format)}
+    bare = {at for _, at in {(c.row - 1, c.column - 1) for c in cells if c.value} - shown}
+    for row, at in (place for place in shown if place[1] in bare):
+        rows[row][at] = f"{100 * rows[row][at]:.12g}%"
+    return {at for _, at in shown} - bare
 
 
 def _convert(stated_sheet: str, decimal: str, dates: str) -> None:
@@ -91,8 +91,10 @@ def _convert(stated_sheet: str, decimal: str, dates: str) -> None:
     if is_ods and MERGED_ROWS.search(ZipFile(io.BytesIO(content)).read("content.xml")):
         raise ValueError("it has merged rows; unmerge them, or save it as .xlsx")
     sheet = _find_sheet(content, stated_sheet, with_merges=not is_ods)
-    print(*_percentages(content, sheet.name))
-    csv.writer(sys.stdout).writerows(map(spelled, row) for row in _rows(sheet, not is_ods))
+    rows: list[Any] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    print(*_percentages(content, sheet.name, rows))
+    _fill_merges(rows, () if is_ods else sheet.merged_cell_ranges)
+    csv.writer(sys.stdout).writerows(map(spelled, row) for row in rows)
 
 
 if __name__ == "__main__":

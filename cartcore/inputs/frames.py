@@ -4,6 +4,7 @@ narwhals gives one view of types and nulls. Category codes come from each librar
 narwhals has no call for them, and its `get_categories` does not keep an Arrow column's order.
 """
 
+import json
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -72,6 +73,10 @@ class Frame:
             columns = [column for _, column in self._table.items()]
         else:
             columns = [column.to_native() for column in self._table.iter_columns()]
+            if _is_from("pyarrow", "Table", table := self._table.to_native()):
+                for at in positions:
+                    periods = pandas_periods(columns[at], table.field(at).metadata)
+                    columns[at] = columns[at] if periods is None else periods
         return [
             read_series(columns[at], f"Column {self.labels[at]!r} of {self._what}")
             for at in positions
@@ -153,11 +158,34 @@ def _as_series(column: Any) -> Any:
     """A pandas or Arrow column in the form that narwhals can filter."""
     if _is_from("pandas", "Categorical", column) or _is_from("pandas", "Index", column):
         column = sys.modules["pandas"].Series(column)
-    if str(getattr(getattr(column, "dtype", None), "pyarrow_dtype", "")) in _WITHOUT_VIEWS:
+    arrow_type = str(getattr(getattr(column, "dtype", None), "pyarrow_dtype", ""))
+    if arrow_type in _WITHOUT_VIEWS or arrow_type.startswith("extension<pandas.period"):
         column = sys.modules["pandas"].array(column, copy=False).__arrow_array__()
     if _is_from("pyarrow", "Array", column):
         column = sys.modules["pyarrow"].chunked_array([column])
-    return without_views(column) if _is_from("pyarrow", "ChunkedArray", column) else column
+    if not _is_from("pyarrow", "ChunkedArray", column):
+        return column
+    return without_views(column) if (periods := pandas_periods(column)) is None else periods
+
+
+def pandas_periods(column: Any, metadata: dict[bytes, bytes] | None = None) -> Any:
+    """An Arrow column of periods as a pandas Series. None for any other.
+
+    Arrow stores a period as a count since 1970. The unit is in the column's type once pandas has
+    registered that with Arrow, and until then in the `metadata` of its field.
+    """
+    if getattr(column.type, "extension_name", None) == "pandas.period":
+        freq = column.type.freq
+    elif metadata and metadata.get(b"ARROW:extension:name") == b"pandas.period":
+        freq = json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
+    else:
+        return None
+    try:
+        import pandas as pd
+    except ImportError as error:
+        raise ImportError("A column holds pandas' periods. Install pandas to read it.") from error
+    counts = column.cast("int64").fill_null(pd.NaT.value).to_numpy()
+    return pd.Series(pd.arrays.PeriodArray(counts, dtype=pd.PeriodDtype(freq)))
 
 
 def without_views(column: Any) -> Any:

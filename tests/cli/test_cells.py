@@ -1,11 +1,13 @@
 """What a column's cells are read as: numbers, dates, missing values or levels."""
 
+import re
 from datetime import UTC, datetime
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from commands import fitted
 from table_files import GERMAN, columns, one_column
 
 from cartcore.cli.messages import CommandError
@@ -148,8 +150,9 @@ def test_views_of_text_in_parquet(opened):
 @pytest.mark.parametrize(
     ("cell", "sep"),
     [
-        *((cell, ",") for cell in ("$48,250 ", "£48,250", "48,250 €", "48,250 km")),
-        *(("$48,250", "\t"), ("48.250 €", ";"), ("R$ 48.250", ";")),
+        *((cell, ",") for cell in ("$48,250 ", "£48,250", "48,250 €", "48,250 km", "USD 48,250")),
+        *(("$48,250", "\t"), ("USD 48,250", "|")),
+        *((cell, sep) for cell in ("48.250 €", "EUR 48.250", "R$ 48.250") for sep in ",;\t"),
     ],
 )
 def test_whole_amounts_need_no_flag(opened, cell, sep):
@@ -158,15 +161,45 @@ def test_whole_amounts_need_no_flag(opened, cell, sep):
 
 def test_the_price_of_fuel_is_no_whole_amount(opened):
     assert columns(opened(one_column("$3.459")))["x"] == [3.459]
-    with pytest.raises(CommandError, match="may be"):
-        columns(opened(one_column("1,459 €", sep=";")))
+
+
+@pytest.mark.parametrize("sep", ",;\t|")
+def test_a_whole_amount_settles_the_smaller_ones(opened, sep):
+    content = one_column("500 €", "900 €", "1.250 €", "89.250 €", sep=sep)
+    assert columns(opened(content))["x"] == [500, 900, 1250, 89250]
+
+
+@pytest.mark.parametrize(
+    ("cell", "sep"),
+    [
+        *((cell, sep) for cell in ("€1,250", "1,459 €", "18,250 kg") for sep in ";\t|"),
+        *((cell, sep) for cell in ("1.250 €", "$48.250", "48.250 kr") for sep in ",\t"),
+    ],
+)
+def test_an_amount_that_may_have_three_decimals_is_not_guessed(opened, cell, sep):
+    with pytest.raises(CommandError, match=f"'{re.escape(cell)}' may be .*--decimal"):
+        columns(opened(one_column(cell, sep=sep)))
+
+
+@pytest.mark.parametrize("other", ["2.5", "1.125"])
+def test_whole_euros_beside_decimal_points_are_not_guessed(opened, other):
+    with pytest.raises(CommandError, match=r"'89\.250 €' may be"):
+        columns(opened(f"x,z,y\n89.250 €,{other},a\n"))
+
+
+def test_small_amounts_in_training_settle_no_mark(run):
+    predict = fitted(run, "x,y\n500 €,low\n900 €,high\n")
+    assert predict("x,id\n1.250 €,1\n89.250 €,2\n") == "high high"
+    assert "may be" in predict("x,id\n1.250 €,1\n", status=1)
 
 
 @pytest.mark.parametrize(
     "labels",
     [
         ["direct", "1 stop", "1 stop", "1 stop", "2 stops"],
+        ["direct", "1 stop", "2 stops", "3 stops"],
         ["0", "1", "2", "3+"],
+        ["< 1 year", "1 year", *(f"{n} years" for n in range(2, 10)), "10+ years"],
         ["500 g", "1 kg"],
         ["1.2.0", "1.2.1"],
         ["10-10-10", "5-10-5", "20-20-20", "46-00-00"],
@@ -174,7 +207,35 @@ def test_the_price_of_fuel_is_no_whole_amount(opened):
 )
 def test_a_few_labels_are_a_category_whatever_they_look_like(opened, capsys, labels):
     assert columns(opened(one_column(*labels * 3)))["x"] == labels * 3
-    assert "taken for labels" in capsys.readouterr().err
+    assert "categories: 'x'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("values", "strays"),
+    [
+        *(
+            ([f"2024-01-{day:02}" for day in range(1, n_days)], strays)
+            for n_days in (3, 11)
+            for strays in (["2024-01-32"], ["TBD"], ["later"] * 3)
+        ),
+        ([f"{n}%" for n in range(0, 100, 10)], ["3o%"]),
+        ([f"{n} kg" for n in range(1, 11)], ["3 lb"]),
+        ([f"{n} kg" for n in range(1, 11)], ["3 lb"] * 2),
+        (range(18, 33), ["."] * 3),
+        (range(1, 4), ["-"] * 4),
+        (range(1, 4), ["unknown"] * 4),
+        (range(1, 4), ["2o", "l"]),
+    ],
+)
+def test_a_stray_cell_makes_no_labels_of_values_that_recur(opened, values, strays):
+    with pytest.raises(CommandError, match=f"'{strays[0]}' is not a .*--categorical 'x'"):
+        columns(opened(one_column(*[*values] * 4, *strays)))
+
+
+def test_a_stray_cell_makes_no_classes_of_a_quantity(opened):
+    content = "x,y\n" + "".join(f"1,{n // 4}.5\n" for n in range(60)) + "1,-\n" * 2
+    with pytest.raises(CommandError, match=r"column 'y': '-' is not a number.*--na='-'"):
+        columns(opened(content))
 
 
 def test_a_repeated_header_is_no_label(opened):
@@ -189,7 +250,12 @@ def test_times_with_full_stops_are_no_dates(opened):
 
 @pytest.mark.parametrize(
     ("labels", "is_code"),
-    [("NA DE NO", True), ("na de fr", True), ("nan cat dog", False), ("NA Bonn Kiel", False)],
+    [
+        *((labels, True) for labels in ("NA DE NO", "na de fr", "NA EU Asia", "NA Europe Asia")),
+        ("NA EMEA LATAM APAC Other", True),
+        ("nan cat dog", False),
+        ("NA yes no", False),
+    ],
 )
 def test_a_code_that_spells_missing_stays_apart_from_the_gaps(opened, labels, is_code):
     code, *others = labels.split()
@@ -197,3 +263,9 @@ def test_a_code_that_spells_missing_stays_apart_from_the_gaps(opened, labels, is
     for flags in {}, {"categorical": ["x"]}:
         assert columns(opened(content), **flags)["x"] == [code if is_code else None, *others, None]
     assert columns(opened(content, na=[code]))["x"] == [None, *others, None]
+
+
+def test_na_among_words_is_missing_if_nothing_else_is_and_in_a_target(opened):
+    assert columns(opened(one_column("NA", "Bonn", "Kiel")))["x"] == [None, "Bonn", "Kiel"]
+    assert columns(opened(one_column("NA", "EU", "APAC", "Other")))["x"][0] == "NA"
+    assert columns(opened("x,y\n1,cat\n2,NA\n3,\n4,dog\n"))["y"] == ["cat", "dog"]

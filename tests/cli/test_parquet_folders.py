@@ -60,6 +60,11 @@ def test_a_folders_code_keeps_its_zeros(run):
     assert predict(Path("t"), "--keep", "branch") == "007,a 042,b"
 
 
+def test_a_folders_key_is_unescaped():
+    write("t/my%20key=a%2Fb/0.parquet", y=["p"])
+    assert read("t", target="y") == {"my key": ["a/b"], "y": ["p"]}
+
+
 def test_a_folder_with_no_parts():
     Path("t").mkdir()
     with pytest.raises(CommandError, match="t is not Parquet, or a folder of it"):

@@ -1,5 +1,6 @@
 """What a workbook stores differs from what it shows: merged cells, percentages and dates."""
 
+import re
 from datetime import date
 from pathlib import Path
 
@@ -71,6 +72,18 @@ def test_a_model_of_percentages_reads_a_workbook_as_it_shows(run, stored, number
 def test_a_bare_fraction_may_be_either(run, cell):
     predict = fitted(run, "x,y\n10%,low\n90%,high\n")
     assert "80% or 0.8%" in predict(saved([["x", "id"], [cell, 1]]), status=1)
+
+
+@pytest.mark.parametrize("n_rows", [1, 300])
+def test_a_percentage_rescales_no_other_cell(run, n_rows):
+    predict = fitted(run, "x,y\n10%,low\n90%,high\n")
+    book = openpyxl.load_workbook(saved([["x", "id"], *[[0.1, 1]] * n_rows], number_format="0%"))
+    book.active.append([0, 1])
+    book.save("t.xlsx")
+    assert set(predict(Path("t.xlsx")).split()) == {"low"}
+    book.active.append([10, 1])
+    book.save("t.xlsx")
+    assert re.search("'10%?' is not a number", predict(Path("t.xlsx"), status=1))
 
 
 def test_a_model_of_a_workbooks_percentages_reads_them_from_text(run):

@@ -33,6 +33,22 @@ def test_periods_are_the_same_levels_in_either_type(X):
         assert_array_equal(model.predict(rows), range(4))
 
 
+@pytest.mark.parametrize("declared", [None, ["month"]])
+def test_periods_in_arrow_are_those_of_pandas(declared):
+    model = DecisionTreeRegressor(categorical_features=declared).fit(MONTHS, range(4))
+    table = pa.table(MONTHS)
+    for rows in table, table.to_batches()[0], table.to_pandas(types_mapper=pd.ArrowDtype):
+        assert_array_equal(model.predict(rows), range(4))
+
+
+@pytest.mark.parametrize("declared", [None, ["month"]])
+def test_a_model_of_the_counts_that_arrow_stores_refuses_periods(declared):
+    model = DecisionTreeRegressor(categorical_features=declared)
+    model.fit(pa.table({"month": [648, 650, 652]}), range(3))
+    with pytest.raises(ValueError, match=r"'month'.*held numbers"):
+        model.predict(pa.table(MONTHS))
+
+
 def test_periods_as_labels_stay_periods():
     y = MONTHS["month"].dropna()
     model = DecisionTreeClassifier().fit([[0], [1], [2]], y)
@@ -41,7 +57,7 @@ def test_periods_as_labels_stay_periods():
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
-@pytest.mark.parametrize("cell", [" ", "", "n/a", "1,200"])
+@pytest.mark.parametrize("cell", [" ", "", "n/a"])
 def test_numbers_that_one_cell_turned_into_text_are_named(table, cell):
     X = table({"charges": [cell, *AMOUNTS[1:]]})
     with pytest.warns(UserWarning, match=f"'charges'.* 199 .*beside {cell!r}.*to_numeric"):
@@ -54,6 +70,20 @@ def test_numbers_that_one_cell_turned_into_text_are_named(table, cell):
 def test_numbers_as_text_in_an_array_are_named(cells, dtype):
     with pytest.warns(UserWarning, match="Column 0 of X holds .* numbers as text"):
         DecisionTreeClassifier().fit(np.array([[str(cell)] for cell in cells], dtype), Y)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        *([form.format(37.25 * n) for n in range(200)] for form in ("{:,.2f}", "${}", "{}%")),
+        [amount.replace(".", ",") for amount in AMOUNTS],
+        [" ", "05", *AMOUNTS[2:]],
+        ["05", *map(str, range(1, 200))],
+    ],
+)
+def test_amounts_as_people_write_them_are_named(cells):
+    with pytest.warns(UserWarning, match="'charges'.* numbers as text"):
+        DecisionTreeClassifier().fit(pd.DataFrame({"charges": cells}), Y)
 
 
 def test_a_blank_among_boxed_numbers_is_named():
