@@ -30,7 +30,9 @@ if py.language_version() == '3.13'
   c_args += '-DCYTHON_FREETHREADING_COMPATIBLE=0'
 endif
 link_args = []
-if checked
+if not checked
+  c_args += '-DCYTHON_WITHOUT_ASSERTIONS'
+else
   link_args += ['-fsanitize=address,undefined', '-fno-sanitize-recover=all']
   c_args += link_args + ['-O1', '-g', '-UNDEBUG']
 endif

@@ -1,7 +1,9 @@
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
+from cartcore._core.arena cimport take
 from cartcore._core.best_split cimport BestSplit, tie_order
-from cartcore._core.node cimport Entry, Node, Rows
+from cartcore._core.node cimport MISSING_RANK, Entry, Node, Rows, count_present
 from cartcore._core.pool cimport Worker
 from cartcore._criteria.criterion cimport Objective, Run, Search
 from cartcore._data.columns cimport Column
@@ -15,6 +17,7 @@ cdef Py_ssize_t bound_presorted(
     const Search* search, const Node* node, const Column* columns, const int32_t* features,
     Py_ssize_t n_features, double enough, double* bounds,
 ) except -2 nogil
+cdef double score_run(const Search* search, Run* run, double* gains) except? -1 nogil
 cdef int scan_run(const Search* search, Run* run) except -1 nogil
 cdef void offer_cut(
     const Search* search, const Run* run, Py_ssize_t index, double gain
@@ -38,14 +41,22 @@ cdef inline Run run_of(
     )
 
 
-cdef inline double value_in(const Run* run, Entry entry) noexcept nogil:
-    """Of a run that has its values at hand."""
-    return run.values[entry.rank * run.value_step]
+cdef inline Py_ssize_t place_missing(const Search* search, Run* ways) except -1 nogil:
+    """Missing values lie last in ways[0], so they go right. If it has any, give ways[1] a copy in
+    scratch memory that has them first, so that they go left. Return the number of ways.
 
-
-cdef inline void keep_one_cut(Run* run, const double* threshold) noexcept nogil:
-    """Try only the run's first cut, at this threshold.
-
-    With a value_step of 0 both neighbours read as the threshold, so their midpoint does too.
+    The run's `first` and `stop` count among the entries that have a value.
     """
-    run.stop, run.values, run.value_step = run.first + 1, threshold, 0
+    cdef Run* run = ways
+    if run.entries[run.n - 1].rank != MISSING_RANK:
+        return 1
+    cdef Py_ssize_t n_present = count_present(run.entries, run.n), n_missing = run.n - n_present
+    cdef Entry* rotated = <Entry*>take(&search.worker.scratch, run.n * sizeof(Entry))
+    memcpy(rotated, run.entries + n_present, n_missing * sizeof(Entry))
+    memcpy(rotated + n_missing, run.entries, n_present * sizeof(Entry))
+    run.has_missing, run.stop = True, min(run.stop, n_present)
+    ways[1] = run[0]
+    ways[1].entries = rotated
+    ways[1].order = tie_order(search.best, run.feature, True, 1 - n_missing)
+    ways[1].first, ways[1].stop = run.first + n_missing, min(run.stop + n_missing, run.n - 1)
+    return 2

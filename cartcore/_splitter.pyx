@@ -3,28 +3,29 @@
     loss(rows with x_j <= s) + loss(rows with x_j > s).
 
 A run holds rows in the order of one feature. Moving s past a row moves that row from right to left,
-and running statistics then give the new gain in constant time. Every search passes its ordered
-rows to this scan. Only the screen's edges and subsets of levels are scored from sums elsewhere.
+and running statistics then give the new gain in constant time. A criterion that has none writes the
+run's gains beforehand. The searches of _search/ decide which rows need to be put in order at all.
 """
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.stdint cimport int64_t
 
-from cartcore._core.arena cimport Arena, take, take_doubles
+from cartcore._core.arena cimport Arena, take_doubles
 from cartcore._core.best_split cimport (
     Cut, gain_to_beat, midpoint, new_cut, offer, open_best_split, rounding_at, tie_tolerance,
 )
-from cartcore._core.costs cimport MIN_ROWS_TO_SKIP_CHECKS, ROWS_PER_BOUND
-from cartcore._core.node cimport MISSING_RANK, Increment, count_present, presorted_entries
+from cartcore._core.compiler cimport took
+from cartcore._core.node cimport Increment, presorted_entries
 from cartcore._core.pool cimport count_work
+from cartcore._core.tuning cimport MIN_ROWS_TO_SKIP_CHECKS
 from cartcore._criteria.criterion cimport (
-    CLASS_BINS, CLASS_LOGS, CLASS_PAIRS, MEAN, ROWS, SCORED, TOLERANCES_OF_SLACK, WHOLE_MEAN,
+    CLASS_BINS, CLASS_LOGS, CLASS_PAIRS, MEAN, NO_CELLS, ROWS, SCORED, TOLERANCES_OF_SLACK,
     FixedPoint, Scan, Side, cost_of, is_allowed, is_monotonic_in, least_useful_gain,
 )
 from cartcore._criteria.running cimport (
-    ClassBins, ClassLogs, ClassPairs, Mean, Running, Scored, UnitMean, WholeMean, describe_sides,
-    gain_at, move_left, start, start_again,
+    ClassBins, ClassLogs, ClassPairs, Mean, Running, Scored, UnitMean, describe_sides, gain_at,
+    move_left, start, start_again,
 )
 
 
@@ -86,7 +87,7 @@ cdef void offer_best_cuts(
     for cut in range(run.first, run.stop):
         if gains[cut] >= useful:
             offer_cut(search, run, cut, gains[cut])
-            if gains[cut] == greatest and search.best.profile == NULL:
+            if gains[cut] == greatest:
                 return
 
 
@@ -99,7 +100,9 @@ cdef void offer_cut(
     if above.rank == MISSING_RANK:
         cut.threshold = INFINITY  # present against missing
     elif run.values != NULL:
-        cut.threshold = midpoint(value_in(run, below), value_in(run, above))
+        cut.threshold = midpoint(
+            run.values[below.rank * run.value_step], run.values[above.rank * run.value_step]
+        )
     offer(search.best, cut)
 
 
@@ -116,41 +119,50 @@ cdef inline int64_t* room_for_classes(const Search* search) except NULL nogil:
     return <int64_t*>take(&search.worker.scratch, search.fixed.n_classes * sizeof(int64_t))
 
 
-cdef int scan_run(const Search* search, Run* run) except -1 nogil:
-    """Offer every legal cut of the run that could win."""
+cdef double score_run(const Search* search, Run* run, double* gains) except? -1 nogil:
+    """Narrow the run to the cuts of legal size, write their gains, and return the greatest."""
+    return choose_scan(search, run, gains)
+
+
+cdef inline double choose_scan(const Search* search, Run* run, double* gains) except? -1 nogil:
     cdef bint checks_sides = narrow_to_legal_sizes(search, run)
     if run.first >= run.stop:
-        return 0
+        return -INFINITY
+    assert 0 <= run.first and run.stop < run.n, "a cut lies outside its run"
     checks_sides |= is_monotonic_in(search, run.feature)
-    count_work(search.worker, run.n + search.fixed.n_classes)
-    cdef Arena mark = search.worker.scratch
-    cdef double* gains = take_doubles(&search.worker.scratch, run.n)
     cdef Scan kind = search.row_scan if run.cells == NULL else search.bin_scan
-    cdef WholeMean whole_mean
     cdef Mean mean
     cdef ClassPairs class_pairs
     cdef ClassLogs class_logs
     cdef ClassBins class_bins
     cdef Scored scored = Scored(gains)
-    cdef double greatest
-    class_pairs.has_unit_weights = False
-    if kind == WHOLE_MEAN and run.before == NULL:
-        greatest = start_and_scan(&whole_mean, search, run, checks_sides, gains)
-    elif kind == WHOLE_MEAN or kind == MEAN:
-        greatest = start_and_scan(&mean, search, run, checks_sides, gains)
-    elif kind == CLASS_PAIRS:
-        greatest = start_and_scan(&class_pairs, search, run, checks_sides, gains)
-    elif kind == CLASS_LOGS:
-        greatest = start_and_scan(&class_logs, search, run, checks_sides, gains)
-    elif kind == CLASS_BINS:
-        greatest = start_and_scan(&class_bins, search, run, checks_sides, gains)
-    else:
-        search.objective.criterion.score_cuts(search, run, gains)
-        greatest = scan(&scored, search, run, 1, NOTE_GAINS, gains)
+    if kind == MEAN:
+        took("scan of a mean")
+        return start_and_scan(&mean, search, run, checks_sides, gains)
+    if kind == CLASS_PAIRS:
+        took("scan of pairs of classes")
+        class_pairs.has_unit_weights = False
+        return start_and_scan(&class_pairs, search, run, checks_sides, gains)
+    if kind == CLASS_LOGS:
+        took("scan of logarithms")
+        return start_and_scan(&class_logs, search, run, checks_sides, gains)
+    if kind == CLASS_BINS:
+        took("scan of counted classes")
+        return start_and_scan(&class_bins, search, run, checks_sides, gains)
+    assert run.cells == NULL, "a criterion cannot score counted values"
+    search.objective.criterion.score_cuts(search, run, gains)
+    return scan(&scored, search, run, 1, NOTE_GAINS, gains)
+
+
+cdef int scan_run(const Search* search, Run* run) except -1 nogil:
+    """Offer every legal cut of the run that could win."""
+    cdef Arena mark = search.worker.scratch
+    cdef double* gains = take_doubles(&search.worker.scratch, run.n)
+    cdef double greatest = choose_scan(search, run, gains)
     if greatest >= gain_to_beat(search.best, run.order):
         offer_best_cuts(search, run, gains, greatest)
     search.worker.scratch = mark
-    return 0
+    return count_work(search.worker, run.n + search.fixed.n_classes)
 
 
 cdef int prepare_bounds(Search* search, const Rows* rows) except -1 nogil:
@@ -183,7 +195,6 @@ cdef Py_ssize_t bound_presorted(
     handled here, every bound stays infinite.
     """
     cdef UnitMean unit_mean
-    cdef WholeMean whole_mean
     cdef Mean mean
     cdef ClassPairs class_pairs
     cdef ClassLogs class_logs
@@ -192,8 +203,6 @@ cdef Py_ssize_t bound_presorted(
         bounds[j] = INFINITY
     if search.fixed.has_unit_weights:
         return bound_each(&unit_mean, search, node, columns, features, n_features, enough, bounds)
-    if search.row_scan == WHOLE_MEAN:
-        return bound_each(&whole_mean, search, node, columns, features, n_features, enough, bounds)
     if search.row_scan == MEAN:
         return bound_each(&mean, search, node, columns, features, n_features, enough, bounds)
     class_pairs.has_unit_weights = False
@@ -213,7 +222,11 @@ cdef inline Py_ssize_t bound_each(
 ) except -2 nogil:
     cdef Py_ssize_t j, likeliest = -1, n = node.rows.n
     cdef Run run = run_of(search, NULL, n, 0)
-    cdef double most = 0, rounding = rounding_at(search.best, 0)
+    cdef double most = 0, rounding = rounding_at(search.best, 0), excess = 0
+    if Running is UnitMean:  # it takes the values to add up to 0, which rounding makes them miss
+        excess = 3 * fabs(<double>search.fixed.total.value) * sqrt(
+            2 * search.fixed.gain_factor * node.stats.loss
+        )
     narrow_to_legal_sizes(search, &run)
     start(running, search, &run, room_for_classes(search))
     cdef Running started = running[0]
@@ -225,31 +238,33 @@ cdef inline Py_ssize_t bound_each(
             continue
         start_again(running, &started, search.fixed.n_classes)
         if run.entries[n - 1].rank == MISSING_RANK:
-            bounds[j] = bound_both_ways(running, &started, search, run)
+            bounds[j] = excess + bound_both_ways(running, &started, search, run.entries, n)
         else:
-            bounds[j] = quickest_bound(running, search, run)
+            bounds[j] = excess + quickest_bound(running, search, run)
         likeliest = j if bounds[j] > most else likeliest
         most = max(most, bounds[j])
-        if most + rounding >= enough:
+        if most + rounding >= enough + excess:
             break
         count_work(search.worker, n)
     return likeliest
 
 
 cdef inline double bound_both_ways(
-    Running* running, const Running* started, const Search* search, Run run
-) noexcept nogil:
-    """For a run with missing values. They stay with the rows that a scan has yet to reach, so one
-    from the lowest value sends them right, and one from the highest sends them left.
-    """
-    cdef Py_ssize_t n_present = count_present(run.entries, run.n)
-    run.stop = min(run.stop, n_present)
-    cdef double missing_right = scan(running, search, &run, 1, BETWEEN_VALUES, NULL)
-    run.entries, run.stop = run.entries + n_present - 1, min(run.stop, n_present - 1)
-    if run.first >= run.stop:
-        return missing_right
-    start_again(running, started, search.fixed.n_classes)
-    return max(missing_right, scan(running, search, &run, -1, BETWEEN_VALUES, NULL))
+    Running* running, const Running* started, const Search* search, const Entry* entries,
+    Py_ssize_t n,
+) except? -1 nogil:
+    cdef Arena mark = search.worker.scratch
+    cdef Run[2] ways
+    cdef Py_ssize_t way
+    cdef double bound = -INFINITY
+    took("first look with missing values")
+    ways[0] = run_of(search, entries, n, 0)
+    for way in range(place_missing(search, ways)):
+        narrow_to_legal_sizes(search, &ways[way])
+        start_again(running, started, search.fixed.n_classes)
+        bound = max(bound, scan(running, search, &ways[way], 1, BETWEEN_VALUES, NULL))
+    search.worker.scratch = mark
+    return bound
 
 
 cdef inline double quickest_bound(Running* running, const Search* search, Run run) noexcept nogil:
@@ -263,14 +278,17 @@ cdef inline double quickest_bound(Running* running, const Search* search, Run ru
         return scan(running, search, &run, 1, BETWEEN_VALUES, NULL)
     # Where one value fills half the entries, every cut lies among the others.
     if entries[0].rank == entries[middle].rank:
+        took("first look from the top")
         run.entries += n - 1
         run.stop = min(run.stop, count_until(run.entries, -1, n - middle, entries[0].rank))
         return scan(running, search, &run, -1, BETWEEN_VALUES, NULL)
     if entries[n - 1].rank == entries[middle].rank:
+        took("first look short of the top")
         run.stop = min(run.stop, count_until(entries, 1, middle + 1, entries[middle].rank))
     elif not (
         equals_next(entries) | equals_next(entries + middle) | equals_next(entries + n - n // 4)
     ):
+        took("first look without ties")
         return scan(running, search, &run, 1, ANYWHERE, NULL)
     return scan(running, search, &run, 1, BETWEEN_VALUES, NULL)
 
@@ -313,10 +331,10 @@ cdef void open_search(
     open_best_split(best, node.stats.loss, node.shuffle)
     search.worker, search.best, search.objective = worker, best, objective
     search.stats, search.constraints, search.store = &node.stats, &node.constraints, node.rows.store
-    search.row_scan, search.bin_scan, search.scans_one_cut = SCORED, SCORED, False
+    search.row_scan = search.bin_scan = SCORED
     search.fixed.n_classes, search.fixed.table, search.fixed.has_unit_weights = 0, NULL, False
-    search.min_bounded_rows, search.rows_per_bound = PY_SSIZE_T_MAX, ROWS_PER_BOUND
+    search.min_bounded_rows = PY_SSIZE_T_MAX
     search.cost, search.lasting_shares, node.stats.workspace = node.stats.loss, NULL, NULL
     search.slack = TOLERANCES_OF_SLACK * tie_tolerance() * node.stats.loss
-    if objective.criterion.has_histograms and not objective.criterion.classifies:
+    if objective.cells != NO_CELLS and not objective.criterion.classifies:
         search.cost = cost_of(search, node.stats.sums)

@@ -28,6 +28,7 @@ def side_losses(criterion, y, W):
         return (W * (y - mean) ** 2).sum(axis=1)
     if criterion == "gamma":
         return (W * (y / mean - 1 - np.log(y / mean))).sum(axis=1)
+    assert criterion == "poisson", f"the oracle has no definition of {criterion}"
     half_deviance = y * np.log(np.where(y, y, 1) / np.where(mean, mean, 1)) - y + mean
     return np.where(mean[:, 0], (W * half_deviance).sum(axis=1), np.inf)
 

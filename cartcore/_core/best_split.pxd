@@ -7,8 +7,8 @@
 # Cuts may therefore be offered in any order.
 
 from libc.float cimport DBL_MAX
-from libc.math cimport isinf
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.math cimport INFINITY, isinf, isnan
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t
 
 
 cdef enum:
@@ -36,7 +36,6 @@ cdef struct BestSplit:
     double greatest  # of the gains offered
     int64_t order_of_greatest  # of the cut that has that gain
     double floor  # a cut that gains less cannot win: the screen knows of a clearly better one
-    double* profile  # for split_profile: if set, keep no cuts, only the best gain per position
     Py_ssize_t n
     Cut[MAX_KEPT_CUTS] cuts
 
@@ -55,6 +54,11 @@ cdef inline double midpoint(double low, double high) noexcept nogil:
     if isinf(middle):
         middle = low / 2 + high / 2
     return middle if low <= middle < high else low
+
+
+cdef inline double threshold_between(double low, double high) noexcept nogil:
+    """If `high` is missing, the cut sets present against missing."""
+    return INFINITY if isnan(high) else midpoint(low, high)
 
 
 cdef inline int64_t place_of_feature(const BestSplit* best, uint32_t feature) noexcept nogil:
@@ -95,7 +99,7 @@ cdef inline Cut new_cut(
 
 cdef inline void open_best_split(BestSplit* best, double loss, uint32_t shuffle) noexcept nogil:
     best.loss, best.shuffle, best.greatest, best.floor = loss, shuffle, -DBL_MAX, -DBL_MAX
-    best.order_of_greatest, best.profile, best.n = 0, NULL, 0
+    best.order_of_greatest, best.n = INT64_MAX, 0
 
 
 cdef inline void open_like(BestSplit* best, const BestSplit* other) noexcept nogil:
@@ -132,19 +136,11 @@ cdef inline bint is_beyond_reach(
     return bound + rounding_at(best, bound) / 2 < to_beat
 
 
-cdef inline bint has_reached(const BestSplit* best, double gain) noexcept nogil:
-    """Whether some cut has this gain, but for rounding."""
-    return best.greatest + rounding_at(best, gain) >= gain
-
-
 cdef inline void offer(BestSplit* best, Cut cut) noexcept nogil:
     cdef double tolerance = tolerance_at(best, max(best.greatest, cut.gain))
     cdef double rounding = tolerance * (1.0 / ROUNDINGS_PER_TOLERANCE)
     cdef Py_ssize_t i, n_kept = 0
     cdef Cut* cuts = best.cuts
-    if best.profile != NULL:
-        best.profile[position_of(&cut)] = max(best.profile[position_of(&cut)], cut.gain)
-        return
     if cut.gain - tolerance <= best.greatest:  # no clear lead, so weigh it against the others
         if cut.gain < best.greatest - tolerance:
             return

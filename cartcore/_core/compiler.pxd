@@ -1,4 +1,4 @@
-# The three things that the kernels need of a compiler beyond standard C.
+# What the kernels need beyond standard C: three builtins, and the switches of the checked build.
 
 cdef extern from *:
     """
@@ -20,8 +20,17 @@ cdef extern from *:
     #define cartcore_leading_zeros __builtin_clzll
     #define cartcore_trailing_zeros __builtin_ctzll
     #endif
+    #define cartcore_took(path) (void)(CARTCORE_CHECKED && cartcore_report(path))
+    static CYTHON_INLINE int cartcore_report(const char* path) {
+        PyGILState_STATE state = PyGILState_Ensure();
+        int result = PySys_Audit("cartcore.path", "s", path);
+        PyGILState_Release(state);
+        return result;
+    }
     """
     bint CHECKED "CARTCORE_CHECKED"  # set by meson's `checked` option
+    # In the checked build, tell Python's audit hooks that the search took this path.
+    void took "cartcore_took"(const char* path) noexcept nogil
     void prefetch "cartcore_prefetch"(const void* address) noexcept nogil
     # Neither count is defined for 0.
     int leading_zeros "cartcore_leading_zeros"(unsigned long long bits) noexcept nogil

@@ -32,7 +32,7 @@ cdef struct RowStore:
     const int32_t* origin  # each row's number in X; NULL if that is its own
     const uint8_t* bins  # (features, rows), or NULL
     const int32_t* ranks  # (ranked features, rows), or NULL
-    Increment* increments  # scratch of the row's current node; NULL while nodes are screened
+    Increment* increments  # scratch of the row's current node, if that is searched by its rows
     uint8_t* goes_right  # scratch: the row's side of its current node's split
 
 # Some of a store's rows.
@@ -53,7 +53,6 @@ cdef struct Statistics:
     double lightest  # no weight lies outside this range
     double heaviest
     double loss
-    double source_loss  # of the ancestor whose sums these were subtracted from; else `loss`
     Py_ssize_t n_classes  # that are present
     bint is_pure
     void* workspace  # the criterion's own, while the node is searched
@@ -76,7 +75,6 @@ cdef struct TreeNode:
     double weight
     int32_t n_samples
     int32_t feature
-    int32_t n_nodes  # of its subtree, if that was one thread's task; else 0
     uint8_t missing_left
     uint8_t levels_left
     uint8_t saw_missing
@@ -85,14 +83,16 @@ cdef struct TreeNode:
 cdef struct Histogram:
     double source_loss  # of the node that was summed from its rows: rounding scales with these
     double source_weight
+    # Packed cells sum integers: see cells.pyx.
+    double unit  # steps per 1 of deviation
     double square_step  # a sum of squares is rounded up by at most this much per row
+    int square_bits
 
 # A node's rows in the order of each of several features.
 cdef struct Presorted:
     Entry* entries  # NULL if the node is not presorted
     Py_ssize_t stride
     int32_t n_features
-    int32_t n_left_out  # features that are counted instead
     const int32_t* columns  # feature j starts at entries + columns[j] * stride; -1 if left out
 
 # A node's values in a sparse matrix, by feature and then by value.
@@ -116,6 +116,7 @@ cdef struct Node:
     uint64_t seed
     uint32_t shuffle  # of the features, for ties: see best_split.pxd
 
+    bint is_by_rows  # it, or an ancestor, has been searched by its rows: so it is never screened
     FeatureSet varying
     Histogram* histogram
     Presorted presorted

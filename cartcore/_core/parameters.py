@@ -34,5 +34,6 @@ class GrowthParameters(NamedTuple):
     terms: Terms | None = None  # not with random_cuts or monotonic
     # Per feature: whether a subset of its levels is rated by its gain less what noise would gain.
     discounts_chance: tuple[bool, ...] = ()
+    are_names: tuple[bool, ...] = ()  # per feature: whether it is never split
     shuffles_ties: bool = False  # tied features go by an order that each node draws
     records_shares: bool = False  # also record each node's unweighted class shares

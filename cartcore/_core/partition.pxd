@@ -42,29 +42,16 @@ cdef inline Py_ssize_t partition(
     return n - n_right
 
 
-cdef inline void keep_one_side(
-    uint64_t* entries, Py_ssize_t step, Py_ssize_t n, const uint8_t* goes_right
-) noexcept nogil:
-    """Close up the left rows towards the front (step 1), or the right towards the back (-1)."""
-    cdef Py_ssize_t i, right, kept = 0
-    cdef uint64_t entry
-    for i in range(n):
-        entry = entries[i * step]
-        right = side_of_item(entry, goes_right)
-        entries[kept] = entry
-        kept += (1 - right) if step > 0 else -right
-
-
 cdef inline Py_ssize_t select(
     const int32_t* rows, const uint8_t* flags, Py_ssize_t n, uint8_t wanted, int32_t* chosen
 ) noexcept nogil:
-    """Copy the rows whose flag (0 or 1) is `wanted`, and count them. May write one row too many."""
+    """Copy the rows whose flag is `wanted`, and count them. May write one row too many."""
     cdef Py_ssize_t i, k, count = 0
     cdef Py_ssize_t[4] is_wanted
     cdef int32_t[4] held
     for i in range(0, n - 3, 4):
         for k in range(4):
-            held[k], is_wanted[k] = rows[i + k], flags[i + k] ^ (not wanted)
+            held[k], is_wanted[k] = rows[i + k], flags[i + k] == wanted
         for k in range(4):
             chosen[count] = held[k]
             count += is_wanted[k]

@@ -3,7 +3,7 @@ from cpython.pythread cimport PyThread_type_lock
 from libc.stdint cimport int32_t, int64_t
 
 from cartcore._core.arena cimport Arena, FreeList
-from cartcore._core.costs cimport PARTS_PER_THREAD, WORK_PER_CLOCK_READING
+from cartcore._core.tuning cimport WORK_PER_CLOCK_READING
 
 
 cdef struct Queue
@@ -15,7 +15,6 @@ cdef struct Worker:
     Arena kept  # lives as long as the fit
     FreeList nodes
     FreeList histograms
-    int32_t* screening_order  # the features, those that led most recently first
     int32_t* deck  # 0, 1, 2, ...: draw_features() shuffles part of it, then restores it
     Py_ssize_t work  # done since the clock was last read
     int64_t next_check  # for an interrupt, by the monotonic clock
@@ -98,10 +97,7 @@ cdef inline Py_ssize_t plan_parts(
     """Into how many parts to cut a loop: 1 unless it is long and some thread is free to help."""
     if worker.queue.n_threads == 1 or work < worker.queue.min_shared_work:
         return 1
-    cdef Py_ssize_t n_helpers = count_helpers(worker)
-    if n_helpers == 0:
-        return 1
-    return max(1, min(n_items, (n_helpers + 1) * PARTS_PER_THREAD))
+    return max(1, min(n_items, count_helpers(worker) + 1))
 
 
 cdef inline int parallel_for(

@@ -8,16 +8,13 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.pythread cimport (
-    WAIT_LOCK,
-    PyThread_acquire_lock,
-    PyThread_allocate_lock,
-    PyThread_free_lock,
+    WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock,
     PyThread_release_lock,
 )
 from cpython.time cimport monotonic_ns
 
 from cartcore._core.arena cimport open_arena, take
-from cartcore._core.costs cimport MIN_SHARED_WORK
+from cartcore._core.tuning cimport MIN_SHARED_WORK
 
 from contextvars import ContextVar
 from threading import Thread
@@ -81,7 +78,7 @@ cdef class ThreadPool:
             worker = &self.queue.workers[i]
             worker.scratch, worker.kept = self.empty_arenas[2 * i], self.empty_arenas[2 * i + 1]
             worker.nodes = worker.histograms = FreeList(NULL, 0, 0)
-            worker.screening_order = worker.deck = NULL
+            worker.deck = NULL
             worker.progress = worker.n_nodes = worker.n_listed_levels = 0
 
     def __enter__(self):

@@ -11,9 +11,9 @@ from libc.string cimport memcpy
 
 from cartcore._core.arena cimport Arena, take, take_doubles, take_zeros
 from cartcore._core.compiler cimport bit_length, trailing_zeros
-from cartcore._core.costs cimport FEW_KEYS, FEW_VALUES
 from cartcore._core.node cimport MISSING_RANK, count_present, is_missing
 from cartcore._core.pool cimport count_work
+from cartcore._core.tuning cimport FEW_KEYS, FEW_VALUES
 
 
 cdef enum:

@@ -1,13 +1,9 @@
-"""How many threads a call may use, and running a kernel on blocks of rows."""
+"""How many threads a call may use."""
 
 import math
 import os
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-
-from cartcore._core.costs import ROWS_PER_PREDICTION_BLOCK
-from cartcore._core.pool import ThreadPool
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -45,23 +41,3 @@ def _words(file: Path) -> list[str]:
         return file.read_text().split()
     except OSError:
         return []
-
-
-def over_row_blocks(
-    kernel: Callable[..., None],
-    n_rows: int,
-    n_jobs: int | None,
-    *arguments: object,
-    block_rows: int = ROWS_PER_PREDICTION_BLOCK,
-) -> None:
-    """Call kernel(*arguments, start, stop) on blocks that together cover the rows."""
-    if n_rows <= block_rows:
-        kernel(*arguments, 0, n_rows)
-        return
-    starts = range(0, n_rows, block_rows)
-
-    def run(_: int, block: int) -> None:
-        kernel(*arguments, starts[block], min(starts[block] + block_rows, n_rows))
-
-    with ThreadPool(min(count_threads(n_jobs), len(starts))) as pool:
-        pool.map(run, len(starts))

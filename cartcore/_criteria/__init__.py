@@ -1,23 +1,12 @@
-"""The criteria, one to a file. To add one, define it as the others are and list it here."""
+"""The criteria, one to a file. Each offers itself, when imported, under its names."""
 
-from cartcore._criteria.absolute_error import ABSOLUTE_ERROR
-from cartcore._criteria.criterion import Definition
-from cartcore._criteria.entropy import ENTROPY
-from cartcore._criteria.gamma import GAMMA
-from cartcore._criteria.gini import GINI
-from cartcore._criteria.poisson import POISSON
-from cartcore._criteria.squared_error import SQUARED_ERROR
+import importlib
+import pkgutil
 
-# By the name that `criterion=` takes. That of model trees, in linear.pyx, has none.
-CRITERIA: dict[str, Definition] = {
-    "gini": GINI,
-    "entropy": ENTROPY,
-    "log_loss": ENTROPY,
-    "squared_error": SQUARED_ERROR,
-    "poisson": POISSON,
-    "gamma": GAMMA,
-    "absolute_error": ABSOLUTE_ERROR,
-}
+from cartcore._criteria.criterion import CRITERIA
 
-CLASSIFICATION_CRITERIA = tuple(name for name, each in CRITERIA.items() if each.classifies)
-REGRESSION_CRITERIA = tuple(name for name, each in CRITERIA.items() if not each.classifies)
+for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)
+
+CLASSIFICATION_CRITERIA = tuple(sorted(name for name in CRITERIA if CRITERIA[name].classifies))
+REGRESSION_CRITERIA = tuple(sorted(CRITERIA.keys() - CLASSIFICATION_CRITERIA))

@@ -5,7 +5,7 @@
 # term cancels, so   gain = cost(node) - cost(left) - cost(right).
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, fabs, ilogb, ldexp, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
@@ -25,11 +25,12 @@ cdef enum:  # places in the sums
     SHORT_WIDTH = 4  # the sums of two classes, or of one output: common enough to unroll
     PLAIN_SUM_ROWS = 256  # more rows are summed in blocks, with a compensated total
     MISSING_LEVEL = -1
+    THE_MEAN = -1
+    MAX_AXES = 4  # along which a category's levels are put in order
     TOLERANCES_OF_SLACK = 1000  # a bound must fall this far short of the best to rule rows out
 
 # Which of the running statistics in running.pxd a node's scan keeps.
 cdef enum Scan:
-    WHOLE_MEAN
     MEAN
     CLASS_PAIRS
     CLASS_LOGS
@@ -78,58 +79,86 @@ cdef struct Levels:
 cdef struct Objective
 cdef struct Search
 
+# What a histogram keeps for each bin: see cells.pyx.
+cdef enum CellKind:
+    NO_CELLS  # the criterion is never screened
+    OWN_SUMS  # whatever add_rows gives
+    NUMBER_SUMS  # exactly the sums of numbers.pxd, which can be moved to another centre
+    PACKED_SUMS  # the same, but summed as integers. For one output and whole weights
+    CLASS_COUNTS  # an int32 per class
+    CLASS_WEIGHTS  # a RowsAndWeight per class. For weights that are floats
+
+# A row's weight, and that times its squared distance from the node's mean.
+cdef struct Squares:
+    double weight
+    double squares
+
+# A loss. numbers.pxd and classes.pxd give tables to start from, whose flags promise nothing.
 cdef struct Criterion:
     bint classifies
     int unit_power  # multiplying y by c multiplies the loss by c ** unit_power
-    bint is_additive  # the sums of a set give its cost
-    bint has_histograms  # rows can be summed per bin, without prepare_scan
+    CellKind cells  # NO_CELLS, OWN_SUMS, NUMBER_SUMS or CLASS_COUNTS
     bint needs_only_sums  # describe() reads no rows, so they may be on other machines
     bint is_quadratic  # the loss is a squared distance from the mean
     bint has_ordered_subsets  # with one mean per level, the best subset is a cut of their order
     bint has_plateaus  # whole stretches of cuts often gain exactly nothing
 
-    # Set the objective's `width` and `n_values`, and `has_totals`.
+    # The sums. Set the objective's `width`, `n_values`, `has_totals`, `first_axis` and `n_axes`.
     void (*lay_out)(Objective* objective) noexcept nogil
     # Add rows[0], rows[step], ... to the sums.
     void (*add_rows)(
         const Objective* objective, const Statistics* stats, const RowStore* store,
         const int32_t* rows, Py_ssize_t step, Py_ssize_t n, double* sums,
     ) noexcept nogil
-    # The sums of two sets together. `sums` may be `a`.
+    # The sums of two sets together. `sums` may be `a`. NULL if they are simply added.
     void (*merge)(
-        const Objective* objective, double* sums, const double* a, const double* b
+        const Objective* objective, const Statistics* stats, double* sums, const double* a,
+        const double* b,
     ) noexcept nogil
-    # Of a set that is not empty.
+    # Move a node's sums to its mean. Return False if they were too imprecise, and must be retaken.
+    bint (*recentre)(const Objective* objective, Statistics* stats) noexcept nogil
+
+    # The loss. From a node's sums, find its loss and write its value.
+    int (*describe)(
+        Worker* worker, const Objective* objective, Statistics* stats, const Rows* rows,
+        double* value,
+    ) except -1 nogil
+    # Of a set that is not empty. NULL if the sums do not give it.
     double (*cost)(
         const Objective* objective, const Statistics* stats, const double* sums
     ) noexcept nogil
-    # No cut inside the rows between two edges gains more. Any bound below `enough` will do.
+    # Of one held-out number; NaN if the criterion cannot take it. NULL for classes.
+    double (*row_loss)(double y, double prediction) noexcept nogil
+
+    # Scans. Choose the scan, and do the work that all the features' scans of these rows share.
+    int (*prepare_scan)(Search* search, const Rows* rows) except -1 nogil
+    # Write the gain of each cut, or -inf if it is illegal. Cuts that cannot win may get -inf too,
+    # and what is written for a cut between equal values is not read.
+    int (*score_cuts)(const Search* search, const Run* run, double* gains) except -1 nogil
+
+    # Bounds. No cut inside the rows between two edges gains more. Any below `enough` will do.
     double (*upper_bound)(
         const Search* search, const Edge* first, const double* inside, const Edge* last,
         double enough,
     ) noexcept nogil
-    # A set's mean along one output or class, by which the levels of a category are ordered.
+    # Under a quadratic loss, a row's squared distance from the node's mean, or a little more.
+    void (*write_squares)(const Search* search, const Rows* rows, Squares* by_row) noexcept nogil
+
+    # Categories. A set's mean along one axis, which is an output or a class.
     double (*mean_along)(const double* sums, Py_ssize_t axis) noexcept nogil
-    # A set's weighted squared distance from its own mean, along those axes together.
+    # A set's weighted squared distance from its own mean, along all the axes together.
     double (*scatter)(const Objective* objective, const double* sums) noexcept nogil
+    # The axis that matters place-th most in the node, from 0; or for THE_MEAN, the most telling.
+    Py_ssize_t (*axis_at)(const Search* search, Py_ssize_t place) noexcept nogil
     # Write, by row number, how each of a node's rows pulls on its value: the slope of its loss.
     # NULL if that is the row's distance from the mean. The charge for chance judges by these.
     int (*write_pulls)(
         Worker* worker, const Objective* objective, const Statistics* stats, const Rows* rows,
         double* pulls,
     ) except -1 nogil
-    # From a node's sums, find its loss and write its value.
-    int (*describe)(
-        Worker* worker, const Objective* objective, Statistics* stats, const Rows* rows,
-        double* value,
-    ) except -1 nogil
-    # Choose the scan, and do the work that all the features' scans of these rows share.
-    int (*prepare_scan)(Search* search, const Rows* rows) except -1 nogil
-    # Write the gain of each cut, or -inf if it is illegal. Cuts that cannot win may get -inf too,
-    # and what is written for a cut between equal values is not read.
-    int (*score_cuts)(const Search* search, const Run* run, double* gains) except -1 nogil
-    # Of one held-out number; NaN if the criterion cannot take it. NULL for classes.
-    double (*row_loss)(double y, double prediction) noexcept nogil
+    # Without `cost`: each level's prediction, and the side that each mask of levels would make.
+    int (*predict_levels)(const Search* search, const Levels* levels, double* each) except -1 nogil
+    int (*describe_subsets)(const Search* search, const Levels* levels, Side* each) except -1 nogil
 
 # The columns in a model tree's equations.
 cdef struct Regressors:
@@ -144,11 +173,20 @@ cdef struct Objective:
     Py_ssize_t n_outputs
     Py_ssize_t width  # of the sums
     Py_ssize_t n_values  # per output, in a node's value
+    Py_ssize_t first_axis  # in the sums: that of the first output's w r, or of the first class
+    Py_ssize_t n_axes
     bint has_totals  # the sums of w y follow those of w r, and a side must have a positive one
     bint has_whole_weights  # a row weighs its count, so ROWS and WEIGHT are equal
     const Py_ssize_t* class_starts  # where each output's classes begin in the sums, and the end
     const double* class_factors  # a weight for each class of the one output, or NULL
     Regressors regressors
+    # What the searches may do, which open_objective() works out from the above:
+    bint has_short_sums  # there are SHORT_WIDTH of them, and they are simply added
+    bint is_additive  # the sums of a set give its cost
+    bint has_exact_sums  # a child's are its parent's less its sibling's
+    bint is_countable  # a scan can move all the rows of one value at a time
+    CellKind cells
+    double time_to_scan  # a row, relative to the quickest scan
 
 # How a node's rows are written as Increments.
 cdef struct FixedPoint:
@@ -162,7 +200,7 @@ cdef struct FixedPoint:
     Py_ssize_t target_index  # in the sums, of the target or of the second of two classes
     Py_ssize_t first_class_index  # of the first class
     double[2] deviations  # of the two classes from the mean
-    bint has_unit_weights  # every row weighs 1, and the values add up to 0
+    bint has_unit_weights  # the rows are the whole node's, and each weighs 1
     int64_t* row_values  # those of a UnitMean, once prepare_bounds() has written them
     double* cut_factors
     # For classes, which are numbered among those present:
@@ -185,14 +223,11 @@ cdef struct Search:
     double slack  # by which rounding may leave an upper bound too low
     Scan row_scan
     Scan bin_scan  # SCORED if the node's features cannot be counted
-    bint scans_one_cut  # of each run, so that a table to speed up the scans would not pay
     FixedPoint fixed
     Py_ssize_t min_bounded_rows  # under SCORED, a run this long is worth upper bounds
-    Py_ssize_t rows_per_bound
-    double* lasting_shares  # by feature, if the node's draw has worked them out: see chance.pyx
-    # A criterion that is not additive sets these, to score the levels of a categorical feature.
-    int (*predict_levels)(const Search* search, const Levels* levels, double* each) except -1 nogil
-    int (*describe_subsets)(const Search* search, const Levels* levels, Side* each) except -1 nogil
+    const int32_t* features  # those that the node tries, ascending
+    Py_ssize_t n_features
+    double* lasting_shares  # by feature, if the node's draw has worked them out: see levels.pyx
 
 
 cdef class Definition:
@@ -200,39 +235,66 @@ cdef class Definition:
     cdef readonly object check_targets
 
 
-cdef Definition define(str name, Criterion criterion, check_targets)
-cdef void add_sums(
-    const Objective* objective, double* sums, const double* a, const double* b
-) noexcept nogil
-
-
-cdef inline bint has_short_sums(const Objective* objective) noexcept nogil:
-    return objective.width == SHORT_WIDTH
+cdef Definition define(tuple names, Criterion table, check_targets)
+cdef void open_objective(Objective* objective, const RowStore* store) noexcept nogil
 
 
 cdef inline void assign(
     const Objective* objective, double* sums, const double* source
 ) noexcept nogil:
-    if has_short_sums(objective):
+    if objective.has_short_sums:
         memcpy(sums, source, SHORT_WIDTH * sizeof(double))
     else:
         memcpy(sums, source, objective.width * sizeof(double))
 
 
 cdef inline void clear(const Objective* objective, double* sums) noexcept nogil:
-    if has_short_sums(objective):
+    if objective.has_short_sums:
         memset(sums, 0, SHORT_WIDTH * sizeof(double))
     else:
         memset(sums, 0, objective.width * sizeof(double))
 
 
 cdef inline void merge(
-    const Objective* objective, double* sums, const double* a, const double* b
+    const Search* search, double* sums, const double* a, const double* b
 ) noexcept nogil:
-    if has_short_sums(objective):
+    cdef const Objective* objective = search.objective
+    cdef Py_ssize_t k
+    if objective.has_short_sums:
         sums[0], sums[1], sums[2], sums[3] = a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]
+    elif objective.criterion.merge == NULL:
+        for k in range(objective.width):
+            sums[k] = a[k] + b[k]
     else:
-        objective.criterion.merge(objective, sums, a, b)
+        objective.criterion.merge(objective, search.stats, sums, a, b)
+
+
+cdef inline bint subtract_from_node(const Search* search, double* sums) noexcept nogil:
+    """Turn the plain sums of some rows into those of the others. Return whether that is precise."""
+    cdef const Objective* objective = search.objective
+    cdef const double* everything = search.stats.sums
+    cdef Py_ssize_t k
+    for k in range(objective.width):
+        sums[k] = everything[k] - sums[k]
+    if sums[ROWS] == 0:
+        clear(objective, sums)
+        return True
+    if objective.criterion.classifies:
+        for k in range(CLASSES, objective.width):
+            sums[k] = max(sums[k], 0.0)
+    if objective.has_totals:
+        for k in range(LINEAR + objective.n_outputs, LINEAR + 2 * objective.n_outputs):
+            if has_cancelled(sums[k], everything[k]):
+                return False
+    return (
+        objective.has_exact_sums and objective.has_whole_weights
+        or not has_cancelled(sums[WEIGHT], everything[WEIGHT])
+    )
+
+
+cdef inline bint has_cancelled(double difference, double whole) noexcept nogil:
+    """Whether a subtraction lost more than 4 bits, which the tie tolerance can spare."""
+    return 16 * difference < whole
 
 
 cdef inline void add_block(
@@ -240,9 +302,8 @@ cdef inline void add_block(
 ) noexcept nogil:
     """Move a block's sums into a compensated total: a plain sum of many rows drifts too far."""
     cdef Py_ssize_t k
-    # A model tree's moments are not plain sums, and their own merge is precise enough.
-    if stats.workspace != NULL and objective.criterion.merge != add_sums:
-        merge(objective, total, total, block)
+    if objective.criterion.merge != NULL:
+        objective.criterion.merge(objective, stats, total, total, block)
     else:
         for k in range(objective.width):
             add_compensated(&total[k], &carry[k], block[k])
@@ -276,14 +337,21 @@ cdef inline void sum_entries(
     sum_rows(search.objective, search.stats, search.store, &entries.row, step, n, sums, spare)
 
 
+cdef inline double weight_of_row(
+    const Statistics* stats, const RowStore* store, Py_ssize_t row
+) noexcept nogil:
+    """Without a class factor, which numbers never have."""
+    if store.weights != NULL:
+        return max(store.weights[row] * stats.weight_scale, 1e-300)  # never rounded away
+    return count_of(store, row)
+
+
 cdef inline double weight_of(
     const Objective* objective, const Statistics* stats, const RowStore* store, Py_ssize_t row
 ) noexcept nogil:
-    if store.weights != NULL:
-        return max(store.weights[row] * stats.weight_scale, 1e-300)  # never rounded away
     if objective.class_factors != NULL:
         return count_of(store, row) * objective.class_factors[store.labels[row]]
-    return count_of(store, row)
+    return weight_of_row(stats, store, row)
 
 
 cdef inline double loss_rounding(const Search* search) noexcept nogil:
@@ -303,7 +371,7 @@ cdef inline Side side_of(const Search* search, const double* sums) noexcept nogi
     cdef Side side = Side(cost_of(search, sums), sums[WEIGHT], 0)
     cdef Py_ssize_t output
     if search.constraints.monotonic != NULL:
-        side.value = sums[CLASSES + 1 if objective.criterion.classifies else LINEAR] / sums[WEIGHT]
+        side.value = objective.criterion.mean_along(sums, objective.n_values - 1)
     if objective.has_totals:
         for output in range(objective.n_outputs):
             if sums[LINEAR + objective.n_outputs + output] <= 0 < search.stats.high[output]:
@@ -360,8 +428,6 @@ cdef inline double least_useful_gain(
     const Search* search, const Run* run, double greatest
 ) noexcept nogil:
     """A cut of the run that gains less cannot win, given a legal one that gains `greatest`."""
-    if search.best.profile != NULL:
-        return gain_to_beat(search.best, run.order)
     return max(gain_to_beat(search.best, run.order), greatest - tolerance_at(search.best, greatest))
 
 
@@ -391,6 +457,21 @@ cdef inline double quadratic_bound(
     return root * root
 
 
+cdef inline bint rescale_weights(Statistics* stats) noexcept nogil:
+    """Return whether the scale had to change."""
+    if is_near_one(stats.heaviest, stats.weight_scale):
+        return False
+    stats.weight_scale = scale_for(stats.heaviest)
+    return True
+
+
+cdef inline double no_bound(
+    const Search* _search, const Edge* _first, const double* _inside, const Edge* _last,
+    double _enough,
+) noexcept nogil:
+    return INFINITY
+
+
 cdef inline double outlier_leverage(
     const Objective* objective, const Statistics* stats
 ) noexcept nogil:
@@ -405,3 +486,12 @@ cdef inline double outlier_leverage(
             stats.centre[output] - stats.low[output] * stats.scale,
         )
     return stats.sums[WEIGHT] * reach * reach / stats.sums[SQUARED]
+
+
+cdef inline bint is_near_one(double size, double scale) noexcept nogil:
+    """Whether, so scaled, products of a few such numbers are sure to stay in range."""
+    return size == 0 or 1e-30 < size * scale < 1e30
+
+
+cdef inline double scale_for(double size) noexcept nogil:
+    return ldexp(1, min(1020, max(-1020, -ilogb(size))))

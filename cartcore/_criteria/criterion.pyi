@@ -8,3 +8,5 @@ class Definition:
     has_histograms: bool
     needs_only_sums: bool
     check_targets: Callable[[np.ndarray], None] | None
+
+CRITERIA: dict[str, Definition]

@@ -1,4 +1,6 @@
-"""A criterion's table of functions, checked and wrapped for Python."""
+"""A criterion's table of functions: checked, listed by name, and applied to one fit's targets."""
+
+CRITERIA = {}
 
 
 cdef class Definition:
@@ -14,40 +16,56 @@ cdef class Definition:
 
     @property
     def has_histograms(self):
-        return self.criterion.has_histograms
+        return self.criterion.cells != NO_CELLS
 
     @property
     def needs_only_sums(self):
         return self.criterion.needs_only_sums
 
 
-cdef Definition define(str name, Criterion criterion, check_targets):
-    """Refuse a table in which a needed function is NULL. The table must set every field."""
-    has = {
-        "lay_out": criterion.lay_out != NULL,
-        "add_rows": criterion.add_rows != NULL,
-        "merge": criterion.merge != NULL,
-        "cost": criterion.cost != NULL or not criterion.is_additive,
-        "upper_bound": criterion.upper_bound != NULL or not criterion.is_additive,
-        "mean_along": criterion.mean_along != NULL,
-        "scatter": criterion.scatter != NULL or criterion.write_pulls != NULL,
-        "describe": criterion.describe != NULL,
-        "prepare_scan": criterion.prepare_scan != NULL,
-        "score_cuts": criterion.score_cuts != NULL,
-        "row_loss": criterion.row_loss != NULL or criterion.classifies,
+cdef Definition define(tuple names, Criterion table, check_targets):
+    """Offer the criterion under these names, unless its table is incomplete or at odds."""
+    cdef bint is_additive = table.cost != NULL
+    needs = {
+        "describe": table.describe != NULL,
+        "row_loss": table.row_loss != NULL or table.classifies,
+        "unit_power": table.unit_power >= 0,
+        "cost, or else predict_levels and describe_subsets": (
+            is_additive or (table.predict_levels != NULL and table.describe_subsets != NULL)
+        ),
+        "cost and no merge, or else NO_CELLS": (
+            table.cells == NO_CELLS or (is_additive and table.merge == NULL)
+        ),
+        "write_squares, since it is quadratic": (
+            table.write_squares != NULL or not table.is_quadratic
+        ),
     }
-    if not all(has.values()):
-        raise TypeError(f"criterion {name!r} lacks {[field for field in has if not has[field]]}")
+    if not all(needs.values()):
+        raise TypeError(f"criterion {names} needs {[need for need in needs if not needs[need]]}")
     cdef Definition definition = Definition()
-    definition.criterion = criterion
+    definition.criterion = table
     definition.check_targets = check_targets
+    CRITERIA.update(dict.fromkeys(names, definition))
     return definition
 
 
-cdef void add_sums(
-    const Objective* objective, double* sums, const double* a, const double* b
-) noexcept nogil:
-    """The `merge` of every criterion whose sums are plain sums."""
-    cdef Py_ssize_t k
-    for k in range(objective.width):
-        sums[k] = a[k] + b[k]
+cdef void open_objective(Objective* objective, const RowStore* store) noexcept nogil:
+    cdef const Criterion* criterion = &objective.criterion
+    cdef bint has_one_output = objective.n_outputs == 1
+    criterion.lay_out(objective)
+    objective.has_whole_weights = store.weights == NULL and objective.class_factors == NULL
+    objective.has_short_sums = objective.width == SHORT_WIDTH and criterion.merge == NULL
+    objective.is_additive = criterion.cost != NULL
+    objective.has_exact_sums = criterion.cells == CLASS_COUNTS and store.weights == NULL
+    objective.is_countable = has_one_output and (criterion.classifies or criterion.is_quadratic)
+    objective.cells = criterion.cells
+    if criterion.cells == CLASS_COUNTS and store.weights != NULL:
+        objective.cells = CLASS_WEIGHTS
+    elif criterion.cells == NUMBER_SUMS and has_one_output and objective.has_whole_weights:
+        objective.cells = PACKED_SUMS
+    if not (criterion.classifies or criterion.is_quadratic):
+        objective.time_to_scan = 4  # a logarithm, or worse, for each cut
+    elif has_one_output:
+        objective.time_to_scan = 1 if objective.has_short_sums else 1.5
+    else:
+        objective.time_to_scan = 2 + objective.width / 8.0

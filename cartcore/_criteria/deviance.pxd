@@ -9,14 +9,17 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from cartcore._core.arena cimport Arena, take
-from cartcore._core.costs cimport MIN_BOUNDED_ROWS
 from cartcore._core.node cimport Entry, Rows, RowStore, Statistics
 from cartcore._core.summation cimport add_compensated
+from cartcore._core.tuning cimport MIN_BOUNDED_ROWS
 from cartcore._criteria.criterion cimport (
-    LINEAR, PLAIN_SUM_ROWS, WEIGHT, Objective, Run, Search, Side, gain_of_sides, least_useful_gain,
+    LINEAR, PLAIN_SUM_ROWS, WEIGHT, Criterion, Objective, Run, Search, Side, gain_of_sides,
+    least_useful_gain, weight_of_row,
 )
-from cartcore._criteria.numbers cimport add_numbers, weight_of_number, write_centres
-from cartcore._criteria.sweeps cimport score_by_sums
+from cartcore._criteria.numbers cimport (
+    add_numbers, criterion_for_numbers, lay_out_numbers, write_centres,
+)
+from cartcore._criteria.scans cimport score_by_sums
 
 
 # One output's sums for one side of a cut.
@@ -39,8 +42,8 @@ cdef inline double atanh_tail(double v) noexcept nogil:
 
 
 cdef inline void lay_out_totals(Objective* objective) noexcept nogil:
-    objective.width, objective.n_values = LINEAR + 2 * objective.n_outputs, 1
-    objective.has_totals = True
+    lay_out_numbers(objective)
+    objective.width, objective.has_totals = objective.width + objective.n_outputs, True
 
 
 cdef inline void add_totals(
@@ -54,7 +57,7 @@ cdef inline void add_totals(
         total = 0
         for i in range(n):
             row = rows[i * step]
-            total += weight_of_number(stats, store, row) * (
+            total += weight_of_row(stats, store, row) * (
                 store.y[row * n_outputs + output] * stats.scale
             )
         sums[LINEAR + n_outputs + output] += total
@@ -100,7 +103,7 @@ cdef inline void describe_by_deviance(
             y = rows.store.y[row * objective.n_outputs + output] * stats.scale
             add_compensated(
                 &total, &carry,
-                weight_of_number(stats, rows.store, row) * deviance(y, y - centre, centre),
+                weight_of_row(stats, rows.store, row) * deviance(y, y - centre, centre),
             )
     stats.loss = max(total + deviance_cost(deviance, objective, stats, stats.sums), 0.0)
 
@@ -165,7 +168,7 @@ cdef inline void sum_from_end(
     while start < n:
         block = Totals(0, 0, 0)
         for i in range(start, min(start + PLAIN_SUM_ROWS, n)):
-            w = weight_of_number(&stats, &store, entries[i * step].row)
+            w = weight_of_row(&stats, &store, entries[i * step].row)
             y = store.y[entries[i * step].row] * stats.scale
             block = Totals(block.weight + w, block.sum_r + w * (y - centre), block.sum_y + w * y)
             sides[i * step] = Totals(
@@ -175,3 +178,10 @@ cdef inline void sum_from_end(
         add_compensated(&past.sum_r, &carry.sum_r, block.sum_r)
         add_compensated(&past.sum_y, &carry.sum_y, block.sum_y)
         start += PLAIN_SUM_ROWS
+
+
+cdef inline Criterion criterion_for_a_deviance() noexcept:
+    cdef Criterion table = criterion_for_numbers()
+    table.lay_out, table.add_rows, table.prepare_scan = lay_out_totals, add_totals, prepare_deviance
+    table.has_ordered_subsets = True
+    return table

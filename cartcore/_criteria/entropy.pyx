@@ -3,17 +3,15 @@
 from libc.math cimport M_LOG2E, log1p, log2
 from libc.stdint cimport int64_t
 
-from cartcore._core.costs cimport MIN_BOUNDED_ROWS, TABULATED_WEIGHTS
 from cartcore._core.node cimport Rows, Statistics
-from cartcore._criteria.classes cimport (
-    add_labels, class_share, describe_classes, lay_out_classes, scatter_of_classes,
-)
+from cartcore._core.tuning cimport MIN_BOUNDED_ROWS, TABULATED_WEIGHTS
+from cartcore._criteria.classes cimport criterion_for_classes
 from cartcore._criteria.criterion cimport (
-    CLASS_BINS, CLASS_LOGS, CLASSES, WEIGHT, Criterion, Edge, FixedPoint, Objective, Search,
-    add_sums, define, has_both_sides, outer_bound,
+    CLASS_BINS, CLASS_LOGS, CLASSES, WEIGHT, Criterion, Edge, FixedPoint, Objective, Search, define,
+    has_both_sides, outer_bound,
 )
-from cartcore._criteria.increments cimport prepare_classes, suits_fixed_point, tabulate
-from cartcore._criteria.sweeps cimport score_by_sums
+from cartcore._criteria.scans cimport prepare_classes, suits_fixed_point, tabulate
+
 
 cdef double[TABULATED_WEIGHTS] SMALL_XLOGX
 
@@ -129,11 +127,7 @@ cdef double gain_by_logarithms(
     return search.cost - (loss_of(&on_left) + loss_of(&on_right)) / fixed.weight_unit
 
 
-ENTROPY = define("entropy", Criterion(
-    classifies=True, unit_power=0, is_additive=True, has_histograms=True, needs_only_sums=True,
-    is_quadratic=False, has_ordered_subsets=True, has_plateaus=False,
-    lay_out=lay_out_classes, add_rows=add_labels, merge=add_sums, cost=cost,
-    upper_bound=upper_bound, mean_along=class_share, describe=describe_classes,
-    scatter=scatter_of_classes, write_pulls=NULL,
-    prepare_scan=prepare_scan, score_cuts=score_by_sums, row_loss=NULL,
-), None)
+cdef Criterion table = criterion_for_classes()
+table.cost, table.upper_bound, table.prepare_scan = cost, upper_bound, prepare_scan
+table.has_ordered_subsets = True
+define(("entropy", "log_loss"), table, None)

@@ -11,13 +11,12 @@ from libc.stdint cimport int32_t
 from cartcore._core.node cimport Rows, RowStore, Statistics
 from cartcore._core.pool cimport Worker
 from cartcore._criteria.criterion cimport (
-    Criterion, Edge, Objective, Run, Search, add_sums, define, outer_bound,
+    Criterion, Edge, Objective, Run, Search, define, outer_bound, weight_of_row,
 )
 from cartcore._criteria.deviance cimport (
-    Totals, add_totals, atanh_tail, describe_by_deviance, deviance_cost, lay_out_totals,
-    prepare_deviance, score_by_deviance,
+    Totals, add_totals, atanh_tail, criterion_for_a_deviance, describe_by_deviance, deviance_cost,
+    lay_out_totals, score_by_deviance,
 )
-from cartcore._criteria.numbers cimport mean_of, scatter_of_numbers, weight_of_number
 
 
 cdef inline double deviance(double y, double r, double centre) noexcept nogil:
@@ -54,7 +53,7 @@ cdef void add_rows(
             y, centre = store.y[row * objective.n_outputs + output], stats.centre[output]
             alone = Totals(1, y * stats.scale - centre, y * stats.scale)
             # No deviance exceeds y / centre + 709: its logarithm is at least log(DBL_MIN) > -709.
-            sums[objective.width - 1] += weight_of_number(stats, store, row) * min(
+            sums[objective.width - 1] += weight_of_row(stats, store, row) * min(
                 cheap_bound(&alone, centre), alone.sum_y / centre + 709
             )
 
@@ -96,11 +95,8 @@ def check_targets(y):
         )
 
 
-GAMMA = define("gamma", Criterion(
-    classifies=False, unit_power=0, is_additive=True, has_histograms=True, needs_only_sums=False,
-    is_quadratic=False, has_ordered_subsets=True, has_plateaus=False,
-    lay_out=lay_out, add_rows=add_rows, merge=add_sums, cost=cost,
-    upper_bound=upper_bound, mean_along=mean_of, describe=describe,
-    scatter=scatter_of_numbers, write_pulls=NULL,
-    prepare_scan=prepare_deviance, score_cuts=score_cuts, row_loss=row_loss,
-), check_targets)
+cdef Criterion table = criterion_for_a_deviance()
+table.unit_power, table.cost, table.describe, table.row_loss = 0, cost, describe, row_loss
+table.lay_out, table.add_rows = lay_out, add_rows
+table.upper_bound, table.score_cuts = upper_bound, score_cuts
+define(("gamma",), table, check_targets)

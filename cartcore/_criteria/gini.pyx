@@ -5,29 +5,37 @@
 The second form subtracts nothing, so it stays precise in a nearly pure node.
 """
 
+from libc.float cimport DBL_EPSILON
 from libc.math cimport M_SQRT1_2, sqrt
 from libc.stdint cimport int64_t
 
-from cartcore._core.costs cimport MIN_BOUNDED_ROWS, MIN_BOUNDED_VECTOR_ROWS
 from cartcore._core.node cimport Rows, Statistics
-from cartcore._criteria.classes cimport (
-    add_labels, class_share, describe_classes, lay_out_classes, scatter_of_classes,
-)
+from cartcore._core.tuning cimport MIN_BOUNDED_ROWS, TABULATED_WEIGHTS
+from cartcore._criteria.classes cimport criterion_for_classes
 from cartcore._criteria.criterion cimport (
     CLASS_BINS, CLASS_PAIRS, CLASSES, WEIGHT, Criterion, Edge, Objective, Run, Search, Side,
-    add_sums, cost_of, define, has_both_sides, loss_rounding, outer_bound, quadratic_bound,
+    Squares, cost_of, define, has_both_sides, loss_rounding, outer_bound, quadratic_bound,
     weight_of,
 )
-from cartcore._criteria.increments cimport (
-    prepare_classes, prepare_mean, suits_fixed_point, tabulate_inverses,
-)
-from cartcore._criteria.sweeps cimport (
-    Sweep, prepare_vectors, score_by_sums, score_by_sweeps, score_vectors,
+from cartcore._criteria.scans cimport (
+    Sweep, prepare_classes, prepare_mean, prepare_nothing, prepare_vectors, score_by_sums,
+    score_by_sweeps, score_vectors, suits_fixed_point, tabulate,
 )
 
 
 cdef enum:
     MAX_VECTOR_CLASSES = 8  # per output; more would make the rows' vectors too large
+
+
+cdef double[TABULATED_WEIGHTS] SMALL_INVERSES
+
+
+cdef double inverse(double weight) noexcept nogil:
+    return 1 / weight
+
+
+for whole in range(1, TABULATED_WEIGHTS):
+    SMALL_INVERSES[whole] = inverse(whole)
 
 
 cdef inline double gini_loss(const double* weights, Py_ssize_t n) noexcept nogil:
@@ -77,20 +85,18 @@ cdef inline bint uses_vectors(const Objective* objective) noexcept nogil:
 
 
 cdef int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
-    search.min_bounded_rows = MIN_BOUNDED_ROWS
     if uses_vectors(search.objective):
-        search.min_bounded_rows = MIN_BOUNDED_VECTOR_ROWS
         return prepare_vectors(search, rows)
     if search.objective.n_outputs > 1:
-        return 0
-    search.min_bounded_rows = MIN_BOUNDED_VECTOR_ROWS + 16 * search.objective.width
+        return prepare_nothing(search, rows)
+    search.min_bounded_rows = MIN_BOUNDED_ROWS * search.objective.width // 3  # a sweep is cheap
     if not suits_fixed_point(search, rows):
         return 0
     if search.stats.n_classes == 2:
         return prepare_mean(search, rows)
     prepare_classes(search, rows)
     search.bin_scan, search.fixed.gain_of_classes = CLASS_BINS, gain_of_classes
-    if tabulate_inverses(search, rows):
+    if tabulate(search, rows, inverse, SMALL_INVERSES):
         search.row_scan = CLASS_PAIRS
     return 0
 
@@ -147,11 +153,25 @@ cdef void advance_pairs(const Search* search, Sweep sweep, double* sums) noexcep
         sweep.sides[i * sweep.step] = Side(2 * pairs / weight, weight, 0)
 
 
-GINI = define("gini", Criterion(
-    classifies=True, unit_power=0, is_additive=True, has_histograms=True, needs_only_sums=True,
-    is_quadratic=True, has_ordered_subsets=True, has_plateaus=False,
-    lay_out=lay_out_classes, add_rows=add_labels, merge=add_sums, cost=cost,
-    upper_bound=upper_bound, mean_along=class_share, describe=describe_classes,
-    scatter=scatter_of_classes, write_pulls=NULL,
-    prepare_scan=prepare_scan, score_cuts=score_cuts, row_loss=NULL,
-), None)
+cdef void write_squares(const Search* search, const Rows* rows, Squares* by_row) noexcept nogil:
+    """|one-hot - p|^2 = |p|^2 + 1 - 2 p of the row's class, rounded up."""
+    cdef const Objective* objective = search.objective
+    cdef const double* sums = search.stats.sums
+    cdef Py_ssize_t i, k, row, output, n_outputs = objective.n_outputs
+    cdef double distance, weight, of_all_classes = 0, per_weight = 1 / sums[WEIGHT]
+    for k in range(CLASSES, objective.width):
+        of_all_classes += (sums[k] * per_weight) ** 2
+    for i in range(rows.n):
+        row, distance = rows.numbers[i], of_all_classes
+        for output in range(n_outputs):
+            k = objective.class_starts[output] + rows.store.labels[row * n_outputs + output]
+            distance += 1 - 2 * sums[k] * per_weight + 4 * DBL_EPSILON
+        weight = weight_of(objective, search.stats, rows.store, row)
+        by_row[row] = Squares(weight, weight * distance)
+
+
+cdef Criterion table = criterion_for_classes()
+table.cost, table.upper_bound, table.write_squares = cost, upper_bound, write_squares
+table.prepare_scan, table.score_cuts = prepare_scan, score_cuts
+table.is_quadratic = table.has_ordered_subsets = True
+define(("gini",), table, None)

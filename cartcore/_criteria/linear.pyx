@@ -10,22 +10,22 @@ from libc.math cimport INFINITY, fabs, ilogb, ldexp, sqrt
 from libc.stdint cimport int32_t
 
 from cartcore._core.arena cimport Arena, take, take_doubles
-from cartcore._core.costs cimport LINEAR_ROWS_PER_BOUND, MIN_BOUNDED_LINEAR_ROWS
 from cartcore._core.node cimport Entry, Rows, RowStore, Statistics
 from cartcore._core.pool cimport Worker
 from cartcore._core.sort cimport sort_values
+from cartcore._core.tuning cimport MIN_BOUNDED_LINEAR_ROWS
 from cartcore._criteria.criterion cimport (
-    Criterion, Edge, Objective, Search, clear, define, outer_bound,
+    NO_CELLS, SHORT_WIDTH, Criterion, Edge, Objective, Search, clear, define, outer_bound,
+    weight_of_row,
 )
-from cartcore._criteria.increments cimport index_rows
 from cartcore._criteria.least_squares cimport Factors, factorize, penalize, read_term, solve
 from cartcore._criteria.moments cimport (
     MAX_VARIABLES, MEANS, add_moments, in_pairs, merge_moments, moments_width, residual_error,
 )
 from cartcore._criteria.numbers cimport (
-    add_numbers, squared_difference, weight_of_number, write_centres,
+    add_numbers, criterion_for_numbers, lay_out_numbers, squared_difference, write_centres,
 )
-from cartcore._criteria.sweeps cimport score_by_sums
+from cartcore._criteria.scans cimport index_rows
 
 
 cdef enum:  # a node's value is these, and then the coefficients
@@ -48,8 +48,9 @@ cdef inline Py_ssize_t count_variables(const Objective* objective) noexcept nogi
 
 
 cdef void lay_out(Objective* objective) noexcept nogil:
+    lay_out_numbers(objective)
     objective.width = moments_width(count_variables(objective))
-    objective.n_values, objective.has_totals = COEFFICIENTS + objective.regressors.n, False
+    objective.n_values = COEFFICIENTS + objective.regressors.n
 
 
 cdef void add_rows(
@@ -60,13 +61,19 @@ cdef void add_rows(
     if design == NULL:
         add_numbers(objective, stats, store, rows, step, n, sums)
     else:
-        add_moments(count_variables(objective), design.rows, store.increments, rows, step, n, sums)
+        add_moments(count_variables(objective), design.rows, store, rows, step, n, sums)
 
 
-cdef void merge(
-    const Objective* objective, double* sums, const double* a, const double* b
+cdef void merge_sums(
+    const Objective* objective, const Statistics* stats, double* sums, const double* a,
+    const double* b,
 ) noexcept nogil:
-    merge_moments(count_variables(objective), sums, a, b)
+    cdef Py_ssize_t k
+    if stats.workspace == NULL:  # the node has no design yet
+        for k in range(SHORT_WIDTH):
+            sums[k] = a[k] + b[k]
+    else:
+        merge_moments(count_variables(objective), sums, a, b)
 
 
 cdef double cost(
@@ -83,6 +90,10 @@ cdef double upper_bound(
 
 cdef double mean_residual(const double* sums, Py_ssize_t _axis) noexcept nogil:
     return sums[MEANS]
+
+
+cdef double scatter_of_residuals(const Objective* objective, const double* sums) noexcept nogil:
+    return sums[MEANS + in_pairs(count_variables(objective))]
 
 
 cdef int describe(
@@ -149,7 +160,7 @@ cdef int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
         row[stride - 2] = 0
         for k in range(q):
             row[k] = f.columns[(q - k) * n + i] * unweighted * unit[k]
-        row[stride - 1] = weight_of_number(search.stats, rows.store, rows.numbers[i])
+        row[stride - 1] = weight_of_row(search.stats, rows.store, rows.numbers[i])
     for j in range(1, q):
         restore_if_swamped(search, rows, j - 1, &f, design, q - j)
     worker.scratch = mark
@@ -159,7 +170,7 @@ cdef int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
     clear(objective, search.stats.sums)
     add_rows(objective, search.stats, rows.store, rows.numbers, 1, n, search.stats.sums)
     search.cost, search.slack = cost(objective, search.stats, search.stats.sums), 1e-7 * search.cost
-    search.min_bounded_rows, search.rows_per_bound = MIN_BOUNDED_LINEAR_ROWS, LINEAR_ROWS_PER_BOUND
+    search.min_bounded_rows = MIN_BOUNDED_LINEAR_ROWS
     return 0
 
 
@@ -207,11 +218,9 @@ cdef int restore_if_swamped(
     return 0
 
 
-LEAST_SQUARES = define("linear", Criterion(
-    classifies=False, unit_power=2, is_additive=True, has_histograms=False, needs_only_sums=False,
-    is_quadratic=False, has_ordered_subsets=False, has_plateaus=False,
-    lay_out=lay_out, add_rows=add_rows, merge=merge, cost=cost,
-    upper_bound=upper_bound, mean_along=mean_residual, describe=describe,
-    scatter=NULL, write_pulls=write_pulls,
-    prepare_scan=prepare_scan, score_cuts=score_by_sums, row_loss=squared_difference,
-), None)
+cdef Criterion table = criterion_for_numbers()
+table.unit_power, table.cost, table.describe, table.row_loss = 2, cost, describe, squared_difference
+table.lay_out, table.add_rows, table.merge, table.cells = lay_out, add_rows, merge_sums, NO_CELLS
+table.prepare_scan, table.upper_bound, table.write_pulls = prepare_scan, upper_bound, write_pulls
+table.mean_along, table.scatter = mean_residual, scatter_of_residuals
+LEAST_SQUARES = define((), table, None)  # ModelTreeRegressor chooses it, and no name does

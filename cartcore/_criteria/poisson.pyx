@@ -6,13 +6,12 @@ from libc.math cimport INFINITY, NAN, fabs, log
 from cartcore._core.node cimport Rows, Statistics
 from cartcore._core.pool cimport Worker
 from cartcore._criteria.criterion cimport (
-    SQUARED, Criterion, Edge, Objective, Run, Search, add_sums, define, outer_bound,
+    SQUARED, Criterion, Edge, Objective, Run, Search, define, outer_bound,
 )
 from cartcore._criteria.deviance cimport (
-    Totals, add_totals, atanh_tail, describe_by_deviance, deviance_cost, lay_out_totals,
-    prepare_deviance, score_by_deviance,
+    Totals, atanh_tail, criterion_for_a_deviance, describe_by_deviance, deviance_cost,
+    score_by_deviance,
 )
-from cartcore._criteria.numbers cimport mean_of, scatter_of_numbers
 
 
 cdef inline double deviance(double y, double r, double centre) noexcept nogil:
@@ -75,11 +74,7 @@ def check_targets(y):
         )
 
 
-POISSON = define("poisson", Criterion(
-    classifies=False, unit_power=1, is_additive=True, has_histograms=True, needs_only_sums=False,
-    is_quadratic=False, has_ordered_subsets=True, has_plateaus=False,
-    lay_out=lay_out_totals, add_rows=add_totals, merge=add_sums, cost=cost,
-    upper_bound=upper_bound, mean_along=mean_of, describe=describe,
-    scatter=scatter_of_numbers, write_pulls=NULL,
-    prepare_scan=prepare_deviance, score_cuts=score_cuts, row_loss=row_loss,
-), check_targets)
+cdef Criterion table = criterion_for_a_deviance()
+table.unit_power, table.cost, table.describe, table.row_loss = 1, cost, describe, row_loss
+table.upper_bound, table.score_cuts = upper_bound, score_cuts
+define(("poisson",), table, check_targets)

@@ -18,17 +18,9 @@ cdef struct Mean:
     Increment total
     double factor
 
-# The same for whole weights, and deviations that add up to 0. A table spares the division:
+# The same where every row weighs 1. The deviations add up to 0, so
 #   gain = S_left^2 (1 / W_left + 1 / W_right).
-cdef struct WholeMean:
-    const Increment* increments
-    Increment left
-    Increment total
-    double factor
-    const double* inverse
-
-# The same where every row weighs 1. Then what multiplies S_left^2 depends on the cut's position
-# alone, and the rows' values take half the cache without their weights.
+# The bracket depends on the cut's position alone, and the values need no weights beside them.
 cdef struct UnitMean:
     const int64_t* values  # per row
     const double* factors  # per cut
@@ -70,7 +62,6 @@ cdef struct Scored:
 
 ctypedef fused Running:
     Mean
-    WholeMean
     UnitMean
     ClassPairs
     ClassLogs
@@ -105,19 +96,16 @@ cdef inline void start(
     cdef Py_ssize_t i
     if Running is UnitMean:
         self.values, self.factors, self.left = fixed.row_values, fixed.cut_factors, Increment(0, 0)
-    elif Running is Mean or Running is WholeMean:
+    elif Running is Mean:
         self.increments = search.store.increments if run.cells == NULL else <Increment*>run.cells
         self.left, self.total, self.factor = Increment(0, 0), fixed.total, fixed.gain_factor
-        if Running is not Mean:
-            self.inverse = fixed.table
-        else:
-            if run.before != NULL:
-                self.left = increment_of_sums(search, run.before)
-                self.total = increment_of_sums(search, run.after)
-                add_increment(&self.total, self.left)
-                for i in range(run.n):
-                    add_increment(&self.total, self.increments[run.entries[i].row])
-            self.factor /= self.total.weight
+        if run.before != NULL:
+            self.left = increment_of_sums(search, run.before)
+            self.total = increment_of_sums(search, run.after)
+            add_increment(&self.total, self.left)
+            for i in range(run.n):
+                add_increment(&self.total, self.increments[run.entries[i].row])
+        self.factor /= self.total.weight
     elif Running is ClassPairs or Running is ClassLogs:
         self.increments = search.store.increments
         self.classes, self.totals = classes, fixed.class_totals
@@ -154,7 +142,7 @@ cdef inline void start_again(
 cdef inline void move_left(Running* self, Py_ssize_t row) noexcept nogil:
     cdef int64_t left, right, weight
     cdef Py_ssize_t k, n_classes
-    if Running is Mean or Running is WholeMean:
+    if Running is Mean:
         self.left.weight += self.increments[row].weight
         self.left.value += self.increments[row].value
     elif Running is UnitMean:
@@ -189,10 +177,6 @@ cdef inline double gain_at(const Running* self, Py_ssize_t cut) noexcept nogil:
         return self.factor * cross * cross / (left * right)
     elif Running is UnitMean:
         return <double>self.left.value * <double>self.left.value * self.factors[cut]
-    elif Running is WholeMean:
-        return <double>self.left.value * <double>self.left.value * self.factor * (
-            self.inverse[self.left.weight] + self.inverse[self.total.weight - self.left.weight]
-        )
     elif Running is ClassPairs:
         return self.loss - 2 * (
             self.left.value * self.inverse[self.left.weight]
@@ -219,7 +203,7 @@ cdef inline void describe_sides(
             total = self.total.weight
         left[0] = Side(0, self.left.weight / fixed.weight_unit, 0)
         right[0] = Side(0, (total - self.left.weight) / fixed.weight_unit, 0)
-        if Running is Mean or Running is WholeMean:
+        if Running is Mean:
             left.value = fixed.mean + self.left.value / (fixed.value_unit * left.weight)
             right.value = fixed.mean + (self.total.value - self.left.value) / (
                 fixed.value_unit * right.weight

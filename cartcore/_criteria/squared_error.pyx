@@ -2,18 +2,16 @@
 
 from libc.math cimport sqrt
 
-from cartcore._core.costs cimport MIN_BOUNDED_ROWS, MIN_BOUNDED_VECTOR_ROWS
 from cartcore._core.node cimport Rows, Statistics
 from cartcore._core.pool cimport Worker
 from cartcore._criteria.criterion cimport (
-    LINEAR, SQUARED, WEIGHT, Criterion, Edge, Objective, Run, Search, add_sums, define,
-    has_both_sides, loss_rounding, outer_bound, quadratic_bound,
+    LINEAR, NUMBER_SUMS, SQUARED, WEIGHT, Criterion, Edge, Objective, Run, Search, Squares, define,
+    has_both_sides, loss_rounding, outer_bound, quadratic_bound, weight_of_row,
 )
-from cartcore._criteria.increments cimport prepare_mean, suits_fixed_point
-from cartcore._criteria.numbers cimport (
-    add_numbers, lay_out_numbers, mean_of, scatter_of_numbers, squared_difference, write_centres,
+from cartcore._criteria.numbers cimport criterion_for_numbers, squared_difference, write_centres
+from cartcore._criteria.scans cimport (
+    prepare_mean, prepare_nothing, prepare_vectors, score_by_sums, score_vectors, suits_fixed_point,
 )
-from cartcore._criteria.sweeps cimport prepare_vectors, score_by_sums, score_vectors
 
 
 cdef double cost(
@@ -51,12 +49,10 @@ cdef int describe(
 
 cdef int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
     if search.objective.n_outputs > 1:
-        search.min_bounded_rows = MIN_BOUNDED_VECTOR_ROWS
         return prepare_vectors(search, rows)
     if suits_fixed_point(search, rows):
         return prepare_mean(search, rows)
-    search.min_bounded_rows = MIN_BOUNDED_ROWS
-    return 0
+    return prepare_nothing(search, rows)
 
 
 cdef int score_cuts(const Search* search, const Run* run, double* gains) except -1 nogil:
@@ -65,11 +61,22 @@ cdef int score_cuts(const Search* search, const Run* run, double* gains) except 
     return score_by_sums(search, run, gains)
 
 
-SQUARED_ERROR = define("squared_error", Criterion(
-    classifies=False, unit_power=2, is_additive=True, has_histograms=True, needs_only_sums=True,
-    is_quadratic=True, has_ordered_subsets=True, has_plateaus=False,
-    lay_out=lay_out_numbers, add_rows=add_numbers, merge=add_sums, cost=cost,
-    upper_bound=upper_bound, mean_along=mean_of, describe=describe,
-    scatter=scatter_of_numbers, write_pulls=NULL,
-    prepare_scan=prepare_scan, score_cuts=score_cuts, row_loss=squared_difference,
-), None)
+cdef void write_squares(const Search* search, const Rows* rows, Squares* by_row) noexcept nogil:
+    cdef const Statistics* stats = search.stats
+    cdef Py_ssize_t i, row, output, n_outputs = search.objective.n_outputs
+    cdef double r, distance, weight, inverse = 1 / stats.sums[WEIGHT]
+    for i in range(rows.n):
+        row, distance = rows.numbers[i], 0
+        for output in range(n_outputs):
+            r = rows.store.y[row * n_outputs + output] * stats.scale - stats.centre[output]
+            distance += (r - stats.sums[LINEAR + output] * inverse) ** 2
+        weight = weight_of_row(stats, rows.store, row)
+        by_row[row] = Squares(weight, weight * distance)
+
+
+cdef Criterion table = criterion_for_numbers()
+table.unit_power, table.cost, table.describe, table.row_loss = 2, cost, describe, squared_difference
+table.cells, table.upper_bound, table.write_squares = NUMBER_SUMS, upper_bound, write_squares
+table.prepare_scan, table.score_cuts = prepare_scan, score_cuts
+table.needs_only_sums = table.is_quadratic = table.has_ordered_subsets = True
+define(("squared_error",), table, None)

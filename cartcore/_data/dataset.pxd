@@ -1,8 +1,16 @@
 from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memset
 
-from cartcore._core.node cimport Entry, Range, Rows, RowStore, bins_of, origin_of
+from cartcore._core.arena cimport Arena
+from cartcore._core.node cimport (
+    Entry, Node, Range, Rows, RowStore, StoredValues, bins_of, origin_of,
+)
+from cartcore._core.pool cimport Worker
 from cartcore._data.columns cimport Column, Columns, gather_values, value_at
 
+
+cdef enum:
+    MAX_BINS = 255  # for values; missing ones take the next
 
 # One feature's bins. The bins of all the features are also numbered end to end.
 cdef struct FeatureBins:
@@ -12,6 +20,7 @@ cdef struct FeatureBins:
     int32_t stop
     int32_t rank_column  # its column among the ranks, or -1
     bint is_exact  # no bin holds two different values
+    bint is_few_valued  # they are exact, and so few that the feature is counted and never presorted
 
 # A sparse matrix. Its stored values are sorted by feature and then by value, with NaN last.
 # A value's rank is the first place in that order at which its feature has it.
@@ -27,14 +36,13 @@ cdef struct DatasetView:
     Py_ssize_t n_rows
     Py_ssize_t n_features
     const Column* columns
-    bint has_short_rows  # each row's values lie together, in a few cache lines
     SparseColumns sparse
 
     const FeatureBins* feature_bins  # NULL without bins
     const Range* bin_ranges  # no value in a bin lies outside its range
     Py_ssize_t n_bins
     Py_ssize_t n_exact  # features with exact bins
-    Py_ssize_t n_few_valued  # those of them with at most MAX_UNSORTED_BINS
+    Py_ssize_t n_few_valued
     const uint8_t* bins  # (features, rows); NULL if the rows are elsewhere
 
     const int32_t* ranks  # (n_ranked, rows), or NULL
@@ -46,6 +54,20 @@ cdef class Dataset:
     cdef Columns columns
     cdef list arrays
     cdef readonly object binning
+
+
+cdef RowStore* new_row_store(
+    Arena* arena, const RowStore* like, Py_ssize_t n, Py_ssize_t n_outputs
+) except NULL nogil
+cdef void copy_targets(RowStore* store, const Rows* rows, Py_ssize_t n_outputs) noexcept nogil
+cdef int renumber_rows(
+    Worker* worker, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs, bint keeps_bins
+) except -1 nogil
+
+
+cdef inline bint has_bins(const Column* column) noexcept nogil:
+    """A categorical feature has bins only if each level can have its own."""
+    return column.n_levels <= MAX_BINS
 
 
 cdef inline const Range* ranges_of(const DatasetView* dataset, Py_ssize_t feature) noexcept nogil:
@@ -83,3 +105,60 @@ cdef inline void read_feature(
     cdef Py_ssize_t i
     for i in range(rows.n):
         values[i] = ranges[bins[rows.numbers[i]]].low
+
+
+cdef inline bint is_sparse(const DatasetView* dataset) noexcept nogil:
+    return dataset.sparse.entries != NULL
+
+
+cdef inline Py_ssize_t count_ranked_below(StoredValues stored, int32_t rank) noexcept nogil:
+    cdef Py_ssize_t middle, start = 0, stop = stored.n
+    while start < stop:
+        middle = (start + stop) // 2
+        if stored.entries[middle].rank < rank:
+            start = middle + 1
+        else:
+            stop = middle
+    return start
+
+
+cdef inline StoredValues stored_values_of(
+    const SparseColumns* sparse, const Node* node, Py_ssize_t feature
+) noexcept nogil:
+    cdef Py_ssize_t start = count_ranked_below(node.stored, sparse.starts[feature])
+    cdef Py_ssize_t stop = count_ranked_below(node.stored, sparse.starts[feature + 1])
+    return StoredValues(node.stored.entries + start, stop - start)
+
+
+cdef inline void read_node_feature(
+    const DatasetView* dataset, const Node* node, Py_ssize_t feature, double* values
+) noexcept nogil:
+    """The values of all the node's rows, whether the dataset is dense or sparse."""
+    if not is_sparse(dataset):
+        read_feature(dataset, &node.rows, feature, values)
+        return
+    cdef StoredValues stored = stored_values_of(&dataset.sparse, node, feature)
+    cdef Py_ssize_t i, half, place, n
+    cdef Entry entry
+    memset(values, 0, node.rows.n * sizeof(double))
+    for i in range(stored.n):
+        entry, place, n = stored.entries[i], 0, node.rows.n
+        while n > 1:
+            half = n // 2
+            place += half * (node.rows.numbers[place + half] <= entry.row)
+            n -= half
+        values[place] = dataset.sparse.values[entry.rank]
+
+
+cdef inline double node_feature_at(
+    const DatasetView* dataset, const Node* node, Py_ssize_t feature, Py_ssize_t row
+) noexcept nogil:
+    """The value of one of the node's rows, whether the dataset is dense or sparse."""
+    if not is_sparse(dataset):
+        return feature_at(dataset, node.rows.store, feature, row)
+    cdef StoredValues stored = stored_values_of(&dataset.sparse, node, feature)
+    cdef Py_ssize_t i
+    for i in range(stored.n):
+        if stored.entries[i].row == row:
+            return dataset.sparse.values[stored.entries[i].rank]
+    return 0

@@ -6,9 +6,9 @@ from libc.string cimport memcpy, memset
 
 from cartcore._core.arena cimport address_of
 from cartcore._core.compiler cimport bit_length
-from cartcore._core.costs cimport MAX_MERGED_FEATURES, MERGE_SAMPLE_ROWS
 from cartcore._core.random cimport random_below
 from cartcore._core.summation cimport add_compensated
+from cartcore._core.tuning cimport MAX_MERGED_FEATURES, MERGE_SAMPLE_ROWS
 from cartcore._data.columns cimport gather_values
 from cartcore._data.dataset cimport Dataset, DatasetView
 

@@ -96,6 +96,17 @@ def column_of(X: Features, feature: int) -> np.ndarray:
     return sparse[:, feature : feature + 1].toarray()[:, 0] if is_sparse(X) else X[feature]
 
 
+def count_levels(data: Data, features: list[int]) -> list[np.ndarray]:
+    """For each of these features, how many rows with weight each of its levels has."""
+    sizes = []
+    for feature in features:
+        codes = column_of(data.X, feature)
+        has_level = codes >= 0 if data.weights is None else (codes >= 0) & (data.weights > 0)
+        codes = codes if has_level.all() else codes[has_level]
+        sizes.append(np.bincount(codes.astype(np.intp), minlength=data.n_levels[feature]))
+    return sizes
+
+
 def columns_of(X: Features) -> Iterator[np.ndarray]:
     """Each column in turn, so that only one of a sparse matrix is ever dense."""
     sparse: Sparse = X

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from cartcore._core.costs import MIN_SHARED_WORK, MIN_SORTED_MAPPED_ROWS, MIN_THREADED_WORK
 from cartcore._core.parameters import GrowthParameters
 from cartcore._core.pool import ThreadPool
 from cartcore._core.threads import count_threads
+from cartcore._core.tuning import MIN_SHARED_WORK, MIN_SORTED_MAPPED_ROWS
 from cartcore._data.rows import MAX_ROWS, Data, count_features, mapped_bytes
 from cartcore._data.weighting import Weighting, find_pattern, weigh_rows
 from cartcore._grow.engine import Engine
@@ -115,7 +115,7 @@ def progress_bar(total: int, verbose: bool) -> Iterator[Callable[[int], None]]:
 
 def _pool_for(data: Data, growth: GrowthParameters, n_jobs: int | None) -> ThreadPool:
     work_per_value = data.y.shape[1] if growth.terms is None else 16
-    is_small = len(data.y) * count_features(data.X) * work_per_value < MIN_THREADED_WORK
+    is_small = len(data.y) * count_features(data.X) * work_per_value < MIN_SHARED_WORK
     return ThreadPool(1 if is_small else count_threads(n_jobs), MIN_SHARED_WORK)
 
 

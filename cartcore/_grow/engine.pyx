@@ -1,34 +1,59 @@
-"""The kernels' face to Python: one fit, and the steps that may be taken on it."""
+"""The kernels' face to Python: one fit, the steps of its growth, and its tree as arrays."""
 
 from libc.math cimport INFINITY, ceil, log2
-from libc.stdint cimport INT32_MAX, int8_t, int32_t, uint8_t
-from libc.string cimport memset
+from libc.stdint cimport INT32_MAX, int8_t, int32_t, int64_t, uint8_t
+from libc.string cimport memcpy, memset
 
-from cartcore._core.arena cimport address_of
-from cartcore._core.best_split cimport BestSplit, midpoint, tie_tolerance
+from cartcore._core.arena cimport Arena, address_of, take
+from cartcore._core.best_split cimport BestSplit, threshold_between, tie_tolerance
+from cartcore._core.compiler cimport prefetch
 from cartcore._core.node cimport (
-    Constraints, Entry, Increment, Node, Rows, TreeNode, add_feature, count_present, count_words,
+    Constraints, Entry, Increment, Node, Rows, TreeNode, add_feature, count_words, value_of,
 )
-from cartcore._core.pool cimport ThreadPool, Worker
-from cartcore._criteria.criterion cimport WEIGHT, Regressors, Search
+from cartcore._core.pool cimport ThreadPool, Worker, count_work
+from cartcore._criteria.criterion cimport NO_CELLS, WEIGHT, Regressors, Run, Search
 from cartcore._criteria.moments cimport MAX_VARIABLES
 from cartcore._data.columns cimport Columns
-from cartcore._data.dataset cimport SparseColumns
-from cartcore._data.stored_values cimport is_sparse, node_feature_at
-from cartcore._grow.flatten cimport flatten
+from cartcore._data.dataset cimport SparseColumns, is_sparse, read_node_feature
 from cartcore._grow.grower cimport grow_best_first, grow_depth_first, grow_on_threads
-from cartcore._grow.splitting cimport choose_split, is_splittable, retire, split_node
-from cartcore._grow.statistics cimport as_impurity_decrease, in_root_units, summarize
-from cartcore._search.by_rows cimport search_feature
-from cartcore._search.fit cimport Fit, FitHolder, Limits, Root, RowSourceHolder, new_node
+from cartcore._grow.splitting cimport (
+    as_impurity_decrease, choose_split, in_root_units, is_splittable, retire, split_node, summarize,
+)
+from cartcore._search.fit cimport (
+    Fit, FitHolder, Limits, Root, RowSourceHolder, new_node, right_child,
+)
 from cartcore._search.histogram cimport drop_histogram, histogram_size
 from cartcore._search.local_rows cimport local_row_source
 from cartcore._search.presorted cimport prepare_rows, sorted_entries
 from cartcore._search.sampling cimport seed_node
-from cartcore._splitter cimport open_search, prepare_scan
+from cartcore._splitter cimport open_search, place_missing, prepare_scan, run_of, score_run
+from cartcore.tree._descent cimport NO_CHILD, UNDEFINED
 
 import numpy as np
 
+
+cdef object BYTE = np.dtype("u1"), INT = np.dtype("i4"), LONG = np.dtype("i8")
+
+cdef struct Arrays:
+    int32_t* left
+    int32_t* right
+    int32_t* feature
+    int32_t* n_samples
+    int32_t* levels
+    int64_t* offsets  # NULL if no split lists a level
+    uint8_t* missing_left
+    uint8_t* saw_missing
+    uint8_t* levels_left
+    double* threshold
+    double* impurity
+    double* weight
+    double* gain_share
+    double* value
+    double* observed  # or NULL
+
+cdef struct Numbered:
+    const TreeNode* tree_node
+    Py_ssize_t number
 
 cdef class Leaf:
     """A leaf that may still be split. Splitting it uses it up."""
@@ -68,13 +93,14 @@ cdef class Engine(FitHolder):
         fit.tree_node_size = sizeof(TreeNode) + (1 + fit.records_shares) * value_size
         self.tree = <TreeNode*>memset(self.keep(fit.tree_node_size), 0, fit.tree_node_size)
         self.root_node = new_node(pool.queue.workers, fit, self.tree)
+        cdef const int8_t* is_name = self.per_feature(growth.are_names)
         if source is None:
             fit.source = local_row_source()
-            self.list_rows(weighting.is_in)
+            self.list_rows(weighting.is_in, is_name)
         else:
             fit.source, self.root_node.rows = source.source, Rows(&self.store, NULL, source.n_rows)
             self.tree.n_samples = source.n_rows
-        self.summarize_root(weighting.class_factors)
+        self.summarize_root(weighting.class_factors, is_name)
         self.describe_limits(growth, max_sorted_rows)
         if is_splittable(fit, self.root_node):
             self.root = leaf_of(self.root_node)
@@ -91,7 +117,7 @@ cdef class Engine(FitHolder):
         )
         return columns
 
-    cdef int list_rows(self, mask) except -1:
+    cdef int list_rows(self, mask, const int8_t* is_name) except -1:
         """Give the root the rows that take part; in a sparse dataset, their stored values too."""
         cdef const uint8_t* is_in = <uint8_t*>address_of(mask)
         cdef const SparseColumns* sparse = &self.fit.dataset.sparse
@@ -109,15 +135,17 @@ cdef class Engine(FitHolder):
                     n_samples += self.store.repeats[rows[i]]
             for i in range(sparse.n):
                 entries[n_stored] = sparse.entries[i]
-                n_stored += 1 if takes_all else is_in[sparse.entries[i].row]
+                if is_name == NULL or not is_name[sparse.features[sparse.entries[i].rank]]:
+                    n_stored += 1 if takes_all else is_in[sparse.entries[i].row]
         root.rows, self.tree.n_samples = Rows(&self.store, rows, n), n_samples or n
         root.stored.entries, root.stored.n = entries, n_stored
         if is_sparse(self.fit.dataset):  # it is searched by its rows from the start
+            root.is_by_rows = True
             self.store.increments = <Increment*>self.keep(self.store.n * sizeof(Increment))
             self.store.goes_right = <uint8_t*>self.keep(self.store.n)
         return 0
 
-    cdef int summarize_root(self, class_factors) except -1:
+    cdef int summarize_root(self, class_factors, const int8_t* is_name) except -1:
         cdef Fit* fit = &self.fit
         cdef Worker* worker = self.pool.queue.workers
         cdef Node* root = self.root_node
@@ -126,7 +154,8 @@ cdef class Engine(FitHolder):
         if not is_sparse(fit.dataset):
             memset(root.varying.bits, 0, 8 * count_words(fit.dataset.n_features))
             for j in range(fit.dataset.n_features):
-                add_feature(&root.varying, j)
+                if is_name == NULL or not is_name[j]:
+                    add_feature(&root.varying, j)
         root.stats.scale = root.stats.weight_scale = root.stats.heaviest = 1
         root.stats.lightest = 1 if class_factors is None else class_factors.min()
         with nogil:
@@ -157,14 +186,11 @@ cdef class Engine(FitHolder):
             discounts_chance=self.per_feature(growth.discounts_chance),
             screens=(
                 fit.dataset.feature_bins != NULL and growth.screen and not growth.random_cuts
-                and fit.objective.criterion.has_histograms
+                and fit.objective.cells != NO_CELLS
             ),
         )
         # Counting sums only weights, so it can enforce min_rows only if they are whole.
-        fit.counts_features = (
-            (is_whole or min_rows == 1) and fit.objective.n_outputs == 1
-            and (fit.objective.criterion.classifies or fit.objective.criterion.is_quadratic)
-        )
+        fit.counts_features = (is_whole or min_rows == 1) and fit.objective.is_countable
         self.root_node.constraints = Constraints(
             min_rows=min_rows, min_weight=min_rows if is_whole and min_rows > 1 else 0,
             monotonic=self.per_feature(growth.monotonic), lower=-INFINITY, upper=INFINITY,
@@ -184,7 +210,7 @@ cdef class Engine(FitHolder):
 
     @property
     def histogram_bytes(self):
-        return histogram_size(&self.fit, &self.store)
+        return histogram_size(&self.fit)
 
     def grow(self):
         """The whole tree, on all the pool's threads."""
@@ -234,32 +260,145 @@ cdef class Engine(FitHolder):
         cdef Node* root = self.root_node
         cdef BestSplit best
         cdef Search search
-        cdef const Entry* entries
-        losses, thresholds = np.full(root.rows.n, -np.inf), np.empty(root.rows.n)
+        cdef Run[2] ways
+        losses, thresholds = np.full(root.rows.n, np.inf), np.full(root.rows.n, np.nan)
         cdef double* threshold = <double*>address_of(thresholds)
         cdef double* loss = <double*>address_of(losses)
-        cdef double* gain = loss  # the search writes gains here, which then become losses in place
-        cdef Py_ssize_t n_left, n_present, n = 0
+        cdef double* gains = <double*>self.keep(root.rows.n * sizeof(double))
+        cdef double* x = <double*>self.keep(self.store.n * sizeof(double))  # by row number
+        cdef Py_ssize_t way, cut, at
+        cdef double left
         with nogil:
             if not is_sparse(fit.dataset):
                 prepare_rows(worker, fit, root)
             open_search(&search, worker, &best, &fit.objective, root)
-            best.profile = gain
             prepare_scan(&search, &root.rows)
-            search_feature(&search, fit, root, 0)
-            entries = sorted_entries(worker, fit, root, 0)
-            n_present = count_present(entries, root.rows.n)
-            for n_left in range(1, root.rows.n):
-                if gain[n_left] < 0:
-                    continue
-                threshold[n] = INFINITY if n_left == n_present else midpoint(
-                    node_feature_at(fit.dataset, root, 0, entries[n_left - 1].row),
-                    node_feature_at(fit.dataset, root, 0, entries[n_left].row),
-                )
-                loss[n] = as_impurity_decrease(fit, root, max(root.stats.loss - gain[n_left], 0.0))
-                n += 1
-        return thresholds[:n], losses[:n] * self.tree.weight
+            best.loss = INFINITY  # every cut is then tied for best, so the scan skips none
+            read_node_feature(fit.dataset, root, 0, gains)
+            for at in range(root.rows.n):
+                x[root.rows.numbers[at]] = gains[at]
+            ways[0] = run_of(&search, sorted_entries(worker, fit, root, 0), root.rows.n, 0)
+            for way in range(place_missing(&search, ways)):
+                score_run(&search, &ways[way], gains)
+                for cut in range(ways[way].first, ways[way].stop):
+                    if gains[cut] > -INFINITY:
+                        at = (ways[way].order + cut) & 0xFFFFFFFFLL  # the cut's position
+                        left = max(root.stats.loss - max(gains[cut], 0.0), 0.0)
+                        loss[at] = min(loss[at], as_impurity_decrease(fit, root, left))
+                        threshold[at] = threshold_between(
+                            x[ways[way].entries[cut].row], x[ways[way].entries[cut + 1].row]
+                        )
+        is_cut = ~np.isnan(thresholds)
+        return thresholds[is_cut], losses[is_cut] * self.tree.weight
 
 
 cdef Py_ssize_t limit(value) except -1:
     return INT32_MAX if value is None or value > INT32_MAX else value
+
+
+cdef void* add(dict arrays, str name, array) except? NULL:
+    arrays[name] = array
+    return address_of(array)
+
+
+cdef dict flatten(
+    Worker* worker, const Fit* fit, const TreeNode* root, Py_ssize_t n, Py_ssize_t n_levels
+):
+    """The arrays of a tree of n nodes, by the names of Tree's fields."""
+    cdef dict named = {}
+    shape = n, fit.objective.n_outputs, fit.objective.n_values
+    cdef Arrays arrays = Arrays(
+        left=<int32_t*>add(named, "children_left", np.empty(n, INT)),
+        right=<int32_t*>add(named, "children_right", np.empty(n, INT)),
+        feature=<int32_t*>add(named, "feature", np.empty(n, INT)),
+        n_samples=<int32_t*>add(named, "n_node_samples", np.empty(n, INT)),
+        levels=<int32_t*>add(named, "levels", np.empty(n_levels, INT)),
+        offsets=<int64_t*>add(named, "level_offsets", np.zeros(n + 1, LONG)),
+        missing_left=<uint8_t*>add(named, "missing_go_to_left", np.empty(n, BYTE)),
+        saw_missing=<uint8_t*>add(named, "saw_missing", np.empty(n, BYTE)),
+        levels_left=<uint8_t*>add(named, "levels_go_left", np.empty(n, BYTE)),
+        threshold=<double*>add(named, "threshold", np.empty(n)),
+        impurity=<double*>add(named, "impurity", np.empty(n)),
+        weight=<double*>add(named, "weighted_n_node_samples", np.empty(n)),
+        gain_share=<double*>add(named, "gain_share", np.empty(n)),
+        value=<double*>add(named, "value", np.empty(shape)),
+        observed=NULL,
+    )
+    if n_levels == 0:  # zeros that are never written take no memory
+        arrays.offsets = NULL
+    if fit.records_shares:
+        arrays.observed = <double*>add(named, "observed_value", np.empty(shape))
+
+    with nogil:
+        write_preorder(worker, fit, arrays, root, n)
+        if fit.records_shares:
+            share_out_counts(arrays.observed, arrays.right, arrays.n_samples, n, count_values(fit))
+    return named
+
+
+cdef inline Py_ssize_t count_values(const Fit* fit) noexcept nogil:
+    return fit.objective.n_outputs * fit.objective.n_values
+
+
+cdef int write_preorder(
+    Worker* worker, const Fit* fit, Arrays arrays, const TreeNode* at, Py_ssize_t n_nodes
+) except -1 nogil:
+    cdef Arena mark = worker.scratch
+    # The right children that wait for their turn, each with its parent's number.
+    cdef Numbered* stack = <Numbered*>take(&worker.scratch, (n_nodes // 2 + 1) * sizeof(Numbered))
+    cdef Py_ssize_t number, n_waiting = 0, n_values = count_values(fit)
+    for number in range(n_nodes):
+        if at == NULL:
+            n_waiting -= 1
+            at, arrays.right[stack[n_waiting].number] = stack[n_waiting].tree_node, number
+        write_node(&arrays, at, number, n_values)
+        count_work(worker, n_values)
+        if at.children != NULL:
+            stack[n_waiting] = Numbered(right_child(fit, at), number)
+            prefetch(stack[n_waiting].tree_node.children)
+            n_waiting += 1
+        at = at.children
+    worker.scratch = mark
+    return 0
+
+
+cdef inline void write_node(
+    Arrays* to, const TreeNode* node, Py_ssize_t i, Py_ssize_t n_values
+) noexcept nogil:
+    """All but the number of its right child."""
+    cdef Py_ssize_t k
+    to.impurity[i], to.weight[i], to.n_samples[i] = node.impurity, node.weight, node.n_samples
+    for k in range(n_values):
+        to.value[i * n_values + k] = value_of(node)[k]
+    if to.offsets != NULL:
+        to.offsets[i + 1] = to.offsets[i]
+    if node.children == NULL:
+        to.left[i] = to.right[i] = NO_CHILD
+        to.threshold[i] = to.feature[i] = UNDEFINED
+        to.gain_share[i] = to.missing_left[i] = to.saw_missing[i] = to.levels_left[i] = 0
+        if to.observed != NULL:
+            memcpy(to.observed + i * n_values, value_of(node) + n_values, n_values * sizeof(double))
+        return
+    to.left[i], to.feature[i], to.threshold[i] = i + 1, node.feature, node.threshold
+    to.missing_left[i], to.saw_missing[i] = node.missing_left, node.saw_missing
+    to.gain_share[i], to.levels_left[i] = node.gain_share, node.levels_left
+    if node.levels != NULL and node.levels[0]:
+        memcpy(to.levels + to.offsets[i], node.levels + 1, node.levels[0] * sizeof(int32_t))
+        to.offsets[i + 1] += node.levels[0]
+
+
+cdef void share_out_counts(
+    double* observed, const int32_t* right, const int32_t* n_samples, Py_ssize_t n_nodes,
+    Py_ssize_t n_values,
+) noexcept nogil:
+    """From the leaves' counts of each class to every node's shares."""
+    cdef Py_ssize_t node, k
+    for node in range(n_nodes - 1, -1, -1):
+        if right[node] != NO_CHILD:
+            for k in range(n_values):
+                observed[node * n_values + k] = (
+                    observed[(node + 1) * n_values + k] + observed[right[node] * n_values + k]
+                )
+    for node in range(n_nodes):
+        for k in range(n_values):
+            observed[node * n_values + k] /= n_samples[node]

@@ -2,15 +2,11 @@
 
 from cartcore._core.arena cimport Arena, take, take_zeros
 from cartcore._core.best_split cimport tie_tolerance
-from cartcore._core.costs cimport (
-    CACHED_BIN_BYTES, MIN_DEPTHS_TO_RENUMBER, SCREENED_ROWS_APART, SUBTREES_PER_THREAD,
-)
-from cartcore._core.node cimport TreeNode
+from cartcore._core.compiler cimport took
 from cartcore._core.pool cimport Part, finish_all_tasks, submit
-from cartcore._data.row_store cimport renumber_rows
-from cartcore._grow.splitting cimport choose_split, retire, split_node
-from cartcore._grow.statistics cimport in_root_units
-from cartcore._search.fit cimport may_be_screened
+from cartcore._core.tuning cimport CACHED_BIN_BYTES, SCREENED_ROWS_APART, SUBTREES_PER_THREAD
+from cartcore._data.dataset cimport renumber_rows
+from cartcore._grow.splitting cimport choose_split, in_root_units, retire, split_node
 from cartcore._search.histogram cimport drop_histogram
 from cartcore._search.screen cimport is_worth_screening
 
@@ -32,20 +28,19 @@ cdef int grow_depth_first(Worker* worker, const Fit* fit, Node* top) except -1 n
     cdef Arena mark = worker.scratch
     cdef Node* children[2]
     cdef Node* node
-    cdef TreeNode* subtree = top.tree_node
-    cdef Py_ssize_t i, n_nodes = 1
+    cdef Py_ssize_t i
     top.next, top.mark = NULL, mark
     while top != NULL:
         node, top = top, top.next
         worker.scratch = node.mark
-        if may_be_screened(node) and has_scattered_bins(fit, node):
+        if not node.is_by_rows and has_scattered_bins(fit, node):
+            took("screened rows renumbered")
             renumber_rows(worker, fit.dataset, &node.rows, fit.objective.n_outputs, True)
         if choose_split(worker, fit, node):
             for i in range(split_node(worker, fit, node, children)):
                 children[i].next, children[i].mark = top, worker.scratch
                 top = children[i]
-            n_nodes += 2
-    subtree.n_nodes, worker.scratch = n_nodes, mark
+    worker.scratch = mark
     return 0
 
 
@@ -54,7 +49,6 @@ cdef inline bint has_scattered_bins(const Fit* fit, const Node* node) noexcept n
     cdef Py_ssize_t n_all = node.rows.store.n, n_features = fit.dataset.n_features
     return (
         node.rows.n * SCREENED_ROWS_APART <= n_all
-        and node.depth + MIN_DEPTHS_TO_RENUMBER <= fit.limits.max_depth
         and n_all * (n_features + 8) > CACHED_BIN_BYTES and is_worth_screening(fit, node)
     )
 

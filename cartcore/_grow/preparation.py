@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from cartcore._core.costs import (
+from cartcore._core.parameters import GrowthParameters
+from cartcore._core.pool import ThreadPool
+from cartcore._core.tuning import (
     CELLS_PER_STORED_VALUE,
     MIN_BINNED_FOREST_ROWS,
     MIN_BINNED_ROWS,
     MIN_FITS_TO_RANK,
-    MIN_ROWS_TO_MAKE_DENSE,
     READ_BLOCK,
     ROWS_PER_SAMPLED_ROW,
 )
-from cartcore._core.parameters import GrowthParameters
-from cartcore._core.pool import ThreadPool
 from cartcore._criteria import CRITERIA
 from cartcore._criteria.criterion import Definition
 from cartcore._criteria.linear import LEAST_SQUARES
@@ -54,7 +53,7 @@ def with_dataset(data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits:
 def _is_nearly_dense(X: Sparse) -> bool:
     n_rows, n_features = X.shape
     has_few_zeros = n_rows * n_features <= CELLS_PER_STORED_VALUE * X.nnz
-    return has_few_zeros and n_rows >= MIN_ROWS_TO_MAKE_DENSE
+    return has_few_zeros and n_rows >= MIN_BINNED_ROWS
 
 
 def _bin(
@@ -74,7 +73,7 @@ def _bin(
         return _bytes_as_bins(data.X.view(np.uint8))
 
     n_sample = n_rows * min(n_fits, ROWS_PER_SAMPLED_ROW) // ROWS_PER_SAMPLED_ROW + 1
-    mappers, n_few_valued = fit_mappers(dataset, pool, n_sample, n_rows)
+    mappers, n_few_valued = fit_mappers(dataset, pool, n_sample)
     is_screened = not growth.random_cuts and (is_forest or n_rows >= 2 * MIN_BINNED_ROWS)
     if not is_screened and (n_few_valued == 0 if is_forest else 2 * n_few_valued < n_features):
         return None  # the bins would serve only to count the few-valued features

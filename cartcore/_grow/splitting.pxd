@@ -10,6 +10,9 @@ cdef Py_ssize_t split_node(
     Worker* worker, const Fit* fit, Node* node, Node** children
 ) except -1 nogil
 cdef void retire(Worker* worker, const Fit* fit, Node* node) noexcept nogil
+cdef int summarize(Worker* worker, const Fit* fit, Node* node) except -1 nogil
+cdef double in_root_units(const Fit* fit, const Node* node, double loss) noexcept nogil
+cdef double as_impurity_decrease(const Fit* fit, const Node* node, double loss) noexcept nogil
 
 
 cdef inline bint is_splittable(const Fit* fit, Node* node) noexcept nogil:

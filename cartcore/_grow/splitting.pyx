@@ -1,56 +1,47 @@
-"""One step of growth: choose a node's split, then carry it out and make its children."""
+"""One step of growth: choose a node's split, carry it out, and sum up its children."""
 
 from libc.float cimport DBL_MIN
-from libc.math cimport isnan
-from libc.stdint cimport int32_t
+from libc.math cimport fabs, ilogb, isnan, ldexp
 from libc.string cimport memset
 
 from cartcore._core.arena cimport Arena, give_back, take
 from cartcore._core.best_split cimport (
-    BestSplit, Cut, is_heavier, midpoint, position_of, sends_missing_left, tolerance_at,
-    winner_of,
+    BestSplit, Cut, is_heavier, midpoint, position_of, sends_missing_left, tolerance_at, winner_of,
 )
-from cartcore._core.compiler cimport prefetch
-from cartcore._core.costs cimport PREFETCHED_NODE_ROWS
+from cartcore._core.compiler cimport CHECKED
 from cartcore._core.node cimport (
-    FeatureSet, Rows, RowStore, StoredValues, TreeNode, count_words, list_features, origin_of,
-    value_of,
+    Rows, RowStore, Statistics, StoredValues, TreeNode, count_of, count_words, value_of,
 )
 from cartcore._core.pool cimport count_work
 from cartcore._core.random cimport random_bits
 from cartcore._criteria.criterion cimport Objective, Search
-from cartcore._data.dataset cimport DatasetView
-from cartcore._data.stored_values cimport is_sparse, node_feature_at
-from cartcore._grow.statistics cimport (
-    as_impurity_decrease, in_root_units, summarize, summarize_rest,
-)
+from cartcore._data.dataset cimport is_sparse, node_feature_at
 from cartcore._search.by_rows cimport move_off_plateau, search_rows
 from cartcore._search.categorical cimport record_subset
-from cartcore._search.fit cimport (
-    draws_features, is_categorical, may_be_screened, new_node, right_child,
-)
-from cartcore._search.histogram cimport (
-    can_subtract, drop_histogram, open_histogram, subtract_histogram,
-)
-from cartcore._search.presorted cimport is_tiny, partition_presorted, partition_rows, prepare_rows
+from cartcore._search.fit cimport is_categorical, new_node, right_child
+from cartcore._search.histogram cimport drop_histogram, hand_down_histogram
+from cartcore._search.presorted cimport hand_down_presorted, partition_rows, prepare_rows
+from cartcore._search.recheck cimport recheck
 from cartcore._search.sampling cimport LEFT_CHILD, RIGHT_CHILD, draw_features, seed_node
 from cartcore._search.screen cimport is_worth_screening, screen
 from cartcore._search.sparse cimport partition_stored_values, search_stored_values
 from cartcore._splitter cimport open_search
 
 
+cdef enum:
+    MAX_CENTRINGS = 48  # each gains 53 bits; a second is rare, and a third takes weights like 1e-30
+
+
 cdef bint choose_split(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
     """Write the node's best split into the tree; or, if it has none worth taking, retire it."""
     cdef BestSplit best
     cdef Search search
-    cdef const int32_t* features
-    cdef Py_ssize_t n_features
     cdef Arena mark = worker.scratch
     cdef bint is_searched = False
-    if may_be_screened(node) and is_worth_screening(fit, node):
+    if is_worth_screening(fit, node):
         open_search(&search, worker, &best, &fit.objective, node)
-        features = choose_features(&search, fit, node, &n_features)
-        is_searched = screen(&search, fit, node, features, n_features)
+        draw_features(&search, fit, node, &node.varying, False)
+        is_searched = screen(&search, fit, node)
     if is_sparse(fit.dataset):
         open_search(&search, worker, &best, &fit.objective, node)
         search_stored_values(&search, fit, node)
@@ -60,8 +51,8 @@ cdef bint choose_split(Worker* worker, const Fit* fit, Node* node) except -1 nog
         prepare_rows(worker, fit, node)
         mark = worker.scratch
         open_search(&search, worker, &best, &fit.objective, node)
-        features = choose_features(&search, fit, node, &n_features)
-        search_rows(&search, fit, node, features, n_features)
+        draw_features(&search, fit, node, &node.varying, False)
+        search_rows(&search, fit, node)
     if fit.objective.criterion.has_plateaus:
         move_off_plateau(&search, fit, node)
 
@@ -69,21 +60,13 @@ cdef bint choose_split(Worker* worker, const Fit* fit, Node* node) except -1 nog
     cdef bint is_split = cut != NULL and gains_enough(fit, node, &best, cut)
     if is_split:
         record_split(&search, fit, node, cut)
-    else:
+    if CHECKED and node.rows.numbers != NULL and (is_split or cut == NULL):
+        recheck(&search, fit, node)
+    if not is_split:
         retire(worker, fit, node)
     worker.scratch = mark
     count_work(worker, 256 + fit.objective.width + count_words(fit.dataset.n_features))
     return is_split
-
-
-cdef inline const int32_t* choose_features(
-    Search* search, const Fit* fit, Node* node, Py_ssize_t* n_features
-) except NULL nogil:
-    cdef FeatureSet chosen = node.varying
-    if draws_features(fit):
-        draw_features(search, fit, node, &node.varying, False, &chosen)
-    n_features[0] = chosen.n
-    return list_features(&search.worker.scratch, &chosen)
 
 
 cdef inline bint gains_enough(
@@ -122,10 +105,11 @@ cdef Py_ssize_t split_node(
     """Carry out the chosen split. List the children that may be split, the larger first."""
     cdef TreeNode* split = node.tree_node
     cdef Py_ssize_t n_left, n_kept = 0
-    if may_be_screened(node):
-        n_left = fit.source.partition(worker, fit, node)
-    else:
+    if node.is_by_rows:
         n_left = partition_rows(worker, fit, node)
+    else:
+        n_left = fit.source.partition(worker, fit, node)
+    assert 0 < n_left < node.rows.n, "a split has an empty side"
     split.children = <TreeNode*>take(&worker.kept, 2 * fit.tree_node_size)
     worker.n_nodes += 2
     if split.levels != NULL:
@@ -134,9 +118,6 @@ cdef Py_ssize_t split_node(
     cdef Node* right = new_child(
         worker, fit, node, right_child(fit, split), n_left, node.rows.n - n_left
     )
-    if node.rows.n > PREFETCHED_NODE_ROWS and not may_be_screened(node):
-        prefetch_if_small(fit.dataset, &left.rows)
-        prefetch_if_small(fit.dataset, &right.rows)
     cdef Node* large = left if left.rows.n >= right.rows.n else right
     cdef Node* small = right if left.rows.n >= right.rows.n else left
     summarize(worker, fit, small)
@@ -144,6 +125,7 @@ cdef Py_ssize_t split_node(
     if node.rows.store.repeats != NULL:
         small.tree_node.n_samples = count_samples(&small.rows)
         large.tree_node.n_samples = split.n_samples - small.tree_node.n_samples
+    assert has_its_gain(fit, node, left, right), "the children's losses belie the split's gain"
     if not split.saw_missing and split.levels == NULL:
         split.missing_left = is_heavier(
             weight_in_parents_scale(left, node), weight_in_parents_scale(right, node)
@@ -153,9 +135,11 @@ cdef Py_ssize_t split_node(
 
     cdef bint splits_left = is_splittable(fit, left), splits_right = is_splittable(fit, right)
     if node.histogram != NULL and (splits_left if large == left else splits_right):
-        hand_down_histogram(worker, fit, node, small, large)
-    if node.presorted.entries != NULL:
-        hand_down_presorted(worker, fit, node, left, right, splits_left, splits_right)
+        if is_worth_screening(fit, large):
+            hand_down_histogram(worker, fit, node, small, large)
+    cdef bint reads_order = (splits_left and left.rows.n > 2) or (splits_right and right.rows.n > 2)
+    if node.presorted.entries != NULL and reads_order:
+        hand_down_presorted(worker, node, left, right)
     if is_sparse(fit.dataset) and (splits_left or splits_right):
         n_left = partition_stored_values(worker, node)
         left.stored = StoredValues(node.stored.entries, n_left)
@@ -173,13 +157,23 @@ cdef Py_ssize_t split_node(
     return n_kept
 
 
+cdef inline bint has_its_gain(
+    const Fit* fit, const Node* node, const Node* left, const Node* right
+) noexcept nogil:
+    """Whether the rows went where the search meant them to, as far as rounding lets one tell."""
+    cdef double loss = in_root_units(fit, node, node.stats.loss)
+    cdef double gain = loss - in_root_units(fit, left, left.stats.loss)
+    gain -= in_root_units(fit, right, right.stats.loss)
+    return not fabs(gain - node.tree_node.gain_share * fit.root.loss) > 1e-6 * fit.root.loss
+
+
 cdef inline Node* new_child(
     Worker* worker, const Fit* fit, const Node* parent, TreeNode* tree_node, Py_ssize_t start,
     Py_ssize_t n,
 ) except NULL nogil:
     cdef Node* child = new_node(worker, fit, tree_node)
     cdef Py_ssize_t word
-    tree_node.children, tree_node.levels, tree_node.n_samples, tree_node.n_nodes = NULL, NULL, n, 0
+    tree_node.children, tree_node.levels, tree_node.n_samples = NULL, NULL, n
     child.rows = Rows(parent.rows.store, NULL, n)
     if parent.rows.numbers != NULL:
         child.rows.numbers = parent.rows.numbers + start
@@ -187,24 +181,12 @@ cdef inline Node* new_child(
     seed_node(fit, child, random_bits(parent.seed, RIGHT_CHILD if start else LEFT_CHILD))
     child.stats.scale, child.stats.weight_scale = parent.stats.scale, parent.stats.weight_scale
     child.stats.lightest, child.stats.heaviest = parent.stats.lightest, parent.stats.heaviest
+    child.is_by_rows = parent.is_by_rows
     child.constraints, child.varying.n = parent.constraints, parent.varying.n
     if not is_sparse(fit.dataset):
         for word in range(count_words(fit.dataset.n_features)):
             child.varying.bits[word] = parent.varying.bits[word]
     return child
-
-
-cdef inline void prefetch_if_small(const DatasetView* dataset, const Rows* rows) noexcept nogil:
-    """Thresholds are read from X, a few values at a time. Each would wait for memory alone."""
-    cdef Py_ssize_t i, offset, stride = dataset.columns.stride
-    if not (1 < rows.n <= PREFETCHED_NODE_ROWS and dataset.has_short_rows):
-        return
-    cdef const char* row
-    for i in range(rows.n):
-        row = dataset.columns.data + origin_of(rows.store, rows.numbers[i]) * stride
-        for offset in range(0, stride, 64):
-            prefetch(row + offset)
-        prefetch(row + stride - 1)
 
 
 cdef inline Py_ssize_t count_samples(const Rows* rows) noexcept nogil:
@@ -221,42 +203,11 @@ cdef inline double weight_in_parents_scale(const Node* child, const Node* parent
     return child.stats.sums[WEIGHT] * (parent.stats.weight_scale / child.stats.weight_scale)
 
 
-cdef int hand_down_histogram(
-    Worker* worker, const Fit* fit, Node* node, Node* small, Node* large
-) except -1 nogil:
-    """Build only the smaller child's, and let the larger have what is left of the node's."""
-    if not (is_worth_screening(fit, large) and can_subtract(fit, node, small, large)):
-        return 0
-    cdef Arena mark = worker.scratch
-    cdef const int32_t* features = list_features(&worker.scratch, &node.varying)
-    open_histogram(worker, fit, small)
-    fit.source.build_histogram(worker, fit, small, features, node.varying.n)
-    subtract_histogram(fit, node, small, large, features, node.varying.n)
-    worker.scratch = mark
-    return 0
-
-
-cdef inline int hand_down_presorted(
-    Worker* worker, const Fit* fit, const Node* node, Node* left, Node* right, bint splits_left,
-    bint splits_right,
-) except -1 nogil:
-    cdef bint keeps_left = splits_left and not is_tiny(fit, left)
-    cdef bint keeps_right = splits_right and not is_tiny(fit, right)
-    if keeps_left:
-        left.presorted = node.presorted
-    if keeps_right:
-        right.presorted = node.presorted
-        right.presorted.entries += left.rows.n
-    if keeps_left or keeps_right:
-        partition_presorted(worker, node, keeps_left, keeps_right)
-    return 0
-
-
 cdef void constrain_children(
     const Fit* fit, const Node* node, Node* left, Node* right
 ) noexcept nogil:
     """Keep each child's values on its own side of the middle between the two."""
-    cdef Py_ssize_t k = 1 if fit.objective.criterion.classifies else 0  # class 1's share, or y
+    cdef Py_ssize_t k = fit.objective.n_values - 1  # class 1's share, or y
     cdef int sign = node.constraints.monotonic[node.tree_node.feature]
     cdef double middle = value_of(left.tree_node)[k] / 2 + value_of(right.tree_node)[k] / 2
     middle = min(max(middle, node.constraints.lower), node.constraints.upper)
@@ -300,3 +251,81 @@ cdef void count_classes(const Objective* objective, const Node* leaf) noexcept n
             counts[output * n_values + store.labels[row * n_outputs + output]] += (
                 1 if store.repeats == NULL else store.repeats[row]
             )
+
+
+cdef int summarize(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
+    """Fill in the node's statistics and its value, starting from the scales that it inherited."""
+    cdef Py_ssize_t attempt
+    if node.rows.n == 1 and node.is_by_rows and node.rows.store.y != NULL:
+        if node.depth and fit.objective.criterion.is_quadratic:
+            return summarize_one_row(&fit.objective, node)
+    for attempt in range(MAX_CENTRINGS):
+        fit.source.tally(worker, fit, node, attempt == 0)
+        if fit.objective.criterion.recentre(&fit.objective, &node.stats):
+            break
+    return describe(worker, fit, node)
+
+
+cdef inline int summarize_one_row(const Objective* objective, Node* leaf) noexcept nogil:
+    """Half the nodes of a full regression tree are such leaves."""
+    cdef const RowStore* store = leaf.rows.store
+    cdef Py_ssize_t output, row = leaf.rows.numbers[0]
+    leaf.stats.is_pure, leaf.stats.weight_scale = True, 1
+    leaf.stats.loss = leaf.tree_node.impurity = 0
+    leaf.tree_node.weight = count_of(store, row) if store.weights == NULL else store.weights[row]
+    leaf.stats.sums[WEIGHT] = leaf.tree_node.weight
+    value_of(leaf.tree_node)[0] = store.y[row * objective.n_outputs]
+    for output in range(1, objective.n_outputs):
+        value_of(leaf.tree_node)[output] = store.y[row * objective.n_outputs + output]
+    return 0
+
+
+cdef inline int summarize_rest(
+    Worker* worker, const Fit* fit, Node* node, const Node* parent, const Node* sibling
+) except -1 nogil:
+    """Summarize the larger child: where that is exact, as its parent less its sibling."""
+    cdef Py_ssize_t k
+    if not (fit.objective.has_exact_sums and fit.objective.criterion.needs_only_sums):
+        return summarize(worker, fit, node)
+    for k in range(fit.objective.width):
+        node.stats.sums[k] = parent.stats.sums[k] - sibling.stats.sums[k]
+    node.stats.centre[0] = 0
+    return describe(worker, fit, node)
+
+
+cdef inline int describe(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
+    cdef const Objective* objective = &fit.objective
+    cdef Statistics* stats = &node.stats
+    objective.criterion.describe(worker, objective, stats, &node.rows, value_of(node.tree_node))
+    cdef double impurity = stats.loss / (stats.sums[WEIGHT] * objective.n_outputs)
+    node.tree_node.weight, node.tree_node.impurity = stats.sums[WEIGHT], impurity
+    if stats.scale != 1 or stats.weight_scale != 1:
+        node.tree_node.weight /= stats.weight_scale
+        node.tree_node.impurity = ldexp(
+            impurity, -objective.criterion.unit_power * ilogb(stats.scale)
+        )
+    return 0
+
+
+cdef inline int loss_exponent(const Fit* fit, double scale, double weight_scale) noexcept nogil:
+    """The power of two by which these scales multiply a loss."""
+    return fit.objective.criterion.unit_power * ilogb(scale) + ilogb(weight_scale)
+
+
+cdef double in_root_units(const Fit* fit, const Node* node, double loss) noexcept nogil:
+    """A loss of the node, under the root's scales."""
+    if node.stats.scale == fit.root.scale and node.stats.weight_scale == fit.root.weight_scale:
+        return loss
+    return ldexp(
+        loss,
+        loss_exponent(fit, fit.root.scale, fit.root.weight_scale)
+        - loss_exponent(fit, node.stats.scale, node.stats.weight_scale),
+    )
+
+
+cdef double as_impurity_decrease(const Fit* fit, const Node* node, double loss) noexcept nogil:
+    """A loss of the node, per output and per unit of the root's weight."""
+    cdef int exponent = loss_exponent(fit, node.stats.scale, node.stats.weight_scale)
+    return ldexp(
+        loss / (fit.root.weight * fit.objective.n_outputs), ilogb(fit.root.weight_scale) - exponent
+    )

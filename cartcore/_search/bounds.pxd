@@ -1,6 +1,8 @@
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int32_t, uint8_t
 
-from cartcore._criteria.criterion cimport Edge, Objective, Search
+from cartcore._core.node cimport Entry, Range
+from cartcore._criteria.criterion cimport Edge, Objective, Run, Search
+from cartcore._search.fit cimport Candidate
 
 
 cdef enum:
@@ -24,12 +26,15 @@ cdef struct Bounding:
     Py_ssize_t height
     double* spare  # two sums per layer
 
-
-cdef const double* sum_groups(Bounding* bounding, double* groups, Py_ssize_t n) noexcept nogil
-cdef void measure_edge(
-    Bounding* bounding, Edge* edge, const double* left, const double* right, bint is_a_cut
-) noexcept nogil
-cdef int branch_and_bound(Bounding* bounding, const Edge* first, const Edge* last) except -1 nogil
+# One feature's rows in a node, as groups of neighbouring values: bins, or slices of them.
+# They ascend, and none is empty.
+cdef struct Groups:
+    Py_ssize_t n  # without that of the missing values
+    double* sums
+    double* missing  # NULL if no value is
+    int32_t* bins
+    uint8_t* is_uniform  # the group holds one value
+    Range* ranges  # NULL while each group is a whole bin
 
 
 cdef inline Py_ssize_t room_for_groups(const Objective* objective, Py_ssize_t n) noexcept nogil:
@@ -40,3 +45,11 @@ cdef inline Py_ssize_t room_for_groups(const Objective* objective, Py_ssize_t n)
 cdef inline double bound_to_reach(const Bounding* bounding) noexcept nogil:
     """Rows whose bound is lower hold no cut that could win."""
     return bounding.best - bounding.search.slack
+
+
+cdef int scan_candidates(
+    const Search* search, const Groups* groups, const Candidate* candidates, Py_ssize_t n,
+    const Entry* entries, const double* values,
+) except -1 nogil
+cdef int search_both_ways(const Search* search, const Run* run) except -1 nogil
+cdef int bound_groups(Bounding* bounding, const Groups* groups, double* bounds) except -1 nogil

@@ -1,13 +1,9 @@
-from libc.stdint cimport int32_t
-
 from cartcore._core.node cimport Node
 from cartcore._criteria.criterion cimport Search
 from cartcore._search.fit cimport Fit
 
 
-cdef int search_rows(
-    Search* search, const Fit* fit, Node* node, const int32_t* features, Py_ssize_t n_features
-) except -1 nogil
+cdef int search_rows(Search* search, const Fit* fit, Node* node) except -1 nogil
 cdef int search_feature(
     const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature
 ) except -1 nogil

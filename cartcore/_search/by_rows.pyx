@@ -1,31 +1,29 @@
 """The search of a node by its rows. Each feature is counted, presorted, or sorted here and now."""
 
-from libc.stdint cimport INT64_MAX, int64_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from cartcore._core.arena cimport Arena, take, take_doubles
 from cartcore._core.best_split cimport (
     UNSHUFFLED, BestSplit, Cut, is_beyond_reach, merge_best_splits, midpoint, new_cut, offer,
     open_like, tie_order, tolerance_at, winner_of,
 )
-from cartcore._core.costs cimport MAX_TINY_ROWS, MIN_FEATURES_TO_BOUND
+from cartcore._core.compiler cimport took
 from cartcore._core.node cimport (
-    Entry, FeatureSet, Range, bins_of, count_present, count_words, drop_feature, has_feature,
-    is_missing, presorted_entries,
+    MISSING_RANK, Entry, FeatureSet, Increment, Range, bins_of, count_present, count_words,
+    drop_feature, has_feature, is_missing, presorted_entries,
 )
 from cartcore._core.pool cimport Part, Worker, count_work, parallel_for, plan_parts
-from cartcore._core.sort cimport sort_values
-from cartcore._criteria.criterion cimport Run
-from cartcore._data.dataset cimport feature_at
+from cartcore._core.tuning cimport CELLS_PER_COUNTED_ROW, FEATURES_PER_TILE, MIN_FEATURES_TO_BOUND
+from cartcore._criteria.criterion cimport CLASS_BINS, NO_CELLS, SCORED, Run
+from cartcore._criteria.tiles cimport ClassIncrement, Tile, add_to_tile
+from cartcore._data.dataset cimport MAX_BINS, FeatureBins, feature_at, ranges_of
+from cartcore._search.bounds cimport search_both_ways
 from cartcore._search.categorical cimport search_levels
-from cartcore._search.counting cimport count_tile, is_counted, scan_counts
-from cartcore._search.fit cimport is_categorical
-from cartcore._search.presorted cimport is_tiny, sorted_entries
-from cartcore._search.random_cuts cimport search_random_cut
-from cartcore._search.runs cimport search_both_ways
-from cartcore._search.sampling cimport finite_range, random_threshold
-from cartcore._search.tiles cimport Tile
-from cartcore._splitter cimport bound_presorted, prepare_bounds, prepare_scan, run_of, scan_run
+from cartcore._search.fit cimport is_categorical, is_countable
+from cartcore._search.presorted cimport sorted_entries
+from cartcore._search.sampling cimport finite_range, random_threshold, search_random_cut
+from cartcore._splitter cimport bound_presorted, prepare_bounds, prepare_scan, run_of
 
 
 cdef enum:
@@ -44,21 +42,22 @@ cdef struct Sharing:
     Findings* findings
 
 
-cdef int search_rows(
-    Search* search, const Fit* fit, Node* node, const int32_t* features, Py_ssize_t n_features
-) except -1 nogil:
-    """Try every split of these features, and drop from the node those that prove constant."""
+cdef int search_rows(Search* search, const Fit* fit, Node* node) except -1 nogil:
+    """Try every split of the search's features, and drop from the node those that prove constant."""
     cdef Worker* worker = search.worker
+    cdef const int32_t* features = search.features
+    cdef Py_ssize_t n_features = search.n_features
     if node.rows.n == 2 and search_pair(search, fit, node, features, n_features):
         return 0
-    search.scans_one_cut = fit.limits.random_cuts
-    prepare_scan(search, &node.rows)
+    if not fit.limits.random_cuts or fit.objective.cells == NO_CELLS:  # else sums will do
+        prepare_scan(search, &node.rows)
     if is_worth_bounding(node, n_features):
         prepare_bounds(search, &node.rows)
     cdef Py_ssize_t n_parts = plan_parts(worker, n_features, node.rows.n * n_features)
     if n_parts == 1:
         return search_features(search, fit, node, features, n_features, &node.varying)
 
+    took("features shared among threads")
     cdef Findings* findings = <Findings*>take(&worker.scratch, n_parts * sizeof(Findings))
     cdef Py_ssize_t part, j, size = count_words(fit.dataset.n_features) * sizeof(uint64_t)
     for part in range(n_parts):
@@ -114,6 +113,7 @@ cdef inline bint search_pair(
     cdef double threshold = midpoint(seen.low, seen.high)
     if fit.limits.random_cuts:
         threshold = random_threshold(node, feature, seen, finite_range(values, 2, seen))
+    took("pair of rows")
     offer(search.best, new_cut(feature, first_order, node.stats.loss, threshold, False))
     return True
 
@@ -142,7 +142,7 @@ cdef inline int search_features(
 ) except -1 nogil:
     """The most promising first, to rule out the others; then the rest in the order of ties."""
     cdef Arena start = search.worker.scratch
-    cdef double most = greatest_possible_gain(search, fit, node)
+    cdef double most = node.stats.loss  # no cut gains more
     cdef double* bounds = NULL
     cdef Py_ssize_t j, feature, likeliest = -1, n_scanned = 0
     cdef bint varies
@@ -207,27 +207,6 @@ cdef int search_feature(
     return varies
 
 
-cdef inline double greatest_possible_gain(
-    const Search* search, const Fit* fit, const Node* node
-) except? -1 nogil:
-    """No cut of any feature gains more. For a few rows, that is the best cut in the order of y."""
-    cdef Py_ssize_t i, n = node.rows.n
-    if n == 2 or not (is_tiny(fit, node) and node.rows.store.y and has_no_constraints(node)):
-        return node.stats.loss
-    cdef double[MAX_TINY_ROWS] y
-    cdef Entry[MAX_TINY_ROWS] entries
-    cdef BestSplit best
-    cdef Search own = search[0]
-    for i in range(n):
-        y[i] = node.rows.store.y[node.rows.numbers[i]]
-    sort_values(search.worker, y, node.rows.numbers, n, entries)
-    open_like(&best, search.best)
-    own.best = &best
-    cdef Run run = run_of(search, entries, n, 0)
-    scan_run(&own, &run)
-    return best.greatest
-
-
 cdef int move_off_plateau(const Search* search, const Fit* fit, const Node* node) except -1 nogil:
     """If no cut gains anything, start the winning feature's search from its middle value.
 
@@ -250,8 +229,86 @@ cdef int move_off_plateau(const Search* search, const Fit* fit, const Node* node
         i += entries[run.first].rank != entries[run.first + 1].rank
         run.first += 1
     cdef Cut lowest = winner[0]
+    took("plateau")
     open_like(search.best, search.best)
     search_both_ways(search, &run)
     if search.best.n == 0:  # no later cut is legal
         search.best.cuts[0], search.best.n = lowest, 1
     return 0
+
+
+cdef inline Py_ssize_t cell_width(const Search* search) noexcept nogil:
+    """In 64-bit integers: a weight per class, or an Increment."""
+    return search.fixed.n_classes if search.bin_scan == CLASS_BINS else 2
+
+
+cdef inline bint holds_rows(const Search* search, const int64_t* cell) noexcept nogil:
+    cdef int64_t weights = cell[0]
+    cdef Py_ssize_t k
+    if search.bin_scan == CLASS_BINS:
+        for k in range(1, search.fixed.n_classes):
+            weights |= cell[k]
+    return weights != 0
+
+
+cdef inline bint is_counted(
+    const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature
+) noexcept nogil:
+    """Whether the feature has so few values that summing by value beats putting rows in order."""
+    if search.bin_scan == SCORED or not is_countable(fit, feature):
+        return False
+    cdef const FeatureBins* bins = &fit.dataset.feature_bins[feature]
+    return (
+        presorted_entries(node, feature) == NULL
+        and (bins.stop - bins.first) * cell_width(search) <= CELLS_PER_COUNTED_ROW * node.rows.n
+    )
+
+
+cdef int count_tile(
+    const Search* search, const Fit* fit, const Node* node, const int32_t* features,
+    Py_ssize_t n_features, Tile* tile,
+) except -1 nogil:
+    """Count the first few of these features that are counted, in scratch memory."""
+    cdef Py_ssize_t j, k = 0, width = cell_width(search)
+    cdef const FeatureBins* bins
+    cdef int64_t* cells
+    for j in range(n_features):
+        if j and not is_counted(search, fit, node, features[j]):
+            continue
+        bins = &fit.dataset.feature_bins[features[j]]
+        cells = <int64_t*>take(&search.worker.scratch, (bins.missing + 1) * width * sizeof(int64_t))
+        memset(
+            cells + bins.first * width, 0, (bins.missing + 1 - bins.first) * width * sizeof(int64_t)
+        )
+        tile.bins[k], tile.cells[k], k = bins_of(node.rows.store, features[j]), cells, k + 1
+        if k == FEATURES_PER_TILE:
+            break
+    tile.n_features = k
+    cdef Increment* increments = search.store.increments
+    if search.bin_scan == CLASS_BINS:
+        add_to_tile(tile, width, node.rows.numbers, node.rows.n, <ClassIncrement*>increments, True)
+    else:
+        add_to_tile(tile, 0, node.rows.numbers, node.rows.n, increments, True)
+    return 0
+
+
+cdef int scan_counts(
+    const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature, const void* cells
+) except -1 nogil:
+    """Return whether the feature varies."""
+    cdef const FeatureBins* bins = &fit.dataset.feature_bins[feature]
+    cdef Entry[MAX_BINS + 2] entries
+    cdef Py_ssize_t bin, n = 0, width = cell_width(search)
+    for bin in range(bins.first, bins.stop):
+        entries[n] = Entry(bin, bin)
+        n += holds_rows(search, <int64_t*>cells + bin * width)
+    entries[n] = Entry(bins.missing, MISSING_RANK)
+    n += holds_rows(search, <int64_t*>cells + bins.missing * width)
+    if n == 1:
+        return False
+    cdef Run run = run_of(search, entries, n, feature)
+    run.cells, run.values = cells, &ranges_of(fit.dataset, feature).low
+    run.value_step = sizeof(Range) // sizeof(double)
+    took("counting")
+    search_both_ways(search, &run)
+    return True

@@ -5,7 +5,7 @@ levels, position i < n is level i against the rest; n * k + i is the first i + 1
 k-th ordering; and where every subset is tried, FIRST_MASK + m is the levels in the bit mask m.
 """
 
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, rint, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
@@ -14,23 +14,28 @@ from cartcore._core.best_split cimport (
     BestSplit, gain_to_beat, is_beyond_reach, is_heavier, new_cut, offer, open_like, position_of,
     tie_order, tolerance_at, winner_of,
 )
+from cartcore._core.compiler cimport took
 from cartcore._core.node cimport Entry, Range, TreeNode
 from cartcore._core.pool cimport count_work
 from cartcore._core.sort cimport sort_values
 from cartcore._criteria.criterion cimport (
-    MISSING_LEVEL, ROWS, WEIGHT, Levels, Objective, Run, Side, clear, cost_of, gain_of_sides,
-    gain_of_sums, merge,
+    MAX_AXES, MISSING_LEVEL, ROWS, THE_MEAN, WEIGHT, Levels, Objective, Run, Side, clear, cost_of,
+    gain_of_sides, gain_of_sums, merge,
 )
 from cartcore._search.fit cimport is_charged
-from cartcore._search.level_order cimport (
-    BY_AXIS, BY_MEAN, BY_PREDICTION, BY_PRINCIPAL_COMPONENT, MAX_AXES, count_axes, order_levels,
-)
 from cartcore._search.levels cimport lasting_share, sum_levels
 from cartcore._search.sampling cimport random_level_key, random_threshold
 from cartcore._splitter cimport run_of
 
 
+cdef enum:  # orderings of a feature's levels
+    BY_MEAN = 1  # or by the share of the rarer of two classes
+    BY_PRINCIPAL_COMPONENT = 2
+    BY_PREDICTION = 3  # of a criterion that is not additive
+    BY_AXIS = 4  # BY_AXIS + k: along the axis that matters k-th most
+
 cdef enum:
+    POWER_ITERATIONS = 12
     MAX_EXHAUSTIVE_LEVELS = 12
     FIRST_MASK = MAX_EXHAUSTIVE_LEVELS * (BY_AXIS + MAX_AXES)
 
@@ -40,6 +45,7 @@ cdef struct Subsets:
     const Node* node
     Py_ssize_t feature
     Levels levels
+
 
 cdef int open_subsets(
     Subsets* s, const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature
@@ -89,8 +95,8 @@ cdef int offer_best_subset_less_chance(Subsets s) except -1 nogil:
 cdef int offer_subsets(const Subsets* s) except -1 nogil:
     cdef const Fit* fit = s.fit
     cdef bint can_try_all = s.levels.n <= MAX_EXHAUSTIVE_LEVELS
-    cdef bint is_additive = fit.objective.criterion.is_additive
-    cdef Py_ssize_t axis, n_axes = count_axes(&fit.objective)
+    cdef bint is_additive = fit.objective.is_additive
+    cdef Py_ssize_t axis, n_axes = fit.objective.n_axes
     if s.levels.n < 2:
         pass
     elif fit.limits.random_cuts:
@@ -119,7 +125,7 @@ cdef inline bint is_best_subset_a_cut(const Subsets* s) noexcept nogil:
     cdef const Objective* objective = s.search.objective
     if not objective.criterion.has_ordered_subsets or objective.n_outputs > 1:
         return False
-    return count_axes(objective) <= 2 or (
+    return objective.n_axes <= 2 or (
         s.node.stats.n_classes == 2 and s.node.constraints.min_rows == 1
         and s.node.constraints.min_weight == 0
     )
@@ -142,16 +148,16 @@ cdef int offer_every_subset(const Subsets* s) except -1 nogil:
     cdef double* sums = take_doubles(&search.worker.scratch, n_masks * width)
     cdef Side* sides = NULL
     cdef double gain
+    took("every subset of levels")
     clear(search.objective, sums)
     for level in range(s.levels.n):
         for mask in range(1 << level):
             merge(
-                search.objective, sums + ((1 << level) + mask) * width, sums + mask * width,
-                sums_of(s, level),
+                search, sums + ((1 << level) + mask) * width, sums + mask * width, sums_of(s, level)
             )
-    if not search.objective.criterion.is_additive:
+    if not search.objective.is_additive:
         sides = <Side*>take(&search.worker.scratch, n_masks * sizeof(Side))
-        search.describe_subsets(search, &s.levels, sides)
+        search.objective.criterion.describe_subsets(search, &s.levels, sides)
     for mask in range(1, n_masks // 2):
         rest = n_masks - 1 - mask
         if sides == NULL:
@@ -180,7 +186,7 @@ cdef double* sum_later_levels(const Subsets* s, const Entry* order) except NULL 
     clear(objective, after + n * width)
     for i in range(n - 1, 0, -1):
         merge(
-            objective, after + (i - 1) * width, after + i * width,
+            s.search, after + (i - 1) * width, after + i * width,
             sums_of(s, i if order == NULL else order[i].row),
         )
         count_work(s.search.worker, width)
@@ -196,10 +202,10 @@ cdef int offer_each_level(const Subsets* s) except -1 nogil:
     cdef Entry* order = <Entry*>take(&s.search.worker.scratch, n * sizeof(Entry))
     cdef double gain
     for i in range(1 if n == 2 else n):
-        if objective.criterion.is_additive:
-            merge(objective, rest, before, after + i * width)
+        if objective.is_additive:
+            merge(s.search, rest, before, after + i * width)
             gain = gain_of_sums(s.search, s.feature, sums_of(s, i), rest)
-            merge(objective, before, before, sums_of(s, i))
+            merge(s.search, before, before, sums_of(s, i))
         else:
             for k in range(n):
                 order[k].row = (i + k) % n
@@ -236,13 +242,13 @@ cdef double score_cuts(
     cdef const Search* search = s.search
     cdef Py_ssize_t i, width = search.objective.width
     cdef double best_illegal = -INFINITY
-    if not search.objective.criterion.is_additive:
+    if not search.objective.is_additive:
         score_by_rows(s, order, first, stop, gains)
         return best_illegal
     cdef double* after = sum_later_levels(s, order)
     cdef double* before = after + s.levels.n * width
     for i in range(stop):
-        merge(search.objective, before, before, sums_of(s, order[i].row))
+        merge(search, before, before, sums_of(s, order[i].row))
         if i < first:
             continue
         gains[i] = gain_of_sums(search, s.feature, before, after + i * width)
@@ -352,4 +358,76 @@ cdef int record_subset(
     listed[0] = n_listed
     memcpy(listed + 1, codes, n_listed * sizeof(int32_t))
     split.levels = listed
+    return 0
+
+
+cdef const Entry* order_levels(
+    const Search* search, const Levels* levels, Py_ssize_t ordering
+) except NULL nogil:
+    """The levels by their deviation along one direction, rounded so that equal means tie."""
+    cdef const Objective* objective = search.objective
+    cdef const double* totals = search.stats.sums
+    cdef Py_ssize_t level, axis, n = levels.n
+    cdef double* keys = take_doubles(&search.worker.scratch, n)
+    cdef double spread = objective.criterion.scatter(objective, totals)
+    if ordering == BY_PREDICTION:
+        objective.criterion.predict_levels(search, levels, keys)
+        sort_values(search.worker, keys, NULL, n, <Entry*>keys)
+        return <Entry*>keys
+    if ordering == BY_PRINCIPAL_COMPONENT:
+        project_on_principal_component(search, levels, keys)
+    else:
+        axis = THE_MEAN if ordering == BY_MEAN else ordering - BY_AXIS
+        axis = objective.criterion.axis_at(search, axis)
+        for level in range(n):
+            keys[level] = deviation(search, levels, level, axis)
+    cdef double steps = 2.0 ** 42 * sqrt(totals[WEIGHT] / spread) if spread > 0 else 0
+    for level in range(n):
+        keys[level] = rint(keys[level] * steps)
+    sort_values(search.worker, keys, NULL, n, <Entry*>keys)
+    return <Entry*>keys
+
+
+cdef inline double deviation(
+    const Search* search, const Levels* levels, Py_ssize_t level, Py_ssize_t axis
+) noexcept nogil:
+    """A level's mean, or its share of one class, less the node's."""
+    cdef const Objective* objective = search.objective
+    return (
+        objective.criterion.mean_along(levels.sums + level * objective.width, axis)
+        - objective.criterion.mean_along(search.stats.sums, axis)
+    )
+
+
+cdef int project_on_principal_component(
+    const Search* search, const Levels* levels, double* keys
+) except -1 nogil:
+    """Along the direction in which the levels' means differ most, found by power iteration."""
+    cdef Py_ssize_t level, axis, _iteration, n_axes = search.objective.n_axes
+    cdef double* direction = take_doubles(&search.worker.scratch, n_axes)
+    cdef double* deviations = take_doubles(&search.worker.scratch, levels.n * n_axes)
+    cdef double length, pull
+    took("levels along their principal component")
+    for axis in range(n_axes):
+        direction[axis] = sqrt(axis + 1.0)  # unequal, so that symmetric data cannot cancel it
+    for level in range(levels.n):
+        for axis in range(n_axes):
+            deviations[level * n_axes + axis] = deviation(search, levels, level, axis)
+        count_work(search.worker, n_axes)
+    for _iteration in range(POWER_ITERATIONS):
+        count_work(search.worker, levels.n * n_axes)
+        length = 0
+        for axis in range(n_axes):
+            length += direction[axis] * direction[axis]
+        for level in range(levels.n):
+            keys[level] = 0
+            for axis in range(n_axes):
+                keys[level] += deviations[level * n_axes + axis] * direction[axis]
+            keys[level] = keys[level] / sqrt(length) if length > 0 else 0
+        for axis in range(n_axes):
+            direction[axis] = 0
+        for level in range(levels.n):
+            pull = levels.sums[level * search.objective.width + WEIGHT] * keys[level]
+            for axis in range(n_axes):
+                direction[axis] += pull * deviations[level * n_axes + axis]
     return 0

@@ -4,7 +4,7 @@ from libc.stdint cimport int8_t, int32_t
 from cartcore._core.node cimport Node, Range, RowStore, TreeNode
 from cartcore._core.pool cimport ThreadPool, Worker
 from cartcore._criteria.criterion cimport Levels, Objective
-from cartcore._data.dataset cimport Dataset, DatasetView
+from cartcore._data.dataset cimport Dataset, DatasetView, has_exact_bins
 
 
 # Neighbouring values of one feature that the screen could not rule out: a bin, or part of one.
@@ -85,7 +85,7 @@ cdef struct Fit:
     Limits limits
     RowSource source
     Root root
-    bint counts_features  # few-valued features may be summed by value: see counting.pyx
+    bint counts_features  # few-valued features may be summed by value: see by_rows.pyx
     size_t tree_node_size
     bint records_shares  # each leaf's value is followed by how many rows of each class it has
 
@@ -118,15 +118,26 @@ cdef inline bint is_categorical(const Fit* fit, Py_ssize_t feature) noexcept nog
     return fit.dataset.columns[feature].n_levels > 0
 
 
+cdef inline bint is_countable(const Fit* fit, Py_ssize_t feature) noexcept nogil:
+    """Whether the rows can be summed by the feature's values, in place of being put in order."""
+    return (
+        fit.counts_features and has_exact_bins(fit.dataset, feature)
+        and not is_categorical(fit, feature)
+    )
+
+
 cdef inline bint is_charged(const Fit* fit, Py_ssize_t feature) noexcept nogil:
-    """For chance: see chance.pyx."""
+    """For chance: see levels.pyx."""
     return fit.limits.discounts_chance != NULL and fit.limits.discounts_chance[feature]
-
-
-cdef inline bint may_be_screened(const Node* node) noexcept nogil:
-    """True until the node, or an ancestor, has been searched by its rows."""
-    return node.rows.store.increments == NULL
 
 
 cdef inline TreeNode* right_child(const Fit* fit, const TreeNode* tree_node) noexcept nogil:
     return <TreeNode*>(<char*>tree_node.children + fit.tree_node_size)
+
+
+cdef inline Py_ssize_t count_rows_to_sort(const Piece* piece) noexcept nogil:
+    """At most: a row counts here as often as its count says."""
+    cdef Py_ssize_t i, n = 0
+    for i in range(piece.n_candidates):
+        n += piece.candidates[i].n_to_sort
+    return n

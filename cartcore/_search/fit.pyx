@@ -4,8 +4,8 @@ from libc.stdint cimport uint64_t
 
 from cartcore._core.arena cimport address_of, borrow, take
 from cartcore._core.node cimport count_words
-from cartcore._criteria.criterion cimport CLASSES, Definition
-from cartcore._data.stored_values cimport is_sparse
+from cartcore._criteria.criterion cimport CLASSES, Definition, open_objective
+from cartcore._data.dataset cimport is_sparse
 
 
 cdef class RowSourceHolder:
@@ -35,7 +35,6 @@ cdef class FitHolder:
 
         objective.criterion = (<Definition?>criterion).criterion
         objective.class_factors = <double*>address_of(weighting.class_factors)
-        objective.has_whole_weights = store.weights == NULL and objective.class_factors == NULL
         cdef Py_ssize_t* starts
         cdef Py_ssize_t i
         if objective.criterion.classifies:
@@ -46,7 +45,7 @@ cdef class FitHolder:
                 starts[i + 1] = starts[i] + data.n_classes[i]
         else:
             store.y = <double*>address_of(data.y)
-        objective.criterion.lay_out(objective)
+        open_objective(objective, store)
 
         cdef size_t node_size = sizeof(Node) + count_doubles(objective) * sizeof(double)
         if not is_sparse(&dataset.view):
@@ -65,6 +64,7 @@ cdef Node* new_node(Worker* worker, const Fit* fit, TreeNode* tree_node) except 
     """Its arrays follow it in memory."""
     cdef Node* node = <Node*>borrow(&worker.nodes, &worker.kept)
     cdef Py_ssize_t n_outputs = fit.objective.n_outputs
+    node.is_by_rows = False
     node.tree_node, node.histogram, node.presorted.entries = tree_node, NULL, NULL
     node.stats.centre, node.stats.workspace = <double*>(node + 1), NULL
     node.stats.low = node.stats.centre + n_outputs

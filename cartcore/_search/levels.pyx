@@ -9,14 +9,11 @@ from cartcore._core.arena cimport Arena, take_doubles, take_ints, take_zeros
 from cartcore._core.node cimport Entry, RowStore, is_missing
 from cartcore._core.pool cimport count_work
 from cartcore._criteria.criterion cimport (
-    MISSING_LEVEL, WEIGHT, Objective, add_sums, merge, sum_rows, weight_of,
+    MISSING_LEVEL, WEIGHT, Objective, open_objective, sum_rows, weight_of,
 )
-from cartcore._criteria.numbers cimport add_numbers, lay_out_numbers, mean_of, scatter_of_numbers
-from cartcore._data.bin_mapper cimport has_bins
-from cartcore._data.stored_values cimport node_feature_at
-from cartcore._search.fit cimport may_be_screened
+from cartcore._criteria.numbers cimport criterion_for_numbers
+from cartcore._data.dataset cimport has_bins, node_feature_at
 from cartcore._search.histogram cimport load_bins
-from cartcore._search.level_order cimport count_axes
 from cartcore._search.presorted cimport sorted_entries
 
 
@@ -39,7 +36,7 @@ cdef int sum_levels(
     Worker* worker, const Fit* fit, const Node* node, Py_ssize_t feature, Levels* levels
 ) except -1 nogil:
     open_levels(worker, fit, node, feature, levels)
-    if not may_be_screened(node):
+    if node.is_by_rows:
         return sum_levels_of_rows(worker, fit, node, feature, False, levels)
     if node.histogram == NULL or not has_bins(&fit.dataset.columns[feature]):
         return fit.source.sum_levels(worker, fit, node, feature, False, levels)
@@ -54,18 +51,20 @@ cdef int sum_levels_of_rows(
     Levels* levels,
 ) except -1 nogil:
     """If `levels` lists the rows by level already, only their sums are taken afresh."""
-    cdef Objective objective = fit.objective
+    cdef const Objective* objective = &fit.objective
+    cdef Objective without_factors
     cdef RowStore store = node.rows.store[0]
     cdef Py_ssize_t i, start, step = sizeof(Entry) // sizeof(int32_t)
     if levels.entries == NULL:
         list_by_level(worker, fit, node, feature, levels)
     if squares_weights:
         store.weights, store.counts = square_weights(worker, fit, node), NULL
-        objective.class_factors = NULL
+        without_factors, objective = fit.objective, &without_factors
+        without_factors.class_factors = NULL
     for i in range(levels.n):
         start = levels.starts[i]
         sum_rows(
-            &objective, &node.stats, &store, &levels.entries[start].row, step,
+            objective, &node.stats, &store, &levels.entries[start].row, step,
             levels.starts[i + 1] - start, levels.sums + i * objective.width,
             levels.sums + levels.n * objective.width,
         )
@@ -144,9 +143,8 @@ cdef int take_pulls_as_targets(
     store[0] = node.rows.store[0]
     store.y, node.rows.store, node.stats.scale, node.stats.workspace = pulls, store, 1, NULL
     node.stats.centre = <double*>take_zeros(&worker.scratch, n_outputs * sizeof(double))
-    lay_out_numbers(objective)
-    objective.criterion.add_rows, objective.criterion.merge = add_numbers, add_sums
-    objective.criterion.mean_along, objective.criterion.scatter = mean_of, scatter_of_numbers
+    objective.criterion = criterion_for_numbers()
+    open_objective(objective, store)
     return 0
 
 
@@ -159,14 +157,15 @@ cdef double share_beyond_chance(
     (sum of w^2 |r|^2) / W, which is all that noise gives on average. The pairs of different rows
     give the rest, and make up 1 - (sum of w^2) / W^2 of all the pairs.
     """
-    cdef Py_ssize_t level, width = objective.width
+    cdef Py_ssize_t level, k, width = objective.width
     cdef double* everything = <double*>take_zeros(&worker.scratch, width * sizeof(double))
     cdef double explained = 0, real = 0, variance = 0
     cdef double weight, between, alone, paired
     cdef const double* sums
     cdef const double* squared
     for level in range(levels.n):
-        merge(objective, everything, everything, levels.sums + level * width)
+        for k in range(width):
+            everything[k] += levels.sums[level * width + k]
     for level in range(levels.n):
         sums, squared = levels.sums + level * width, squared_sums + level * width
         weight = sums[WEIGHT]
@@ -191,7 +190,7 @@ cdef inline double squared_distance(
     """Between the means of two sets."""
     cdef double gap, total = 0
     cdef Py_ssize_t axis
-    for axis in range(count_axes(objective)):
+    for axis in range(objective.n_axes):
         gap = objective.criterion.mean_along(sums, axis)
         gap -= objective.criterion.mean_along(other, axis)
         total += gap * gap

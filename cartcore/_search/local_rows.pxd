@@ -1,6 +1,6 @@
 from cartcore._core.node cimport Rows
 from cartcore._core.pool cimport Worker
-from cartcore._search.fit cimport Fit, Piece, RowSource
+from cartcore._search.fit cimport Piece, RowSource
 
 
 cdef RowSource local_row_source() noexcept

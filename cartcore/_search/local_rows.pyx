@@ -1,20 +1,20 @@
 """The RowSource of rows that are in memory. Threads share a large node in blocks of rows."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memchr, memcpy, memmove, memset
 
-from cartcore._core.arena cimport Arena, take, take_ints
-from cartcore._core.costs cimport READ_BLOCK
-from cartcore._core.node cimport Node, Range, bins_of, goes_left
+from cartcore._core.arena cimport Arena, take, take_doubles, take_ints, take_zeros
+from cartcore._core.node cimport Node, Range, RowStore, Statistics, bins_of, goes_left, widen
 from cartcore._core.partition cimport select
 from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
-from cartcore._data.bin_mapper cimport MAX_BINS, has_bins
+from cartcore._core.tuning cimport BLOCK_ROWS, READ_BLOCK
+from cartcore._criteria.criterion cimport PLAIN_SUM_ROWS, Objective, add_block, clear, sum_rows
 from cartcore._data.columns cimport gather_values
-from cartcore._data.dataset cimport feature_at, ranges_of
-from cartcore._data.row_store cimport copy_targets
-from cartcore._search.histogram_building cimport build_histogram
+from cartcore._data.dataset cimport MAX_BINS, copy_targets, feature_at, has_bins, ranges_of
+from cartcore._search.fit cimport Fit
+from cartcore._search.histogram cimport build_histogram
 from cartcore._search.levels cimport sum_levels_of_rows
-from cartcore._search.tally cimport tally
 
 
 cdef enum:
@@ -40,6 +40,11 @@ cdef struct Partitioning:
     int32_t* left  # each part writes from its own start
     int32_t* right
     Py_ssize_t* n_left  # per part; then, how many lie in the parts before it
+
+cdef struct Tallying:
+    const Objective* objective
+    const Rows* rows
+    Statistics* blocks
 
 
 cdef RowSource local_row_source() noexcept:
@@ -116,6 +121,7 @@ cdef int gather_pieces(Worker* worker, void* context, Part pieces) except -1 nog
         if piece.store.n == 0:
             continue
         keep_candidate_rows(worker, &rows, piece)
+        assert rows.n <= piece.store.n, "a candidate holds more rows than its histogram says"
         copy_targets(piece.store, &rows, task.fit.objective.n_outputs)
         gather_values(
             &task.fit.dataset.columns[piece.candidates.feature], rows.store.origin, rows.numbers,
@@ -192,3 +198,100 @@ cdef int place_rows(Worker* _worker, void* context, Part part) except -1 nogil:
         (part.stop - part.start - n_left) * sizeof(int32_t),
     )
     return 0
+
+
+cdef int tally(Worker* worker, const Fit* fit, Node* node, bint is_first) except -1 nogil:
+    """Fixed blocks are added up in order, so the sums have the same bits on any threads."""
+    cdef const Objective* objective = &fit.objective
+    cdef Statistics* stats = &node.stats
+    cdef const RowStore* store = node.rows.store
+    cdef Py_ssize_t i, output, n_outputs = objective.n_outputs, width = objective.width
+    if is_first:  # one of its own targets is near enough to the node's mean
+        for output in range(n_outputs):
+            stats.centre[output] = 0
+            if store.y != NULL:
+                stats.centre[output] = store.y[node.rows.numbers[0] * n_outputs + output]
+                stats.centre[output] *= stats.scale
+    if node.rows.n <= PLAIN_SUM_ROWS:  # so few rows need no spare sums
+        tally_rows(objective, stats, store, node.rows.numbers, node.rows.n, NULL)
+        return 0
+
+    cdef Arena mark = worker.scratch
+    cdef Py_ssize_t n_blocks = (node.rows.n + BLOCK_ROWS - 1) // BLOCK_ROWS
+    cdef Statistics* blocks = <Statistics*>take(&worker.scratch, n_blocks * sizeof(Statistics))
+    cdef double* carry = <double*>take_zeros(&worker.scratch, width * sizeof(double))
+    for i in range(n_blocks):
+        blocks[i] = stats[0]
+        if i:
+            blocks[i].sums = take_doubles(&worker.scratch, width + 2 * n_outputs)
+            blocks[i].low = blocks[i].sums + width
+            blocks[i].high = blocks[i].low + n_outputs
+    cdef Tallying task = Tallying(objective, &node.rows, blocks)
+    parallel_for(
+        worker, tally_blocks, &task, n_blocks, plan_parts(worker, n_blocks, 4 * node.rows.n)
+    )
+    stats[0] = blocks[0]
+    for i in range(1, n_blocks):
+        add_block(objective, stats, stats.sums, carry, blocks[i].sums)
+        stats.lightest = min(stats.lightest, blocks[i].lightest)
+        stats.heaviest = max(stats.heaviest, blocks[i].heaviest)
+        if store.y != NULL:
+            for output in range(n_outputs):
+                stats.low[output] = min(stats.low[output], blocks[i].low[output])
+                stats.high[output] = max(stats.high[output], blocks[i].high[output])
+    worker.scratch = mark
+    return 0
+
+
+cdef int tally_blocks(Worker* worker, void* context, Part blocks) except -1 nogil:
+    cdef const Tallying* task = <Tallying*>context
+    cdef Arena mark = worker.scratch
+    cdef double* spare = take_doubles(&worker.scratch, 2 * task.objective.width)
+    cdef Py_ssize_t i, n
+    for i in range(blocks.start, blocks.stop):
+        n = min(BLOCK_ROWS, task.rows.n - i * BLOCK_ROWS)
+        tally_rows(
+            task.objective, &task.blocks[i], task.rows.store,
+            task.rows.numbers + i * BLOCK_ROWS, n, spare,
+        )
+        count_work(worker, n * task.objective.n_outputs)
+    worker.scratch = mark
+    return 0
+
+
+cdef inline void tally_rows(
+    const Objective* objective, Statistics* stats, const RowStore* store, const int32_t* rows,
+    Py_ssize_t n, double* spare,
+) noexcept nogil:
+    cdef Py_ssize_t i, output, n_outputs = objective.n_outputs
+    cdef const double* y
+    cdef Range seen
+    if objective.has_exact_sums and objective.has_whole_weights:
+        clear(objective, stats.sums)
+        objective.criterion.add_rows(objective, stats, store, rows, 1, n, stats.sums)
+    else:
+        sum_rows(objective, stats, store, rows, 1, n, stats.sums, spare)
+    if store.weights != NULL:
+        seen = range_at(store.weights, rows, n)
+        stats.lightest, stats.heaviest = seen.low, seen.high
+    if store.y == NULL:
+        return
+    if n_outputs == 1:
+        seen = range_at(store.y, rows, n)
+        stats.low[0], stats.high[0] = seen.low, seen.high
+        return
+    for output in range(n_outputs):
+        stats.low[output], stats.high[output] = INFINITY, -INFINITY
+    for i in range(n):
+        y = store.y + rows[i] * n_outputs
+        for output in range(n_outputs):
+            stats.low[output] = min(stats.low[output], y[output])
+            stats.high[output] = max(stats.high[output], y[output])
+
+
+cdef inline Range range_at(const double* values, const int32_t* rows, Py_ssize_t n) noexcept nogil:
+    cdef Range seen = Range(INFINITY, -INFINITY)
+    cdef Py_ssize_t i
+    for i in range(n):
+        widen(&seen, values[rows[i]])
+    return seen

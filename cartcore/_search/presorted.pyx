@@ -1,41 +1,34 @@
 """A node's rows in the order of each feature: sorted once and partitioned down the subtree.
 
-Features that are counted are left out until the nodes are small, and all are when few are drawn.
-A node that then needs one in order sorts it on demand.
+Features that are counted are left out, and all are if a node draws only a few. A node that
+then needs one in order sorts it on demand.
 """
 
 from libc.stdint cimport int32_t, uint8_t, uint64_t
-from libc.string cimport memcpy
 
 from cartcore._core.arena cimport Arena, take, take_ints
-from cartcore._core.costs cimport (
-    CACHED_ROWS, FEATURES_PER_DRAW_TO_PRESORT, MAX_ROWS_TO_PRESORT_ALL, MAX_UNSORTED_BINS,
-    MIN_RENUMBERED_ROWS, MIN_ROWS_TO_PRESORT_DRAWS, RANKED_FEATURES_PER_DRAW_TO_PRESORT, READ_BLOCK,
-    SORTED_ROWS_APART,
-)
+from cartcore._core.compiler cimport took
 from cartcore._core.node cimport (
     Increment, Rows, RowStore, TreeNode, bins_of, count_present, goes_left, list_features,
     presorted_entries,
 )
-from cartcore._core.partition cimport keep_one_side, partition
+from cartcore._core.partition cimport partition
 from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
 from cartcore._core.sort cimport MAX_KEY, sort_keys, sort_values
-from cartcore._data.dataset cimport DatasetView, FeatureBins, has_exact_bins, ranks_of, read_feature
-from cartcore._data.row_store cimport renumber_rows
-from cartcore._data.stored_values cimport read_node_feature
-from cartcore._search.fit cimport draws_features, is_categorical, may_be_screened
+from cartcore._core.tuning cimport (
+    CACHED_ROWS, FEATURES_PER_DRAW_TO_PRESORT, READ_BLOCK, SORTED_ROWS_APART,
+)
+from cartcore._data.dataset cimport (
+    DatasetView, FeatureBins, has_exact_bins, ranks_of, read_feature, read_node_feature,
+    renumber_rows,
+)
+from cartcore._search.fit cimport is_countable
 
 
-cdef struct Sorting:
+cdef struct FeatureLoop:
     const Fit* fit
     const Node* node
     const int32_t* features
-
-cdef struct Partitioning:
-    const Node* node
-    const int32_t* features
-    bint keeps_left  # which children will use their entries
-    bint keeps_right
 
 
 cdef int prepare_rows(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
@@ -45,12 +38,11 @@ cdef int prepare_rows(Worker* worker, const Fit* fit, Node* node) except -1 nogi
     """
     cdef Py_ssize_t n = node.rows.n, n_all = node.rows.store.n
     cdef bint is_scattered = n_all > CACHED_ROWS and n * SORTED_ROWS_APART <= n_all
-    if may_be_screened(node) or (is_scattered and n >= MIN_RENUMBERED_ROWS):
+    if not node.is_by_rows or is_scattered:
         move_to_own_store(worker, fit, node)
-    cdef bint lacks_order = node.presorted.entries == NULL or (
-        node.presorted.n_left_out and presorts_all(fit, node)
-    )
-    if lacks_order and is_worth_presorting(fit, node):
+    if node.presorted.entries != NULL or fit.limits.random_cuts or n <= 2:
+        return 0
+    if fit.dataset.n_features < FEATURES_PER_DRAW_TO_PRESORT * fit.limits.max_features:
         presort(worker, fit, node)
     return 0
 
@@ -68,20 +60,22 @@ cdef int move_to_own_store(Worker* worker, const Fit* fit, Node* node) except -1
         store[0] = old.store[0]
     store.increments = <Increment*>take(&worker.scratch, old.n * sizeof(Increment))
     store.goes_right = <uint8_t*>take(&worker.scratch, old.n)
+    node.is_by_rows = True
     if node.presorted.entries == NULL:
         return 0
 
     cdef const int32_t* features = list_features(&worker.scratch, &node.varying)
-    cdef Increment* new_numbers = old.store.increments
+    cdef int32_t* new_numbers = take_ints(&worker.scratch, old.store.n)
     cdef Entry* entries
     cdef Py_ssize_t i, j
+    took("presorted rows renumbered")
     for i in range(old.n):
-        new_numbers[old.numbers[i]].value = i
+        new_numbers[old.numbers[i]] = i
     for j in range(node.varying.n):
         entries = varying_entries(node, features[j])
         if entries != NULL:
             for i in range(old.n):
-                entries[i].row = new_numbers[entries[i].row].value
+                entries[i].row = new_numbers[entries[i].row]
     return 0
 
 
@@ -93,64 +87,28 @@ cdef inline Entry* varying_entries(const Node* node, Py_ssize_t feature) noexcep
     return entries
 
 
-cdef inline bint is_worth_presorting(const Fit* fit, const Node* node) noexcept nogil:
-    if fit.limits.random_cuts or is_tiny(fit, node):
-        return False
-    if not draws_features(fit):
-        return True
-    cdef Py_ssize_t per_draw = FEATURES_PER_DRAW_TO_PRESORT
-    if fit.dataset.bins != NULL and (fit.dataset.ranks != NULL or fit.dataset.n_ranked == 0):
-        per_draw = RANKED_FEATURES_PER_DRAW_TO_PRESORT
-    return (
-        node.rows.n >= MIN_ROWS_TO_PRESORT_DRAWS
-        and node.varying.n <= per_draw * fit.limits.max_features
-    )
-
-
-cdef inline bint presorts_all(const Fit* fit, const Node* node) noexcept nogil:
-    return node.rows.n <= MAX_ROWS_TO_PRESORT_ALL and not draws_features(fit)
-
-
-cdef inline bint is_left_to_counting(const Fit* fit, Py_ssize_t feature) noexcept nogil:
-    if not (fit.counts_features and has_exact_bins(fit.dataset, feature)):
-        return False
-    cdef const FeatureBins* bins = &fit.dataset.feature_bins[feature]
-    return bins.stop - bins.first <= MAX_UNSORTED_BINS and not is_categorical(fit, feature)
-
-
 cdef int presort(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
-    """Features that the node has in order already are only copied."""
-    cdef Node before = node[0]
     cdef int32_t* features = list_features(&worker.scratch, &node.varying)
     cdef int32_t* columns = take_ints(&worker.scratch, fit.dataset.n_features)
     cdef Py_ssize_t j, feature, n = 0
     for j in range(node.varying.n):
         feature = features[j]
         columns[feature] = -1
-        if presorts_all(fit, node) or not is_left_to_counting(fit, feature):
+        if not (is_countable(fit, feature) and fit.dataset.feature_bins[feature].is_few_valued):
             features[n], columns[feature], n = feature, n, n + 1
     # An odd number of cache lines apart, the features' entries do not evict one another.
     node.presorted.stride = 8 * ((node.rows.n + 7) // 8 | 1)
-    node.presorted.columns = columns
-    node.presorted.n_features, node.presorted.n_left_out = n, node.varying.n - n
+    node.presorted.columns, node.presorted.n_features = columns, n
     node.presorted.entries = <Entry*>take(
         &worker.scratch, n * node.presorted.stride * sizeof(Entry)
     )
-    cdef const Entry* known
-    n = 0
-    for j in range(node.presorted.n_features):
-        feature, known = features[j], presorted_entries(&before, features[j])
-        if known == NULL:
-            features[n], n = feature, n + 1
-        else:
-            memcpy(presorted_entries(node, feature), known, node.rows.n * sizeof(Entry))
-    cdef Sorting task = Sorting(fit, node, features)
+    cdef FeatureLoop task = FeatureLoop(fit, node, features)
     return parallel_for(worker, sort_features, &task, n, plan_parts(worker, n, 8 * node.rows.n * n))
 
 
 cdef int sort_features(Worker* worker, void* context, Part part) except -1 nogil:
     """Each feature's values are first read into the memory of its entries."""
-    cdef const Sorting* task = <Sorting*>context
+    cdef const FeatureLoop* task = <FeatureLoop*>context
     cdef const DatasetView* dataset = task.fit.dataset
     cdef const Node* node = task.node
     cdef Py_ssize_t j, feature, start = 0
@@ -217,8 +175,10 @@ cdef const Entry* sorted_entries(
     entries = <Entry*>take(&worker.scratch, 2 * node.rows.n * sizeof(Entry))
     cdef double* values = <double*>(entries + node.rows.n)
     if has_keys(fit.dataset, feature):
+        took("keys sorted on demand")
         sort_by_keys(worker, fit.dataset, &node.rows, feature, entries)
     else:
+        took("values sorted on demand")
         read_node_feature(fit.dataset, node, feature, values)
         sort_values(worker, values, node.rows.numbers, node.rows.n, entries)
     return entries
@@ -253,24 +213,24 @@ cdef Py_ssize_t partition_rows(Worker* worker, const Fit* fit, Node* node) excep
     return n_left
 
 
-cdef int partition_presorted(
-    Worker* worker, const Node* node, bint keeps_left, bint keeps_right
+cdef int hand_down_presorted(
+    Worker* worker, const Node* node, Node* left, Node* right
 ) except -1 nogil:
-    """Give the children that will use them their parts of the entries, by the marked sides."""
+    """Give each child its part of the entries, by the rows' marked sides."""
+    left.presorted = right.presorted = node.presorted
+    right.presorted.entries += left.rows.n
     if node.presorted.n_features == 0:
         return 0
     cdef Arena mark = worker.scratch
     cdef Py_ssize_t n = node.varying.n
-    cdef Partitioning task = Partitioning(
-        node, list_features(&worker.scratch, &node.varying), keeps_left, keeps_right
-    )
+    cdef FeatureLoop task = FeatureLoop(NULL, node, list_features(&worker.scratch, &node.varying))
     parallel_for(worker, partition_features, &task, n, plan_parts(worker, n, node.rows.n * n))
     worker.scratch = mark
     return 0
 
 
 cdef int partition_features(Worker* worker, void* context, Part part) except -1 nogil:
-    cdef Partitioning task = (<Partitioning*>context)[0]
+    cdef FeatureLoop task = (<FeatureLoop*>context)[0]
     cdef const uint8_t* goes_right = task.node.rows.store.goes_right
     cdef Arena mark = worker.scratch
     cdef Py_ssize_t j, n = task.node.rows.n
@@ -278,13 +238,7 @@ cdef int partition_features(Worker* worker, void* context, Part part) except -1 
     cdef uint64_t* entries
     for j in range(part.start, part.stop):
         entries = <uint64_t*>varying_entries(task.node, task.features[j])
-        if entries == NULL:
-            continue
-        if task.keeps_left and task.keeps_right:
+        if entries != NULL:
             partition(entries, n, goes_right, spare)
-        elif task.keeps_left:
-            keep_one_side(entries, 1, n, goes_right)
-        else:
-            keep_one_side(entries + n - 1, -1, n, goes_right)
     worker.scratch = mark
     return count_work(worker, n * (part.stop - part.start))

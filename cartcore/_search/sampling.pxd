@@ -16,11 +16,22 @@ cdef enum:  # a node's seed gives a stream of random numbers for each of these
     LEVELS
     TIES
 
+cdef enum:  # the rows about a random cut
+    BELOW
+    ABOVE
+    MISSING
+    N_SIDES
+
 
 cdef int draw_features(
-    Search* search, const Fit* fit, const Node* node, FeatureSet* varying, bint all_vary,
-    FeatureSet* drawn,
+    Search* search, const Fit* fit, const Node* node, FeatureSet* varying, bint all_vary
 ) except -1 nogil
+cdef int search_random_cut(
+    const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature
+) except -1 nogil
+cdef void offer_random_cut(
+    const Search* search, Py_ssize_t feature, double threshold, double* sums
+) noexcept nogil
 
 
 cdef inline void seed_node(const Fit* fit, Node* node, uint64_t seed) noexcept nogil:
@@ -32,12 +43,19 @@ cdef inline void seed_node(const Fit* fit, Node* node, uint64_t seed) noexcept n
 cdef inline double random_threshold(
     const Node* node, Py_ssize_t feature, Range seen, Range finite
 ) noexcept nogil:
-    """Evenly from the range of the feature's finite values in the node. `seen` spans them all."""
+    """Evenly from the range of the feature's finite values in the node. `seen` spans them all.
+
+    An infinite end adds a quarter to that range, in which the cut parts it from the rest.
+    """
     cdef double share = random_fraction(random_bits(node.seed, CUTS), feature)
     if seen.low >= seen.high:
         return INFINITY  # present against missing is the only cut
     if not finite.low < finite.high:
         return midpoint(seen.low, seen.high)  # this parts an infinity from the rest
+    cdef double below = 0.25 * (seen.low < finite.low), above = 0.25 * (seen.high > finite.high)
+    share = share * (below + 1 + above) - below
+    if not 0 <= share < 1:
+        return seen.low if share < 0 else finite.high
     cdef double drawn = (1 - share) * finite.low + share * finite.high
     return drawn if finite.low <= drawn < finite.high else midpoint(finite.low, finite.high)
 

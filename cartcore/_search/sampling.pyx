@@ -1,25 +1,34 @@
-"""The features that a node searches under max_features, seeded by the node's path."""
+"""A node's random choices, seeded by its path: the features that it tries, and one cut of each."""
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from cartcore._core.arena cimport take_doubles, take_ints, take_zeros
-from cartcore._core.costs cimport ROWS_PER_COMPARISON
+from cartcore._core.arena cimport Arena, take, take_doubles, take_ints, take_zeros
+from cartcore._core.best_split cimport gain_to_beat, new_cut, offer, tie_order
+from cartcore._core.compiler cimport took
 from cartcore._core.node cimport (
-    Entry, Rows, add_feature, bins_of, count_words, drop_feature, has_feature, is_missing,
-    presorted_entries,
+    MISSING_RANK, Entry, Rows, add_feature, bins_of, count_words, drop_feature, has_feature,
+    is_missing, list_features, presorted_entries,
 )
+from cartcore._core.partition cimport select
 from cartcore._core.pool cimport Worker, count_work
 from cartcore._core.random cimport random_below
-from cartcore._data.dataset cimport DatasetView, feature_at, has_exact_bins, ranks_of
+from cartcore._core.sort cimport find_range
+from cartcore._criteria.criterion cimport (
+    NO_CELLS, ROWS, Run, clear, gain_of_sums, merge, subtract_from_node, sum_rows,
+)
+from cartcore._data.dataset cimport (
+    DatasetView, feature_at, has_exact_bins, ranks_of, read_node_feature,
+)
+from cartcore._search.bounds cimport search_both_ways
 from cartcore._search.fit cimport is_charged
 from cartcore._search.levels cimport lasting_share
+from cartcore._splitter cimport run_of
 
 
 cdef int draw_features(
-    Search* search, const Fit* fit, const Node* node, FeatureSet* varying, bint all_vary,
-    FeatureSet* drawn,
+    Search* search, const Fit* fit, const Node* node, FeatureSet* varying, bint all_vary
 ) except -1 nogil:
-    """The first max_features of a shuffle that vary in the node, in scratch memory.
+    """Give the search the first max_features of a shuffle that vary in the node.
 
     Unless `all_vary`, any of `varying` may prove constant, and is then dropped from it. A feature
     that the charge for chance leaves with nothing is passed over, in this node only.
@@ -27,10 +36,11 @@ cdef int draw_features(
     cdef Worker* worker = search.worker
     cdef Py_ssize_t i, pick, feature, n_dealt = 0, n_passed_over = 0, n = fit.dataset.n_features
     if varying.n <= fit.limits.max_features:
-        drawn[0] = varying[0]
+        search.features, search.n_features = list_features(&worker.scratch, varying), varying.n
         return 0
-    drawn.n = 0
-    drawn.bits = <uint64_t*>take_zeros(&worker.scratch, count_words(n) * sizeof(uint64_t))
+    cdef FeatureSet drawn = FeatureSet(
+        <uint64_t*>take_zeros(&worker.scratch, count_words(n) * sizeof(uint64_t)), 0
+    )
     if worker.deck == NULL:
         worker.deck = take_ints(&worker.kept, n)
         for i in range(n):
@@ -52,11 +62,13 @@ cdef int draw_features(
         if is_charged(fit, feature):
             search.lasting_shares[feature] = lasting_share(worker, fit, node, feature, NULL)
             if search.lasting_shares[feature] == 0:
+                took("draw passed over")
                 n_passed_over += 1
                 continue
-        add_feature(drawn, feature)
+        add_feature(&drawn, feature)
     for i in range(n_dealt):  # put back only what was moved, so that a draw costs its own length
         deck[picks[i]] = picks[i]
+    search.features, search.n_features = list_features(&worker.scratch, &drawn), drawn.n
     return count_work(worker, n_dealt)
 
 
@@ -88,11 +100,94 @@ ctypedef fused Key:
 
 
 cdef inline bint has_two_keys(const Key* keys, const Rows* rows) noexcept nogil:
-    """From the far end, and a few rows at a time, since a branch for each would be dear."""
-    cdef Key first = keys[rows.numbers[0]], difference = 0
-    cdef Py_ssize_t k, i = rows.n - 1
-    while i > 0 and difference == 0:
-        for k in range(ROWS_PER_COMPARISON):
-            difference |= keys[rows.numbers[max(i - k, 0)]] ^ first
-        i -= ROWS_PER_COMPARISON
-    return difference != 0
+    cdef Py_ssize_t i
+    for i in range(rows.n - 1, 0, -1):
+        if keys[rows.numbers[i]] != keys[rows.numbers[0]]:
+            return True
+    return False
+
+
+cdef int search_random_cut(
+    const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature
+) except -1 nogil:
+    """The rows need no finer order than below, above and missing. Return whether they vary."""
+    cdef Arena mark = search.worker.scratch
+    cdef Py_ssize_t i, n = node.rows.n, width = fit.objective.width
+    cdef double* values = take_doubles(&search.worker.scratch, n + (N_SIDES + 2) * width)
+    cdef double* sums = values + n
+    read_node_feature(fit.dataset, node, feature, values)
+    cdef Range seen = find_range(values, n)
+    cdef double threshold = random_threshold(node, feature, seen, finite_range(values, n, seen))
+    cdef uint8_t* sides = <uint8_t*>take(&search.worker.scratch, n)
+    cdef int32_t n_below = 0, n_above = 0
+    for i in range(n):
+        sides[i] = ABOVE * (values[i] > threshold) + MISSING * is_missing(values[i])
+    for i in range(n):
+        n_below, n_above = n_below + (sides[i] == BELOW), n_above + (sides[i] == ABOVE)
+    cdef Py_ssize_t large = ABOVE if n_above > n_below else BELOW
+    if 0 < n_below < n and fit.objective.cells == NO_CELLS:
+        scan_random_cut(search, &node.rows, feature, &threshold, sides)
+    elif 0 < n_below < n:
+        sum_side(search, &node.rows, sides, not large, sums)
+        clear(search.objective, sums + MISSING * width)
+        if n_below + n_above < n:
+            sum_side(search, &node.rows, sides, MISSING, sums)
+        merge(search, sums + large * width, sums + (not large) * width, sums + MISSING * width)
+        if not subtract_from_node(search, sums + large * width):
+            sum_side(search, &node.rows, sides, large, sums)
+        offer_random_cut(search, feature, threshold, sums)
+    search.worker.scratch = mark
+    return 0 < n_below < n
+
+
+cdef inline int sum_side(
+    const Search* search, const Rows* rows, const uint8_t* sides, uint8_t side, double* sums
+) except -1 nogil:
+    cdef int32_t* chosen = take_ints(&search.worker.scratch, rows.n + 1)
+    cdef Py_ssize_t width = search.objective.width
+    sum_rows(
+        search.objective, search.stats, search.store, chosen, 1,
+        select(rows.numbers, sides, rows.n, side, chosen), sums + side * width,
+        sums + N_SIDES * width,
+    )
+    return 0
+
+
+cdef void offer_random_cut(
+    const Search* search, Py_ssize_t feature, double threshold, double* sums
+) noexcept nogil:
+    """From the sums of each of the N_SIDES, which are followed by room for one more."""
+    cdef Py_ssize_t missing_left, width = search.objective.width
+    cdef const double* missing = sums + MISSING * width
+    cdef const double* sides[2]
+    cdef double gain
+    cdef int64_t order
+    took("random cut by sums")
+    for missing_left in range(1 + (missing[ROWS] > 0)):
+        sides[BELOW], sides[ABOVE] = sums + BELOW * width, sums + ABOVE * width
+        if missing[ROWS]:
+            merge(search, sums + N_SIDES * width, sides[not missing_left], missing)
+            sides[not missing_left] = sums + N_SIDES * width
+        gain = gain_of_sums(search, feature, sides[BELOW], sides[ABOVE])
+        order = tie_order(search.best, feature, missing_left, 0)
+        if gain >= gain_to_beat(search.best, order):
+            offer(search.best, new_cut(feature, order, gain, threshold, missing[ROWS] > 0))
+
+
+cdef int scan_random_cut(
+    const Search* search, const Rows* rows, Py_ssize_t feature, const double* threshold,
+    const uint8_t* sides,
+) except -1 nogil:
+    """For a criterion without plain sums, the sides make a run that has one cut."""
+    cdef Entry* entries = <Entry*>take(&search.worker.scratch, (rows.n + 1) * sizeof(Entry))
+    cdef Run run = run_of(search, entries, rows.n, feature)
+    cdef Py_ssize_t i, side, n = 0
+    for side in range(N_SIDES):
+        for i in range(rows.n):
+            entries[n] = Entry(rows.numbers[i], MISSING_RANK if side == MISSING else side)
+            n += sides[i] == side
+        if side == BELOW:
+            run.first, run.stop = n - 1, n
+    # With a value_step of 0 both neighbours read as the threshold, so their midpoint does too.
+    run.values, run.value_step = threshold, 0
+    return search_both_ways(search, &run)

@@ -1,11 +1,7 @@
-from libc.stdint cimport int32_t
-
 from cartcore._core.node cimport Node
 from cartcore._criteria.criterion cimport Search
 from cartcore._search.fit cimport Fit
 
 
 cdef bint is_worth_screening(const Fit* fit, const Node* node) noexcept nogil
-cdef int screen(
-    const Search* search, const Fit* fit, Node* node, const int32_t* features, Py_ssize_t n_features
-) except -1 nogil
+cdef int screen(const Search* search, const Fit* fit, Node* node) except -1 nogil

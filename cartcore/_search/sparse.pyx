@@ -5,59 +5,48 @@ node's less the others', so they need no visit. Under a quadratic loss, a bound 
 out before even that. Where sums cannot serve, the feature is searched by all the node's rows.
 """
 
-from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, isfinite
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, uint64_t
 
 from cartcore._core.arena cimport Arena, take, take_doubles, take_zeros
-from cartcore._core.best_split cimport gain_to_beat, is_beyond_reach, new_cut, offer, tie_order
+from cartcore._core.best_split cimport gain_to_beat, is_beyond_reach, tie_order
+from cartcore._core.compiler cimport took
 from cartcore._core.node cimport (
-    Entry, FeatureSet, Range, RowStore, Statistics, StoredValues, add_feature, count_words,
-    is_missing, list_features, widen,
+    Entry, FeatureSet, Range, StoredValues, add_feature, count_words, is_missing, widen,
 )
 from cartcore._core.partition cimport partition
 from cartcore._core.pool cimport count_work
 from cartcore._criteria.criterion cimport (
-    CLASSES, LINEAR, ROWS, WEIGHT, Objective, clear, gain_of_sums, merge, sum_entries, weight_of,
+    NO_CELLS, ROWS, WEIGHT, Objective, Squares, assign, merge, subtract_from_node, sum_entries,
 )
-from cartcore._data.dataset cimport SparseColumns
-from cartcore._data.stored_values cimport stored_values_of
+from cartcore._data.dataset cimport SparseColumns, stored_values_of
+from cartcore._search.bounds cimport Groups, scan_candidates
 from cartcore._search.by_rows cimport search_feature
-from cartcore._search.candidates cimport Groups, scan_candidates
 from cartcore._search.fit cimport Candidate, draws_features, is_categorical
-from cartcore._search.sampling cimport draw_features, random_threshold
+from cartcore._search.sampling cimport (
+    ABOVE, BELOW, MISSING, N_SIDES, draw_features, offer_random_cut, random_threshold,
+)
 from cartcore._splitter cimport prepare_scan
 
 
-cdef enum:  # a feature's rows, about a threshold that is 0 unless it is random
-    BELOW
-    ZERO
-    ABOVE
-    MISSING
-    N_GROUPS
-
-# Under a quadratic loss, a cut with only some of these rows on one side gains at most
-#   their squares * W / (W - their weight).
-cdef struct Squares:
-    double weight
-    double squares  # weight times the squared distance from the node's mean
-
+cdef enum:
+    ZERO = N_SIDES  # a feature's zeros, beside its other rows about a threshold
 
 cdef int search_stored_values(Search* search, const Fit* fit, const Node* node) except -1 nogil:
     cdef const SparseColumns* sparse = &fit.dataset.sparse
-    prepare_scan(search, &node.rows)
-    cdef const Squares* squares = square_rows(search, fit, node)
+    cdef Squares* squares = NULL
     cdef StoredValues stored = StoredValues(node.stored.entries, 0)
     cdef const Entry* end = node.stored.entries + node.stored.n
-    cdef const int32_t* features
-    cdef FeatureSet drawn
     cdef Py_ssize_t j
+    prepare_scan(search, &node.rows)
+    if fit.objective.criterion.write_squares != NULL:
+        squares = <Squares*>take(&search.worker.scratch, node.rows.store.n * sizeof(Squares))
+        fit.objective.criterion.write_squares(search, &node.rows, squares)
     if draws_features(fit):
-        draw_stored_features(search, fit, node, &drawn)
-        features = list_features(&search.worker.scratch, &drawn)
-        for j in range(drawn.n):
+        draw_stored_features(search, fit, node)
+        for j in range(search.n_features):
             search_if_promising(
-                search, fit, node, squares, stored_values_of(sparse, node, features[j])
+                search, fit, node, squares, stored_values_of(sparse, node, search.features[j])
             )
         return 0
     while stored.entries < end:
@@ -75,18 +64,21 @@ cdef inline Py_ssize_t search_if_promising(
     cdef Py_ssize_t n = 0, feature = sparse.features[stored.entries.rank]
     cdef int32_t next_rank = sparse.starts[feature + 1]
     cdef double weight = node.stats.sums[WEIGHT]
-    cdef Squares total = Squares(0, 0)
+    cdef Squares total = Squares(0, INFINITY if squares == NULL else 0)
     while n < stored.n and stored.entries[n].rank < next_rank:
-        total.weight += squares[stored.entries[n].row].weight
-        total.squares += squares[stored.entries[n].row].squares
+        if squares != NULL:
+            total.weight += squares[stored.entries[n].row].weight
+            total.squares += squares[stored.entries[n].row].squares
         n += 1
     cdef double to_beat = gain_to_beat(search.best, tie_order(search.best, feature, False, 0))
     # The bound of docs/search.md, used only where W - w is at least W / 2, and so is precise.
     if 2 * total.weight <= weight and total.squares * weight < to_beat * (weight - total.weight):
+        took("sparse feature ruled out")
         return n
     stored.n = n
     if not is_constant(node, stored) and not is_beyond_reach(search.best, feature, node.stats.loss):
         if is_categorical(fit, feature) or not search_groups(search, fit, node, feature, stored):
+            took("sparse feature spread out")
             search_feature(search, fit, node, feature)
         count_work(search.worker, n + 64)
     return n
@@ -96,9 +88,7 @@ cdef inline bint is_constant(const Node* node, StoredValues stored) noexcept nog
     return stored.n == node.rows.n and stored.entries[0].rank == stored.entries[stored.n - 1].rank
 
 
-cdef int draw_stored_features(
-    Search* search, const Fit* fit, const Node* node, FeatureSet* drawn
-) except -1 nogil:
+cdef int draw_stored_features(Search* search, const Fit* fit, const Node* node) except -1 nogil:
     cdef Worker* worker = search.worker
     cdef const SparseColumns* sparse = &fit.dataset.sparse
     cdef FeatureSet varying = FeatureSet(
@@ -116,35 +106,7 @@ cdef int draw_stored_features(
         if not is_constant(node, StoredValues(<Entry*>entries + start, stop - start)):
             add_feature(&varying, feature)
     count_work(worker, node.stored.n)
-    return draw_features(search, fit, node, &varying, True, drawn)
-
-
-cdef const Squares* square_rows(
-    const Search* search, const Fit* fit, const Node* node
-) except NULL nogil:
-    """By row number. The squares are infinite under a loss that is not quadratic."""
-    cdef const Objective* objective = &fit.objective
-    cdef const Statistics* stats = &node.stats
-    cdef const RowStore* store = node.rows.store
-    cdef Squares* each = <Squares*>take(&search.worker.scratch, store.n * sizeof(Squares))
-    cdef Py_ssize_t i, k, row, output, n_outputs = objective.n_outputs
-    cdef double distance, own, inverse = 1 / stats.sums[WEIGHT], of_all_classes = 0
-    if store.labels != NULL:
-        for k in range(CLASSES, objective.width):
-            of_all_classes += (stats.sums[k] * inverse) ** 2
-    for i in range(node.rows.n):
-        row = node.rows.numbers[i]
-        distance = of_all_classes if objective.criterion.is_quadratic else INFINITY
-        for output in range(n_outputs):
-            if store.labels != NULL:  # |one-hot - p|^2, rounded up
-                k = objective.class_starts[output] + store.labels[row * n_outputs + output]
-                distance += 1 - 2 * stats.sums[k] * inverse + 4 * DBL_EPSILON
-            else:
-                own = store.y[row * n_outputs + output] * stats.scale - stats.centre[output]
-                distance += (own - stats.sums[LINEAR + output] * inverse) ** 2
-        each[row].weight = weight_of(objective, stats, store, row)
-        each[row].squares = each[row].weight * distance
-    return each
+    return draw_features(search, fit, node, &varying, True)
 
 
 cdef bint search_groups(
@@ -152,7 +114,7 @@ cdef bint search_groups(
 ) except -1 nogil:
     """Return False, having done nothing, if the sums of the zeros cannot be had precisely."""
     cdef const Objective* objective = &fit.objective
-    if not objective.criterion.has_histograms:
+    if objective.cells == NO_CELLS:
         return False
     cdef const double* values = fit.dataset.sparse.values
     cdef const Entry* entries = stored.entries
@@ -173,13 +135,18 @@ cdef bint search_groups(
         n_below += 1
 
     cdef Arena mark = search.worker.scratch
-    cdef double* sums = take_doubles(&search.worker.scratch, (N_GROUPS + 2) * width)
-    cdef double* spare = sums + N_GROUPS * width
+    cdef double* sums = take_doubles(&search.worker.scratch, (ZERO + 3) * width)
+    cdef double* spare = sums + (ZERO + 1) * width
     sum_entries(search, entries, n_below, sums + BELOW * width, spare)
     sum_entries(search, entries + n_below, n_present - n_below, sums + ABOVE * width, spare)
     sum_entries(search, entries + n_present, stored.n - n_present, sums + MISSING * width, spare)
-    cdef bint is_precise = sum_zeros(objective, node.stats.sums, sums)
+    cdef double* zeros = sums + ZERO * width
+    cdef double* zeros_side = sums + (BELOW if 0 <= threshold else ABOVE) * width
+    merge(search, zeros, sums + BELOW * width, sums + ABOVE * width)
+    merge(search, zeros, zeros, sums + MISSING * width)
+    cdef bint is_precise = subtract_from_node(search, zeros)
     if is_precise and fit.limits.random_cuts:
+        merge(search, zeros_side, zeros_side, zeros)
         offer_random_cut(search, feature, threshold, sums)
     elif is_precise:
         scan_groups(search, feature, entries, values, sums)
@@ -187,76 +154,28 @@ cdef bint search_groups(
     return is_precise
 
 
-cdef inline bint sum_zeros(
-    const Objective* objective, const double* everything, double* sums
-) noexcept nogil:
-    """Return whether the subtraction leaves enough of each sum that must be precise."""
-    cdef Py_ssize_t k, width = objective.width
-    cdef double* zeros = sums + ZERO * width
-    for k in range(width):
-        zeros[k] = everything[k] - (
-            sums[BELOW * width + k] + sums[ABOVE * width + k] + sums[MISSING * width + k]
-        )
-    if zeros[ROWS] == 0:
-        clear(objective, zeros)
-        return True
-    if objective.criterion.classifies:
-        if objective.has_whole_weights:
-            return True
-        for k in range(CLASSES, width):
-            zeros[k] = max(zeros[k], 0.0)
-    if objective.has_totals:
-        for k in range(LINEAR + objective.n_outputs, LINEAR + 2 * objective.n_outputs):
-            if 16 * zeros[k] < everything[k]:
-                return False
-    return 16 * zeros[WEIGHT] >= everything[WEIGHT]
-
-
 cdef inline int scan_groups(
     const Search* search, Py_ssize_t feature, const Entry* entries, const double* values,
     double* sums,
 ) except -1 nogil:
     """Every group that holds rows is a candidate."""
-    cdef Py_ssize_t k, group, width = search.objective.width
-    cdef Candidate[MISSING] candidates
+    cdef Py_ssize_t place, group, width = search.objective.width
+    cdef Candidate[3] candidates
     cdef Groups groups
-    groups.n, groups.sums = 0, sums
+    took("sparse groups")
+    groups.n, groups.sums = 0, take_doubles(&search.worker.scratch, 3 * width)
     groups.missing = sums + MISSING * width if sums[MISSING * width + ROWS] else NULL
-    for group in range(MISSING):
+    for place in range(3):
+        group = BELOW if place == 0 else ZERO if place == 1 else ABOVE
         if sums[group * width + ROWS] == 0:
             continue
         candidates[groups.n] = Candidate(
             bound=INFINITY, values=Range(0, 0), feature=feature, index=groups.n, bin=0,
             n_to_sort=0 if group == ZERO else <int32_t>sums[group * width + ROWS],
         )
-        for k in range(width):
-            sums[groups.n * width + k] = sums[group * width + k]
+        assign(search.objective, groups.sums + groups.n * width, sums + group * width)
         groups.n += 1
     return scan_candidates(search, &groups, candidates, groups.n, entries, values)
-
-
-cdef inline void offer_random_cut(
-    const Search* search, Py_ssize_t feature, double threshold, double* sums
-) noexcept nogil:
-    cdef const Objective* objective = search.objective
-    cdef Py_ssize_t width = objective.width
-    cdef double* left = sums + BELOW * width
-    cdef double* right = sums + ABOVE * width
-    cdef double* with_missing = sums + N_GROUPS * width
-    cdef double* zeros_side = left if 0 <= threshold else right
-    cdef bint missing_left, has_missing = sums[MISSING * width + ROWS] > 0
-    cdef double gain
-    cdef int64_t order
-    merge(objective, zeros_side, zeros_side, sums + ZERO * width)
-    for missing_left in range(1 + has_missing):
-        merge(objective, with_missing, left if missing_left else right, sums + MISSING * width)
-        gain = gain_of_sums(
-            search, feature, with_missing if missing_left else left,
-            right if missing_left else with_missing,
-        )
-        if gain > -INFINITY:
-            order = tie_order(search.best, feature, missing_left, 0)
-            offer(search.best, new_cut(feature, order, gain, threshold, has_missing))
 
 
 cdef Py_ssize_t partition_stored_values(Worker* worker, const Node* node) except -1 nogil:

@@ -16,10 +16,6 @@ class CommandError(ValueError):
 class StrayCellError(CommandError):
     """A cell that is not of its column's kind."""
 
-    def __init__(self, fault: str, cure: str) -> None:
-        super().__init__(f"{fault}; {cure}")
-        self.fault = fault
-
 
 def note(text: str) -> None:
     """Tell the user of a decision, apart from the output that a pipe reads."""
@@ -64,4 +60,4 @@ def stray_cell(place: str, cell: str, row: int, kind: str, other_cure: str) -> C
     else:
         cure = ", delete the row if it holds units" * (row == 0)
         cure += f", or pass --na={cell!r} if it means missing"
-    return StrayCellError(f"{place}: {quoted(cell)} is not {kind}", f"mend it{cure}{other_cure}")
+    return StrayCellError(f"{place}: {quoted(cell)} is not {kind}; mend it{cure}{other_cure}")

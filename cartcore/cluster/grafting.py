@@ -1,13 +1,11 @@
 """Subtrees that were grown apart, put in place of a tree's leaves."""
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from cartcore.tree import NO_CHILD, Tree
-
-_NOT_PER_NODE = ("n_features", "levels", "level_offsets", "equations", "costs", "shrinkage")
+from cartcore.tree.nodes import ARRAYS
 
 
 def graft(tree: Tree, subtrees: dict[int, Tree]) -> Tree:
@@ -27,9 +25,8 @@ def graft(tree: Tree, subtrees: dict[int, Tree]) -> Tree:
 
     arrays: dict[str, Any] = {
         name: spliced(getattr(tree, name), [getattr(scion, name) for scion in scions])
-        for name in (field.name for field in fields(Tree))
-        if name not in _NOT_PER_NODE
-        and all(getattr(part, name) is not None for part in (tree, *scions))
+        for name, layout in ARRAYS.items()
+        if layout.is_per_node and all(getattr(part, name) is not None for part in (tree, *scions))
     }
     for name in "children_left", "children_right":
         moved = [getattr(s, name) + at for s, at in zip(scions, renumbered[replaced], strict=True)]

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from cartcore._core.costs import BIN_SAMPLE_ROWS
 from cartcore._core.parameters import GrowthParameters
 from cartcore._core.pool import ThreadPool
+from cartcore._core.tuning import BIN_SAMPLE_ROWS
 from cartcore._data.binning import fit_mappers
 from cartcore._data.dataset import Dataset
-from cartcore._data.rows import Data, columns_of, join_rows, take_rows
+from cartcore._data.rows import Data, columns_of, count_levels, join_rows, take_rows
 from cartcore.cluster import tasks
 from cartcore.cluster.rounds import ask
 from cartcore.cluster.shards import Shards
@@ -60,11 +60,15 @@ class RemoteRows:
         """Bin every value where it lies. The sample's dataset gets the ranges of them all."""
         self._criterion = criterion
         dataset = Dataset(sample.X, sample.n_levels)
-        mappers, _ = fit_mappers(dataset, ThreadPool(), len(sample.y), self.n_rows)
+        mappers, _ = fit_mappers(dataset, ThreadPool(), len(sample.y))
         self._binnings = self.shards.submit(tasks.bin_shard, mappers=mappers)
         merged = self.shards.runner.map(tasks.merge_binnings, self._binnings)
         dataset.adopt(tasks.merge_binnings(self.shards.runner.gather(merged)))
         return dataset
+
+    def count_levels(self, features: list[int]) -> list[np.ndarray]:
+        counted = self.shards.on_each_partition(count_levels, features)
+        return [np.sum(sizes, axis=0) for sizes in zip(*counted, strict=True)]
 
     def tally(self, first_row: int, outline: Outline) -> tuple[Outline, Any]:
         known = self._known[first_row].pop("tally", None)

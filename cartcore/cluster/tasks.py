@@ -16,7 +16,7 @@ from cartcore._data.binning import bin_values
 from cartcore._data.dataset import Dataset
 from cartcore._data.rows import Binning, Data, join_rows, take_rows
 from cartcore._grow import builder
-from cartcore.cluster._parts import Responder
+from cartcore.cluster._remote import Responder
 from cartcore.tree import Tree
 
 ROOT = 1

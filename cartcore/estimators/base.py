@@ -22,6 +22,7 @@ from cartcore.inputs import parameters
 from cartcore.inputs.costs import cost_matrix
 from cartcore.inputs.features import encode_features, learn_features
 from cartcore.inputs.frames import is_dask
+from cartcore.inputs.many_levels import judge_levels
 from cartcore.inputs.weights import read_weights
 from cartcore.pruning.cost_complexity import WeakestLinks
 from cartcore.tree import Tree
@@ -120,7 +121,7 @@ class BaseTree(Model, PruningMixin):
         n_features = len(schema.columns)
         n_tried = parameters.resolve_max_features(self.max_features, n_features)
         random_cuts = self.splitter == "random"
-        discounts = self.categorical_split == "auto" and not random_cuts
+        are_many, are_names = judge_levels(data) if self.categorical_split == "auto" else ((), ())
         is_random = random_cuts or n_tried < n_features
         growth = GrowthParameters(
             self._criterion,
@@ -136,7 +137,8 @@ class BaseTree(Model, PruningMixin):
             self.categorical_split == "one_vs_rest",
             parameters.resolve_monotonic(self.monotonic_cst, schema, data),
             self.search == "auto",
-            discounts_chance=parameters.have_many_levels(data) if discounts else (),
+            discounts_chance=() if random_cuts else are_many,
+            are_names=are_names,
             records_shares=bool(data.n_classes) and data.weights is not None,
         )
         if schema.n_levels:

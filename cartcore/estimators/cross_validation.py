@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from cartcore._core.best_split import TIE_TOLERANCE
+from cartcore._core.tuning import TIE_TOLERANCE
 from cartcore._grow import builder
 from cartcore.estimators import large
 from cartcore.estimators.base import BaseTree, FitInputs

@@ -8,11 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
-from cartcore._data.rows import Data, column_of
+from cartcore._data.rows import Data
 from cartcore.inputs.features import listed_columns
 from cartcore.tree.schema import Schema
-
-MAX_UNCHARGED_LEVELS = 12  # under categorical_split="auto"
 
 
 class Requirement(NamedTuple):
@@ -173,17 +171,6 @@ def resolve_rows(limit: Any, data: Data, least: int) -> int:
         return int(limit)
     n_rows = len(data.y) if data.weights is None else int(np.count_nonzero(data.weights))
     return max(least, math.ceil(limit * (data.remote.n_rows if data.remote else n_rows)))
-
-
-def have_many_levels(data: Data) -> tuple[bool, ...]:
-    """Per feature. A level that only rows of weight zero have is absent, as they are."""
-    many = [n_levels > MAX_UNCHARGED_LEVELS for n_levels in data.n_levels]
-    if any(many) and data.remote is None and data.weights is not None and not data.weights.all():
-        for feature in np.flatnonzero(many).tolist():
-            codes = column_of(data.X, feature)[data.weights > 0]
-            counts = np.bincount(codes[codes >= 0].astype(np.intp))
-            many[feature] = int(np.count_nonzero(counts)) > MAX_UNCHARGED_LEVELS
-    return tuple(many)
 
 
 def resolve_max_features(choice: Any, n_features: int) -> int:

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from cartcore._core.best_split import TIE_TOLERANCE
+from cartcore._core.tuning import TIE_TOLERANCE
 from cartcore.pruning._loops import cap_by_ancestors, find_links, number_steps, training_errors
 from cartcore.pruning.subtrees import subtree
 from cartcore.tree.decisions import choose_classes

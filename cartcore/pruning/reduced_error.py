@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cartcore._core.best_split import TIE_TOLERANCE
+from cartcore._core.tuning import TIE_TOLERANCE
 from cartcore._data.rows import Data
 from cartcore.pruning._loops import (
     average_children,

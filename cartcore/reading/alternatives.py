@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cartcore._core.best_split import TIE_TOLERANCE
+from cartcore._core.tuning import TIE_TOLERANCE
 from cartcore.estimators.stumps import rows_at
 from cartcore.estimators.unwrapping import unwrap
 from cartcore.inputs.weights import relative

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cartcore._core.best_split import TIE_TOLERANCE
+from cartcore._core.tuning import TIE_TOLERANCE
 
 
 def choose_classes(shares: np.ndarray, costs: np.ndarray | None) -> np.ndarray:

@@ -18,7 +18,7 @@ from cartcore import DecisionTreeClassifier, DecisionTreeRegressor
 from cartcore.cluster import growth, rows
 from cartcore.estimators import large
 from comparing import SPLIT_FIELDS, assert_same_splits
-from problems import Problem, examples, problems
+from problems import Problem, examples, problems, unchecked_only
 from traps import TRAPS, best_first, plain_problem, two_outputs
 
 CRITERIA = ["gini", "entropy", "squared_error"]
@@ -104,6 +104,7 @@ def test_categories_of_few_and_of_many_levels(criterion, split, weighted):
 
 
 @pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
+@unchecked_only
 def test_a_mapped_file_without_signal_takes_less_memory_than_its_size(kind):
     rng = np.random.default_rng(0)
     X, y = mapped(rng.random((1_000_000, 28), np.float32)), rng.integers(0, 2, 1_000_000)

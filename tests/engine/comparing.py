@@ -61,3 +61,17 @@ def nodes_as_routed(model, oracle):
 def gain_taken(model, nodes, index):
     left, right = model.tree_.children_left[index], model.tree_.children_right[index]
     return nodes[index].loss - nodes[left].loss - nodes[right].loss
+
+
+def assert_every_gain_is_the_best(problem, ways):
+    """Tied subsets may differ from the oracle's, so judge each node on the rows that reach it."""
+    oracle = problem.oracle()
+    for way in ways:
+        model = problem.fit(*way)
+        nodes = nodes_as_routed(model, oracle)
+        assert_sums_match(model, oracle, nodes)
+        for index, node in enumerate(nodes):
+            assert (model.tree_.children_left[index] >= 0) == (node.cut is not None)
+            if node.cut:
+                assert model.tree_.feature[index] == node.cut.feature
+                assert gain_taken(model, nodes, index) >= node.gain - 2e-12 * node.loss

@@ -6,15 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from cartcore._core.tuning import IS_CHECKED
 from hypothesis import settings
 from hypothesis import strategies as st
 
 import cartcore
+from cartcore._criteria import CRITERIA as DEFINED
 from cartcore._grow import builder, preparation
 from oracle import CLASS_CRITERIA, Oracle
 
-ADDITIVE_CRITERIA = ["gini", "entropy", "squared_error", "poisson", "gamma"]
-CRITERIA = [*ADDITIVE_CRITERIA, "absolute_error"]
+# Every criterion that is defined, so that a new one meets the oracle without being listed.
+CRITERIA = sorted(DEFINED.keys() - {"log_loss"})
+ADDITIVE_CRITERIA = [name for name in CRITERIA if DEFINED[name].has_histograms]
 # The search, the threads, and the rows up to which a node need not be screened: so every node is
 # screened, or the screen hands over to the rows on the way down, or the bins are only counted.
 WAYS = [("sorted", 1, 0), ("sorted", 3, 0), ("auto", 1, 0), ("auto", 3, 12), ("auto", 1, 2**30)]
@@ -52,6 +55,10 @@ LIMITS = {
 }
 
 
+# The recheck takes memory of its own, and minutes on a large table.
+unchecked_only = pytest.mark.skipif(IS_CHECKED, reason="needs the ordinary build")
+
+
 def examples(count):
     """The same examples on every run."""
     count *= int(os.environ.get("EXAMPLES_FACTOR", 1))
@@ -63,8 +70,8 @@ def as_if_large(max_sorted_rows=0):
     """Small tables get bins and threads too, and the memory limit of a mapped file."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(preparation, "MIN_BINNED_ROWS", 0)
+        patch.setattr(preparation, "CELLS_PER_STORED_VALUE", 0)  # a sparse matrix stays sparse
         patch.setattr(preparation, "ROWS_PER_SAMPLED_ROW", 1 if max_sorted_rows else 16)
-        patch.setattr(builder, "MIN_THREADED_WORK", 0)
         patch.setattr(builder, "MIN_SHARED_WORK", 0)
         patch.setattr(builder, "max_sorted_rows", lambda *_: max_sorted_rows)
         yield
@@ -129,10 +136,12 @@ def make_target(rng, criterion, signal, n_classes, rounded):
 def problems(
     draw, criterion, *, max_rows=40, outputs=1, max_classes=5, limits=LIMITS, columns=COLUMNS
 ):
-    """Columns with ties, twins and gaps; weights with zeros; any mix of the limits."""
+    """Up to 30 columns with ties, twins and gaps; weights with zeros; any mix of the limits."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     n = int(rng.integers(2, max_rows + 1))
     kinds = draw(st.lists(st.sampled_from(list(columns)), min_size=1, max_size=4))
+    if rng.random() < 0.15:  # wide enough for the shortcuts that skip features
+        kinds = [*rng.choice(list(columns), rng.integers(5, 26)), *kinds]
     X = np.column_stack([columns[kind](rng, n) for kind in kinds])
     signal = np.tanh(X[:, -1])
     X[rng.random(X.shape) < rng.choice([0, 0, 0.2, 0.7], len(kinds))] = np.nan

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comparing import assert_same_splits, assert_sums_match, gain_taken, nodes_as_routed
+from comparing import assert_every_gain_is_the_best, assert_same_splits
 from problems import CRITERIA, LIMITS, Problem, examples, make_target, problems
 
 
@@ -22,20 +22,6 @@ def with_categories(draw, criterion, limits, max_levels):
     codes[1:][rng.random(shape)[1:] < rng.choice([0, 0.2])] = np.nan
     problem = problem._replace(X=np.column_stack([problem.X[:, :1], codes]))
     return problem.with_params(categorical_features=[1, 2][: shape[1]])
-
-
-def assert_every_gain_is_the_best(problem, ways):
-    """Tied subsets may differ from the oracle's, so judge each node on the rows that reach it."""
-    oracle = problem.oracle()
-    for way in ways:
-        model = problem.fit(*way)
-        nodes = nodes_as_routed(model, oracle)
-        assert_sums_match(model, oracle, nodes)
-        for index, node in enumerate(nodes):
-            assert (model.tree_.children_left[index] >= 0) == (node.cut is not None)
-            if node.cut:
-                assert model.tree_.feature[index] == node.cut.feature
-                assert gain_taken(model, nodes, index) >= node.gain - 2e-12 * node.loss
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)

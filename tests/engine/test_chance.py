@@ -125,6 +125,21 @@ def test_meaningless_codes_leave_a_forest_the_rate_of_a_rare_event(n_codes, crit
     assert rate == pytest.approx(y.mean(), rel=0.2)
 
 
+@pytest.mark.parametrize("kind", ["DecisionTree", "RandomForest", "ExtraTrees"])
+@pytest.mark.parametrize("blemish", ["none", "copied rows", "gaps", "unknown", "namesakes"])
+@pytest.mark.parametrize("matrix", [np.array, sparse.csr_array])
+def test_names_are_never_split(kind, blemish, matrix):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(400, 2)), rng.permutation(400)]
+    y = rng.random(400) < 0.1
+    X[:60, 2] = {"gaps": np.nan, "unknown": 0, "namesakes": X[60:120, 2]}.get(blemish, X[:60, 2])
+    if blemish == "copied rows":
+        X[:60], y[:60] = X[60:120], y[60:120]
+    model = getattr(cartcore, f"{kind}Classifier")(categorical_features=[2], random_state=0)
+    assert model.fit(matrix(X), y).feature_importances_[2] == 0
+    assert model.set_params(categorical_split="subset").fit(X, y).feature_importances_[2] > 0
+
+
 def test_a_model_tree_judges_levels_by_its_residuals():
     rng = np.random.default_rng(0)
     codes = np.arange(600) % 20

@@ -9,7 +9,7 @@ import threading
 import numpy as np
 import pytest
 
-from problems import CRITERIA, Problem
+from problems import CRITERIA, Problem, unchecked_only
 
 SETUP = """
 import os, resource, signal
@@ -75,6 +75,7 @@ def test_ctrl_c_ends_a_fit_and_leaves_the_old_model(n_jobs):
 
 
 @posix_only
+@unchecked_only
 def test_ctrl_c_is_heard_often_with_many_outputs():
     # The handler runs only when the fit looks for signals. Processor time ignores a busy machine.
     script = """
@@ -101,6 +102,7 @@ def test_ctrl_c_is_heard_often_with_many_outputs():
 
 
 @posix_only
+@unchecked_only
 def test_ctrl_c_is_heard_often_with_very_many_columns_classes_or_draws():
     script = """
         import time
@@ -131,7 +133,7 @@ def test_ctrl_c_is_heard_often_with_very_many_columns_classes_or_draws():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="needs the plain allocator")
+@unchecked_only
 def test_out_of_memory_is_a_memory_error_and_leaves_the_old_model():
     # The limit rises until the fit succeeds, so that each allocation in turn is the one to fail.
     script = """

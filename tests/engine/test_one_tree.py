@@ -7,7 +7,17 @@ from hypothesis import strategies as st
 
 from cartcore._grow import builder
 from comparing import assert_same_bits, assert_same_splits
-from problems import CRITERIA, LIMITS, WAYS, WEIGHTS, Problem, examples, make_target, problems
+from problems import (
+    CRITERIA,
+    LIMITS,
+    WAYS,
+    WEIGHTS,
+    Problem,
+    examples,
+    make_target,
+    problems,
+    unchecked_only,
+)
 
 ways = st.sampled_from(WAYS)
 unitless_limits = {name: LIMITS[name] for name in LIMITS if name != "min_impurity_decrease"}
@@ -139,6 +149,7 @@ def test_mirrored_columns_tie_at_the_very_end_of_a_million_rows(criterion, commo
             assert tree.gain_share[0] == pytest.approx(1, rel=1e-13, abs=0)
 
 
+@unchecked_only
 def test_a_mapped_file_gives_the_same_bits_on_any_threads(tmp_path, monkeypatch):
     monkeypatch.setattr(builder, "MIN_SORTED_MAPPED_ROWS", 16)
     rng = np.random.default_rng(0)

@@ -120,14 +120,15 @@ def test_random_thresholds_are_uniform_between_the_extremes():
 
 @pytest.mark.parametrize("n_values", [5, 300])
 @pytest.mark.parametrize("matrix", [np.array, sparse.csr_array])
-def test_infinities_move_no_random_cut(n_values, matrix):
+def test_random_cuts_fall_among_the_finite_values_or_beside_an_infinity(n_values, matrix):
     x = np.arange(300.0) % n_values
     params = {"criterion": "squared_error", "splitter": "random", "max_depth": 1}
-    with_infinities = matrix(np.r_[x, np.inf, -np.inf][:, None])
-    for seed in range(5):
-        finite = Problem(x[:, None], x, None, params | {"random_state": seed})
-        for model in finite._replace(X=with_infinities, y=np.r_[x, 0, 0]).fit_every_way():
-            assert model.tree_.threshold[0] == finite.fit().tree_.threshold[0]
+    X = matrix(np.r_[x, np.inf, -np.inf][:, None])
+    _, thresholds = roots(Problem(X, np.r_[x, 0, 0], None, params), 300)
+    inside = thresholds[(thresholds > -np.inf) & (thresholds < x.max())]
+    shares = np.mean([thresholds == -np.inf, thresholds == x.max()], axis=1)
+    np.testing.assert_allclose(shares, 1 / 6, atol=0.06)
+    np.testing.assert_allclose(np.sort(inside) / x.max(), np.linspace(0, 1, len(inside)), atol=0.12)
 
 
 def test_the_best_of_the_random_cuts_is_taken():

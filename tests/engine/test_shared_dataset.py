@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from cartcore._core.costs import MIN_FITS_TO_RANK
+from cartcore._core.tuning import MIN_FITS_TO_RANK
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone

@@ -14,7 +14,14 @@ from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data
 from cartcore._grow.builder import prepare
 from comparing import assert_same_bits, assert_same_tree
-from problems import CRITERIA, MOSTLY_ZERO, examples, problems, problems_with_any_option
+from problems import (
+    CRITERIA,
+    MOSTLY_ZERO,
+    examples,
+    problems,
+    problems_with_any_option,
+    unchecked_only,
+)
 
 formats = st.sampled_from([sparse.csr_array, sparse.csc_array])
 
@@ -81,6 +88,7 @@ def test_cross_validation_is_that_of_the_dense_table(criterion, data, form):
     ids=str,
 )
 @pytest.mark.parametrize("folds", [None, 2])
+@unchecked_only
 def test_memory_follows_the_stored_values(params, folds):
     rng, size, n_stored = np.random.default_rng(0), 20_000, 40_000
     X = sparse.csr_array((rng.normal(size=n_stored), rng.integers(0, size, (2, n_stored))))

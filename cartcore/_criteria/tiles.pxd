@@ -3,8 +3,8 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from cartcore._core.costs cimport FEATURES_PER_TILE
 from cartcore._core.node cimport Increment
+from cartcore._core.tuning cimport FEATURES_PER_TILE
 
 
 # What a row adds to its cell. A cell of classes has an item for each.

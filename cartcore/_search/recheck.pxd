@@ -3,6 +3,4 @@ from cartcore._criteria.criterion cimport Search
 from cartcore._search.fit cimport Fit
 
 
-cdef int search_random_cut(
-    const Search* search, const Fit* fit, const Node* node, Py_ssize_t feature
-) except -1 nogil
+cdef int recheck(const Search* search, const Fit* fit, const Node* node) except -1 nogil

@@ -1,3 +1,0 @@
-"""The tie tolerance of best_split.pxd, for Python."""
-
-TIE_TOLERANCE = tie_tolerance()

@@ -1,1 +1,0 @@
-"""Lets Python read the tuning constants of costs.pxd."""

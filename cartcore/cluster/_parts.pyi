@@ -1,9 +1,0 @@
-from typing import Any
-
-from cartcore._core.pool import ThreadPool
-from cartcore._criteria.criterion import Definition
-from cartcore._data.rows import Data
-
-class Responder:
-    def __init__(self, data: Data, criterion: Definition, pool: ThreadPool) -> None: ...
-    def __getattr__(self, question: str) -> Any: ...
