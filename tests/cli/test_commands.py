@@ -107,7 +107,7 @@ def test_a_pruning_file_must_share_a_class(run):
         (("fit", LOANS, "--criterion", "poisson"), 1, "'no' is not a number;"),
         (("fit", LOANS, "--max-depth", "-1"), 1, "max_depth"),
         (("fit", LOANS, "--max-depth", "deep"), 2, "--max-depth"),
-        (("fit", LOANS, "--test", RAINFALL), 1, "no column 'approved'"),
+        (("fit", LOANS, "--test", RAINFALL), 1, "no column 'age'"),
         (("fit", LOANS, "--plot", "tree.doc"), 1, ".png"),
         (("fit", LOANS, "--plot", "absent/tree.png"), 1, "no folder absent"),
         (("fit", "kept"), 1, "would destroy"),

@@ -103,13 +103,16 @@ def test_scaling_the_weights_changes_no_split(criterion, factor):
 @pytest.mark.parametrize("weights", WEIGHTS)
 def test_merging_repeated_rows_changes_no_charge(weights):
     rng = np.random.default_rng(0)
-    X = np.c_[rng.integers(0, 14, 4000), rng.integers(0, 2, 4000)]
-    y = (rng.random(4000) < 0.4 + X[:, 0] / 70) * 1
+    X = rng.integers(0, 14, (20_000, 1))
+    y = (rng.random(20_000) < 0.4 + X[:, 0] / 70) * 1
     params = {"criterion": "gini", "categorical_features": [0]}
-    expected, *others = Problem(X, y, WEIGHTS[weights](rng, y), params).fit_every_way()
-    assert 0 in expected.tree_.feature
-    for model in others:
-        assert_same_splits(model, expected)
+    problem = Problem(X, y, WEIGHTS[weights](rng, y), params | {"max_depth": 1})
+    plain = problem.with_params(categorical_split="subset").fit().tree_
+    lasting = plain.impurity[0] * plain.gain_share[0]
+    lasting *= lasting_share("gini", X[:, 0], y, problem.weights)
+    for factor, n_leaves in (0.999, 2), (1.001, 1):
+        for model in problem.with_params(min_impurity_decrease=factor * lasting).fit_every_way():
+            assert model.get_n_leaves() == n_leaves
 
 
 @pytest.mark.parametrize("n_codes", [800, 40_000])

@@ -80,3 +80,12 @@ def test_gamma_has_no_unit_and_prunes_by_its_deviance(unit, weights):
         ratios = y * unit / model.predict(X)
         deviance = np.average(ratios - 1 - np.log(ratios), weights=oracle.w)
         assert deviance + 0.01 * model.get_n_leaves() == pytest.approx(expected)
+
+
+def test_rounding_in_the_first_look_loses_no_tie_over_an_outlier():
+    # Fixed point rounds all the other rows the same way, and feature 0 sums them before its cut.
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 100_000))
+    y[x.argmax()] = 1e9
+    problem = Problem(np.c_[x, -x, -x], y, None, {"criterion": "squared_error", "max_depth": 1})
+    assert problem.fit("sorted").tree_.feature[0] == 0

@@ -13,10 +13,11 @@ from cartcore import DecisionTreeRegressor, ModelTreeRegressor, PrunedTreeCV
 from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data
 from cartcore._grow.builder import prepare
-from comparing import assert_same_bits, assert_same_tree
+from comparing import assert_same_bits, assert_same_splits, assert_same_tree
 from problems import (
     CRITERIA,
     MOSTLY_ZERO,
+    Problem,
     examples,
     problems,
     problems_with_any_option,
@@ -102,3 +103,14 @@ def test_memory_follows_the_stored_values(params, folds):
     finally:
         tracemalloc.stop()
     assert peak < 500 * n_stored  # one bit for each cell would be 1,250
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_zeros_that_weigh_next_to_nothing_are_not_found_by_subtraction(criterion):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.random((40, 1)) * (np.arange(40) % 4 > 0)[:, None]
+        weights = rng.random(40) * np.where(X[:, 0] == 0, 1e-17, 1)
+        problem = Problem(X, rng.integers(0, 3, 40), weights, {"criterion": criterion})
+        problem = problem.with_params(max_depth=2)
+        assert_same_splits(problem._replace(X=sparse.csr_array(X)).fit(), problem.fit())
