@@ -8,6 +8,11 @@ from cartcore._core.compiler cimport trailing_zeros
 
 cdef enum:
     MISSING_RANK = -1
+    MAX_SLICE_BITS = 8
+
+cdef struct Range:
+    double low
+    double high
 
 # A row in the order of one feature. Rows with equal values share a rank. Missing values come last.
 # Where whole bins or levels are put in order, `row` is the number of the bin or level.
@@ -31,6 +36,9 @@ cdef struct RowStore:
     const int32_t* repeats  # how many of the caller's rows each stands for; NULL if one
     const int32_t* origin  # each row's number in X; NULL if that is its own
     const uint8_t* bins  # (features, rows), or NULL
+    const uint8_t* slices  # likewise, each value's slice of its bin; NULL until a node needs them
+    const Range* slice_ranges  # per bin and slice: its one value, or some two of its values
+    int slice_bits  # a bin has 2**this slices
     const int32_t* ranks  # (ranked features, rows), or NULL
     Increment* increments  # scratch of the row's current node, if that is searched by its rows
     uint8_t* goes_right  # scratch: the row's side of its current node's split
@@ -119,16 +127,13 @@ cdef struct Node:
     bint is_by_rows  # it, or an ancestor, has been searched by its rows: so it is never screened
     FeatureSet varying
     Histogram* histogram
+    int slice_bits  # its histogram has 2**this cells to a bin
     Presorted presorted
     StoredValues stored
     Py_ssize_t n_left  # of a split on a presorted feature: the rows with a value on its left
 
     Node* next  # on a stack
     Arena mark  # the scratch memory that was in use when it was stacked
-
-cdef struct Range:
-    double low
-    double high
 
 
 cdef inline Py_ssize_t origin_of(const RowStore* store, Py_ssize_t row) noexcept nogil:
@@ -137,6 +142,15 @@ cdef inline Py_ssize_t origin_of(const RowStore* store, Py_ssize_t row) noexcept
 
 cdef inline const uint8_t* bins_of(const RowStore* store, Py_ssize_t feature) noexcept nogil:
     return store.bins + feature * store.n
+
+
+cdef inline const uint8_t* slices_of(const RowStore* store, Py_ssize_t feature) noexcept nogil:
+    return store.slices + feature * store.n
+
+
+cdef inline Py_ssize_t cell_of(uint8_t bin, uint8_t slice, int n_dropped_bits) noexcept nogil:
+    """A slice fills the high bits of its byte, so dropping low bits gives a coarser cell."""
+    return ((<Py_ssize_t>bin << MAX_SLICE_BITS) | slice) >> n_dropped_bits
 
 
 cdef inline int32_t count_of(const RowStore* store, Py_ssize_t row) noexcept nogil:

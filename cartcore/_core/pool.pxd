@@ -14,7 +14,7 @@ cdef struct Worker:
     Arena scratch
     Arena kept  # lives as long as the fit
     FreeList nodes
-    FreeList histograms
+    FreeList[9] histograms  # by their nodes' slice_bits
     int32_t* deck  # 0, 1, 2, ...: draw_features() shuffles part of it, then restores it
     Py_ssize_t work  # done since the clock was last read
     int64_t next_check  # for an interrupt, by the monotonic clock

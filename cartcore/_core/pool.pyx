@@ -12,6 +12,7 @@ from cpython.pythread cimport (
     PyThread_release_lock,
 )
 from cpython.time cimport monotonic_ns
+from libc.string cimport memset
 
 from cartcore._core.arena cimport open_arena, take
 from cartcore._core.tuning cimport MIN_SHARED_WORK
@@ -77,7 +78,8 @@ cdef class ThreadPool:
         for i in range(self.size):
             worker = &self.queue.workers[i]
             worker.scratch, worker.kept = self.empty_arenas[2 * i], self.empty_arenas[2 * i + 1]
-            worker.nodes = worker.histograms = FreeList(NULL, 0, 0)
+            worker.nodes = FreeList(NULL, 0, 0)
+            memset(worker.histograms, 0, sizeof(worker.histograms))
             worker.deck = NULL
             worker.progress = worker.n_nodes = worker.n_listed_levels = 0
 

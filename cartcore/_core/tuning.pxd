@@ -18,6 +18,7 @@ cpdef enum:
     FREQUENT_VALUE = 48  # a value that fills one in this many rows gets its own bin [3.5 off]
     BINNING_BLOCK = 128  # rows whose features are all binned while in cache [1.10 at 16]
     MIN_FITS_TO_RANK = 8  # so many fits that draw features rank every column [1.07 off]
+    MAX_RANKED_ROWS = 1 << 18  # limits their memory; on 50,000 rows they already gained nothing
     MAX_MERGED_FEATURES = 32  # wider rows hardly ever repeat [1.43 off]
     MERGE_SAMPLE_ROWS = 2048  # at most, to show whether enough rows repeat [1.02 with no limit]
 
@@ -25,7 +26,6 @@ cpdef enum:
     MIN_SORTED_MAPPED_ROWS = 1 << 16  # of a mapped file, a thread may always presort this many
     MAX_BLOCK_CELL_BYTES = 1 << 23  # of the blocks that threads sum at one time
     MAX_BATCH_ROWS = 1 << 22  # of candidate bins, gathered at once
-    MAX_REFINEMENTS = 3  # of the candidate bins of remote rows
 
     # Caches. A node whose rows lie far apart in a large store is given one of its own.
     CACHED_BIN_BYTES = 1 << 21  # such a store has more bins, if the node is screened [1.72 off]
@@ -36,6 +36,8 @@ cpdef enum:
     READ_BLOCK = 1024  # rows whose features are all read while they are in cache [1.04 at 32]
 
     # Histograms.
+    CELLS_PER_ROOT_OF_ROWS = 4  # of a feature with sliced bins [up to 1.10 at 2; 3 or more off]
+    CACHED_CELL_BYTES = 1 << 19  # of the features in one pass: half a core's second cache
     STAGED_ROWS = 512  # made ready at once, then added to a few features at a time [1.05 at 32]
     FEATURES_PER_PASS = 64  # over a block of rows; their cells stay in cache [1.07 at 4]
     FEATURES_PER_TILE = 4  # updated together. At most 4: see tiles.pxd [1.17 at 1]
@@ -60,6 +62,7 @@ cpdef enum:
     TIME_TO_SCAN = 16  # with the partition of its presorted indices [1.04 at 0]
     TIME_TO_SORT = 40  # [1.04 at 0]
     TIME_TO_BUILD_HISTOGRAM = 4  # [1.01 at 0]
+    TIME_TO_SLICE = 20  # per value, as profiled
     TIME_OF_A_CELL = 10  # per bin and sum [2.1 at 0]
     BIN_OVERHEAD_CELLS = 8  # what else a bin costs, in cells [1.08 at 0]
     TIME_OF_A_SCREENED_FEATURE = 2400  # [1.02 at 0]

@@ -40,8 +40,14 @@ cdef inline size_t block_cell_size(const Objective* objective) noexcept nogil:
     return sizeof(Increment) if objective.cells == PACKED_SUMS else cell_size(objective)
 
 
-cdef inline Py_ssize_t rows_per_block(const Objective* objective, Py_ssize_t wish) noexcept nogil:
-    """Counts are exact in any blocks. The bits of other sums must not depend on the threads."""
+cdef inline Py_ssize_t rows_per_block(
+    const Objective* objective, const Node* node, Py_ssize_t wish
+) noexcept nogil:
+    """Counts are exact in any blocks. The bits of other sums must not depend on the threads.
+
+    More cells take longer to add up, so they get longer blocks, as far as floats allow.
+    """
+    cdef Py_ssize_t n = BLOCK_ROWS << node.slice_bits
     if objective.cells == CLASS_COUNTS:
-        return max(wish, BLOCK_ROWS)
-    return BLOCK_ROWS if objective.cells == PACKED_SUMS else FLOAT_BLOCK_ROWS
+        return max(wish, n)
+    return n if objective.cells == PACKED_SUMS else FLOAT_BLOCK_ROWS << min(node.slice_bits, 2)

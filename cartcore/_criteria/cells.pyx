@@ -22,7 +22,6 @@ from cartcore._criteria.numbers cimport add_numbers_of, move_centre
 from cartcore._criteria.tiles cimport (
     Addend, ClassCount, ClassWeight, LongSums, ShortSums, add_to_tile,
 )
-from cartcore._data.dataset cimport MAX_BINS
 
 
 # Some of a node's rows, and the cells that they are added to.
@@ -45,7 +44,7 @@ cdef void open_cells(const Objective* objective, const Node* node) noexcept nogi
     )
     if objective.cells != PACKED_SUMS:
         return
-    cdef double weight = min(node.rows.n, BLOCK_ROWS)
+    cdef double weight = min(node.rows.n, rows_per_block(objective, node, 0))
     if node.rows.store.counts != NULL:
         weight = stats.sums[WEIGHT]
     cdef double reach = max(
@@ -89,7 +88,10 @@ cdef inline void add_staged(
 ) noexcept nogil:
     cdef Py_ssize_t t
     for t in range(stage.n_tiles):
-        add_to_tile(&stage.tiles[t], width, stage.rows, stage.n, addends, False)
+        if stage.node.slice_bits:  # spelled out, so that whole bins pay nothing for slices
+            add_to_tile(&stage.tiles[t], width, stage.rows, stage.n, addends, False, True)
+        else:
+            add_to_tile(&stage.tiles[t], width, stage.rows, stage.n, addends, False, False)
 
 
 cdef void add_classes(const Stage* stage) noexcept nogil:
@@ -282,7 +284,6 @@ cdef inline Py_ssize_t load_class_counts(
     const int32_t* counts, Py_ssize_t n_bins, double* sums, int32_t* bins,
 ) noexcept nogil:
     cdef const double* factors = objective.class_factors
-    cdef int32_t[MAX_BINS + 2] n_rows
     cdef int32_t total
     cdef double weight
     cdef Py_ssize_t i, k, n = 0
@@ -290,10 +291,10 @@ cdef inline Py_ssize_t load_class_counts(
         total = 0
         for k in range(n_of_first_output):
             total += counts[i * n_classes + k]
-        bins[n], n_rows[n] = i, total
+        bins[n], sums[n * (CLASSES + n_classes) + ROWS] = i, total
         n += total > 0
     for i in range(n):
-        sums[ROWS] = weight = n_rows[i]
+        weight = sums[ROWS]
         for k in range(n_classes):
             sums[CLASSES + k] = counts[bins[i] * n_classes + k]
         if factors != NULL:

@@ -61,7 +61,7 @@ cdef RowStore* new_row_store(
 ) except NULL nogil
 cdef void copy_targets(RowStore* store, const Rows* rows, Py_ssize_t n_outputs) noexcept nogil
 cdef int renumber_rows(
-    Worker* worker, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs, bint keeps_bins
+    Worker* worker, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs, bint is_screened
 ) except -1 nogil
 
 

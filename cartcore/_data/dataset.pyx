@@ -22,9 +22,6 @@ ctypedef fused Number:
     double
 
 
-MAX_RANKED_ROWS = MAX_KEY
-
-
 cdef class Dataset:
     """Dense columns, read where they lie. `n_levels` is 0 for a numeric one, or empty for all."""
 
@@ -165,7 +162,7 @@ cdef RowStore* new_row_store(
     store.counts = NULL if like.counts == NULL else take_ints(arena, n)
     store.weights = NULL if like.weights == NULL else take_doubles(arena, n)
     store.repeats, store.origin, store.bins, store.ranks = NULL, NULL, NULL, NULL
-    store.increments, store.goes_right = NULL, NULL
+    store.slices, store.slice_bits, store.increments, store.goes_right = NULL, 0, NULL, NULL
     return store
 
 
@@ -179,7 +176,7 @@ cdef void copy_targets(RowStore* store, const Rows* rows, Py_ssize_t n_outputs) 
 
 
 cdef int renumber_rows(
-    Worker* worker, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs, bint keeps_bins
+    Worker* worker, const DatasetView* dataset, Rows* rows, Py_ssize_t n_outputs, bint is_screened
 ) except -1 nogil:
     """Move the rows into a store of their own. It must last as long as their subtree grows."""
     cdef Arena* arena = &worker.scratch
@@ -192,7 +189,10 @@ cdef int renumber_rows(
         store.origin = copy_columns(worker, <int32_t*>old.origin, rows, 1)
     if old.repeats != NULL:
         store.repeats = copy_columns(worker, <int32_t*>old.repeats, rows, 1)
-    if keeps_bins and old.bins != NULL:
+    if is_screened and old.slices != NULL:
+        store.slices = copy_columns(worker, <uint8_t*>old.slices, rows, dataset.n_features)
+        store.slice_ranges, store.slice_bits = old.slice_ranges, old.slice_bits
+    if old.bins != NULL and (is_screened or dataset.n_exact):  # the rows read only exact bins
         store.bins = copy_columns(worker, <uint8_t*>old.bins, rows, dataset.n_features)
     if old.ranks != NULL:
         store.ranks = copy_columns(worker, <int32_t*>old.ranks, rows, dataset.n_ranked)

@@ -53,6 +53,8 @@ class Binning(NamedTuple):
     bins: np.ndarray | None  # (features, rows) uint8; None if the rows are elsewhere
     offsets: np.ndarray  # where each feature's bins start among all, and the end
     ranges: np.ndarray  # (bins, 2): no value in a bin lies outside its range
+    slices: np.ndarray | None = None  # like `bins`, once a node has needed them
+    slice_ranges: np.ndarray | None = None  # per bin and slice: its one value, or some two
 
     @staticmethod
     def merged_ranges(ranges: Any) -> np.ndarray:

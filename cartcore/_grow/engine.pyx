@@ -22,7 +22,7 @@ from cartcore._grow.splitting cimport (
 from cartcore._search.fit cimport (
     Fit, FitHolder, Limits, Root, RowSourceHolder, new_node, right_child,
 )
-from cartcore._search.histogram cimport drop_histogram, histogram_size
+from cartcore._search.histogram cimport drop_histogram, histogram_size, ideal_slice_bits
 from cartcore._search.local_rows cimport local_row_source
 from cartcore._search.presorted cimport prepare_rows, sorted_entries
 from cartcore._search.sampling cimport seed_node
@@ -208,9 +208,9 @@ cdef class Engine(FitHolder):
         self.owners.append(np.array(settings, np.int8))
         return <int8_t*>address_of(self.owners[len(self.owners) - 1])
 
-    @property
-    def histogram_bytes(self):
-        return histogram_size(&self.fit)
+    def histogram_bytes(self, Py_ssize_t n_rows=0):
+        """Of a node with so many rows, if its bins are sliced."""
+        return histogram_size(&self.fit, ideal_slice_bits(&self.fit, n_rows))
 
     def grow(self):
         """The whole tree, on all the pool's threads."""

@@ -1,6 +1,6 @@
 """The orders of growth: depth first, on several threads, and best first."""
 
-from cartcore._core.arena cimport Arena, take, take_zeros
+from cartcore._core.arena cimport Arena, FreeList, take, take_zeros
 from cartcore._core.best_split cimport tie_tolerance
 from cartcore._core.compiler cimport took
 from cartcore._core.pool cimport Part, finish_all_tasks, submit
@@ -91,7 +91,7 @@ cdef int grow_best_first(
     cdef Frontier frontier = Frontier(1, NULL)
     cdef Node* children[2]
     cdef Py_ssize_t i, _n_leaves, n_children = 1
-    cdef Py_ssize_t n_waiting
+    cdef const FreeList* histograms
     cdef size_t spare_bytes = root.rows.n * fit.dataset.n_features // 2  # for waiting histograms
     # A leaf that can split has two rows or more, so first_row // 2 gives each its own seat.
     while 2 * frontier.size < root.rows.n:
@@ -102,8 +102,8 @@ cdef int grow_best_first(
         for i in range(n_children):
             if choose_split(worker, fit, children[i]):
                 put_in_frontier(&frontier, children[i].first_row // 2, children[i])
-                n_waiting = max(worker.histograms.n_in_use - 4, 0)
-                if n_waiting * worker.histograms.item_size > spare_bytes:
+                histograms = &worker.histograms[children[i].slice_bits]
+                if max(histograms.n_in_use - 4, 0) * histograms.item_size > spare_bytes:
                     drop_histogram(worker, children[i])
         n_children = 0
         if frontier.best[1] == NULL:

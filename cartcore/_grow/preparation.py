@@ -6,6 +6,7 @@ from cartcore._core.parameters import GrowthParameters
 from cartcore._core.pool import ThreadPool
 from cartcore._core.tuning import (
     CELLS_PER_STORED_VALUE,
+    MAX_RANKED_ROWS,
     MIN_BINNED_FOREST_ROWS,
     MIN_BINNED_ROWS,
     MIN_FITS_TO_RANK,
@@ -16,7 +17,7 @@ from cartcore._criteria import CRITERIA
 from cartcore._criteria.criterion import Definition
 from cartcore._criteria.linear import LEAST_SQUARES
 from cartcore._data.binning import bin_values, fit_mappers
-from cartcore._data.dataset import MAX_RANKED_ROWS, Dataset
+from cartcore._data.dataset import Dataset
 from cartcore._data.repeats import find_representatives
 from cartcore._data.rows import Binning, Data, Sparse, as_dense, count_features, is_sparse
 

@@ -18,12 +18,12 @@ from cartcore._criteria.criterion cimport Objective, Search
 from cartcore._data.dataset cimport is_sparse, node_feature_at
 from cartcore._search.by_rows cimport move_off_plateau, search_rows
 from cartcore._search.categorical cimport record_subset
-from cartcore._search.fit cimport is_categorical, new_node, right_child
-from cartcore._search.histogram cimport drop_histogram, hand_down_histogram
+from cartcore._search.fit cimport draws_features, is_categorical, new_node, right_child
+from cartcore._search.histogram cimport drop_histogram, hand_down_histogram, ideal_slice_bits
 from cartcore._search.presorted cimport hand_down_presorted, partition_rows, prepare_rows
 from cartcore._search.recheck cimport recheck
 from cartcore._search.sampling cimport LEFT_CHILD, RIGHT_CHILD, draw_features, seed_node
-from cartcore._search.screen cimport is_worth_screening, screen
+from cartcore._search.screen cimport GIVEN_UP, SLICED, Outcome, is_worth_screening, screen
 from cartcore._search.sparse cimport partition_stored_values, search_stored_values
 from cartcore._splitter cimport open_search
 
@@ -37,15 +37,16 @@ cdef bint choose_split(Worker* worker, const Fit* fit, Node* node) except -1 nog
     cdef BestSplit best
     cdef Search search
     cdef Arena mark = worker.scratch
-    cdef bint is_searched = False
-    if is_worth_screening(fit, node):
+    cdef Outcome outcome = SLICED if is_worth_screening(fit, node) else GIVEN_UP
+    while outcome == SLICED:
+        mark = worker.scratch
         open_search(&search, worker, &best, &fit.objective, node)
         draw_features(&search, fit, node, &node.varying, False)
-        is_searched = screen(&search, fit, node)
+        outcome = screen(&search, fit, node)
     if is_sparse(fit.dataset):
         open_search(&search, worker, &best, &fit.objective, node)
         search_stored_values(&search, fit, node)
-    elif not is_searched:
+    elif outcome == GIVEN_UP:
         worker.scratch = mark
         drop_histogram(worker, node)
         prepare_rows(worker, fit, node)
@@ -182,6 +183,8 @@ cdef inline Node* new_child(
     child.stats.scale, child.stats.weight_scale = parent.stats.scale, parent.stats.weight_scale
     child.stats.lightest, child.stats.heaviest = parent.stats.lightest, parent.stats.heaviest
     child.is_by_rows = parent.is_by_rows
+    if parent.slice_bits and not (parent.is_by_rows or draws_features(fit)):
+        child.slice_bits = min(ideal_slice_bits(fit, n), parent.rows.store.slice_bits)
     child.constraints, child.varying.n = parent.constraints, parent.varying.n
     if not is_sparse(fit.dataset):
         for word in range(count_words(fit.dataset.n_features)):

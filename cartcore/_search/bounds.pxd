@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, uint8_t
 
-from cartcore._core.node cimport Entry, Range
+from cartcore._core.node cimport Entry
 from cartcore._criteria.criterion cimport Edge, Objective, Run, Search
 from cartcore._search.fit cimport Candidate
 
@@ -32,9 +32,8 @@ cdef struct Groups:
     Py_ssize_t n  # without that of the missing values
     double* sums
     double* missing  # NULL if no value is
-    int32_t* bins
+    int32_t* cells
     uint8_t* is_uniform  # the group holds one value
-    Range* ranges  # NULL while each group is a whole bin
 
 
 cdef inline Py_ssize_t room_for_groups(const Objective* objective, Py_ssize_t n) noexcept nogil:

@@ -224,13 +224,13 @@ cdef inline int scan_one_way(
             run.first, run.stop = 0, run.n - 1
             run.before, run.after = left + edge, right + edge + width
             search_run(search, &run)
-        highest = values[run.entries[run.n - 1].rank] if run.n else candidate.values.low
+        highest = values[run.entries[run.n - 1].rank] if run.n else candidate.value
         run.entries += run.n
 
         if i + 1 < n and candidate[1].index == candidate.index + 1:
             threshold = midpoint(
                 highest,
-                values[run.entries.rank] if candidate[1].n_to_sort else candidate[1].values.low,
+                values[run.entries.rank] if candidate[1].n_to_sort else candidate[1].value,
             )
         elif candidate.index == groups.n - 1:
             threshold = INFINITY  # present against missing

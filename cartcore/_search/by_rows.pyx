@@ -10,7 +10,7 @@ from cartcore._core.best_split cimport (
 )
 from cartcore._core.compiler cimport took
 from cartcore._core.node cimport (
-    MISSING_RANK, Entry, FeatureSet, Increment, Range, bins_of, count_present, count_words,
+    MISSING_RANK, Entry, FeatureSet, Increment, Range, Rows, bins_of, count_present, count_words,
     drop_feature, has_feature, is_missing, presorted_entries,
 )
 from cartcore._core.pool cimport Part, Worker, count_work, parallel_for, plan_parts
@@ -285,10 +285,11 @@ cdef int count_tile(
             break
     tile.n_features = k
     cdef Increment* increments = search.store.increments
+    cdef const Rows* rows = &node.rows
     if search.bin_scan == CLASS_BINS:
-        add_to_tile(tile, width, node.rows.numbers, node.rows.n, <ClassIncrement*>increments, True)
+        add_to_tile(tile, width, rows.numbers, rows.n, <ClassIncrement*>increments, True, False)
     else:
-        add_to_tile(tile, 0, node.rows.numbers, node.rows.n, increments, True)
+        add_to_tile(tile, 0, rows.numbers, rows.n, increments, True, False)
     return 0
 
 

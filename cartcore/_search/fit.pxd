@@ -1,19 +1,19 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport int8_t, int32_t
 
-from cartcore._core.node cimport Node, Range, RowStore, TreeNode
+from cartcore._core.node cimport Node, RowStore, TreeNode
 from cartcore._core.pool cimport ThreadPool, Worker
 from cartcore._criteria.criterion cimport Levels, Objective
 from cartcore._data.dataset cimport Dataset, DatasetView, has_exact_bins
 
 
-# Neighbouring values of one feature that the screen could not rule out: a bin, or part of one.
+# Neighbouring values of one feature that the screen could not rule out: a bin, or a slice of one.
 cdef struct Candidate:
     double bound  # on the gains of the cuts inside it and at its edges
-    Range values
+    double value  # if they are one value
     int32_t feature
-    int32_t index  # among the feature's bins that hold rows
-    int32_t bin
+    int32_t index  # among the feature's cells that hold rows
+    int32_t cell
     int32_t n_to_sort  # its rows, each with its count; 0 if they share one value
 
 # Candidates of one feature, ascending, whose rows are gathered and sorted together.
@@ -40,10 +40,9 @@ cdef struct RowSource:
         Worker* worker, const Fit* fit, const Node* node, Py_ssize_t feature, bint squares_weights,
         Levels* levels,
     ) except -1 nogil
-    # Sum each candidate in even slices of its range. Return how many, or 0 if gathering costs less.
-    Py_ssize_t (*sum_slices)(
-        Worker* worker, const Fit* fit, const Node* node, const Piece* pieces, Py_ssize_t n_pieces,
-        double** slices,
+    # Give the node's store slices, unless the source finds it cheaper to gather `n_to_sort` rows.
+    int (*slice_bins)(
+        Worker* worker, const Fit* fit, Node* node, Py_ssize_t n_to_sort
     ) except -1 nogil
     # Fill in the pieces' stores and values.
     int (*gather)(
@@ -51,11 +50,6 @@ cdef struct RowSource:
     ) except -1 nogil
     # Carry out the node's split, and count the rows that go left.
     Py_ssize_t (*partition)(Worker* worker, const Fit* fit, Node* node) except -1 nogil
-
-cdef enum:  # a slice is the least and the greatest of its values, then their sums
-    SLICE_LOW = 0
-    SLICE_HIGH = 1
-    SLICE_SUMS = 2
 
 # The growth parameters that are not a node's own Constraints.
 cdef struct Limits:

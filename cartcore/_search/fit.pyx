@@ -64,7 +64,7 @@ cdef Node* new_node(Worker* worker, const Fit* fit, TreeNode* tree_node) except 
     """Its arrays follow it in memory."""
     cdef Node* node = <Node*>borrow(&worker.nodes, &worker.kept)
     cdef Py_ssize_t n_outputs = fit.objective.n_outputs
-    node.is_by_rows = False
+    node.is_by_rows, node.slice_bits = False, 0
     node.tree_node, node.histogram, node.presorted.entries = tree_node, NULL, NULL
     node.stats.centre, node.stats.workspace = <double*>(node + 1), NULL
     node.stats.low = node.stats.centre + n_outputs

@@ -8,9 +8,11 @@ from libc.string cimport memset
 
 from cartcore._core.arena cimport Arena, borrow, take, take_zeros
 from cartcore._core.compiler cimport took
-from cartcore._core.node cimport Rows, bins_of, list_features
+from cartcore._core.node cimport Rows, bins_of, list_features, slices_of
 from cartcore._core.pool cimport Part, parallel_for, plan_parts
-from cartcore._core.tuning cimport FEATURES_PER_PASS, FEATURES_PER_TILE, MAX_BLOCK_CELL_BYTES
+from cartcore._core.tuning cimport (
+    CACHED_CELL_BYTES, FEATURES_PER_PASS, FEATURES_PER_TILE, MAX_BLOCK_CELL_BYTES,
+)
 from cartcore._criteria.cells cimport (
     add_block_cells, add_to_cells, block_cell_size, can_subtract_cells, open_cells, rows_per_block,
     subtract_cells,
@@ -36,8 +38,8 @@ cdef struct Building:
 
 cdef int open_histogram(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
     """Give the node a histogram, with its cells yet to be filled in."""
-    worker.histograms.item_size = histogram_size(fit)
-    node.histogram = <Histogram*>borrow(&worker.histograms, &worker.kept)
+    worker.histograms[node.slice_bits].item_size = histogram_size(fit, node.slice_bits)
+    node.histogram = <Histogram*>borrow(&worker.histograms[node.slice_bits], &worker.kept)
     open_cells(&fit.objective, node)
     return 0
 
@@ -48,8 +50,12 @@ cdef int hand_down_histogram(
     """Where that is precise, build only the smaller child's, and leave the larger the rest."""
     if draws_features(fit):  # the children draw features that the parent never summed
         return 0
+    if parent.slice_bits > large.slice_bits + 1:  # the cells have become too many
+        return 0
     if not can_subtract_cells(&fit.objective, parent, small, large):
         return 0
+    cdef int own_bits = small.slice_bits
+    small.slice_bits = large.slice_bits = parent.slice_bits
     cdef Arena mark = worker.scratch
     cdef const int32_t* features = list_features(&worker.scratch, &parent.varying)
     cdef Py_ssize_t j
@@ -60,8 +66,11 @@ cdef int hand_down_histogram(
     for j in range(parent.varying.n):
         subtract_cells(
             &fit.objective, cells_of(fit, large, features[j]), cells_of(fit, small, features[j]),
-            count_bins(fit, features[j]), parent, small, large,
+            count_cells(fit, large, features[j]), parent, small, large,
         )
+    if small.slice_bits > own_bits + 1:
+        drop_histogram(worker, small)
+        small.slice_bits = own_bits
     worker.scratch = mark
     return 0
 
@@ -74,10 +83,10 @@ cdef int build_histogram(
     task.fit, task.node, task.features, task.n_features = fit, node, features, n_features
     cdef Py_ssize_t j, n = node.rows.n, n_parts = plan_parts(worker, n, n * n_features)
     cdef size_t size = block_cell_size(&fit.objective)
-    task.block_rows = rows_per_block(&fit.objective, divide_up(n, n_parts))
+    task.block_rows = rows_per_block(&fit.objective, node, divide_up(n, n_parts))
     task.offsets = <size_t*>take_zeros(&worker.scratch, (n_features + 1) * sizeof(size_t))
     for j in range(n_features):
-        task.offsets[j + 1] = task.offsets[j] + count_bins(fit, features[j]) * size
+        task.offsets[j + 1] = task.offsets[j] + count_cells(fit, node, features[j]) * size
 
     cdef size_t block_size = task.offsets[n_features]
     cdef Py_ssize_t n_blocks = divide_up(n, task.block_rows), at_once = 1
@@ -86,7 +95,9 @@ cdef int build_histogram(
     task.pass_size = FEATURES_PER_TILE * divide_up(
         n_features + 1, FEATURES_PER_TILE * divide_up(n_parts, at_once)
     )
-    task.pass_size = min(task.pass_size, FEATURES_PER_PASS)
+    cdef Py_ssize_t n_cached = CACHED_CELL_BYTES * n_features // (block_size + 1)
+    n_cached = FEATURES_PER_TILE * max(1, n_cached // FEATURES_PER_TILE)
+    task.pass_size = min(task.pass_size, n_cached, FEATURES_PER_PASS)
     task.n_passes, task.first_block = divide_up(n_features, task.pass_size), 0
     task.block_cells = NULL
     if n_blocks > 1 or size != cell_size(&fit.objective):
@@ -129,7 +140,9 @@ cdef int sum_blocks(Worker* worker, void* context, Part passes) except -1 nogil:
         for j in range(first, first + n):
             tile, k = &tiles[(j - first) // FEATURES_PER_TILE], (j - first) % FEATURES_PER_TILE
             tile.n_features, tile.bins[k] = k + 1, bins_of(rows.store, task.features[j])
-            tile.cells[k] = block_cells_of(task, block, j)
+            tile.cells[k], tile.slice_bits = block_cells_of(task, block, j), task.node.slice_bits
+            if tile.slice_bits:
+                tile.slices[k] = slices_of(rows.store, task.features[j])
             memset(tile.cells[k], 0, task.offsets[j + 1] - task.offsets[j])
         start = (task.first_block + block) * task.block_rows
         add_to_cells(
@@ -146,7 +159,7 @@ cdef int add_up_blocks(Worker* _worker, void* context, Part features) except -1 
     cdef char* cells
     for j in range(features.start, features.stop):
         cells = cells_of(task.fit, task.node, task.features[j])
-        n_bins = count_bins(task.fit, task.features[j])
+        n_bins = count_cells(task.fit, task.node, task.features[j])
         if task.first_block == 0:
             memset(cells, 0, n_bins * cell_size(objective))
         for block in range(task.n_blocks):

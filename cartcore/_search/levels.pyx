@@ -35,12 +35,15 @@ cdef int open_levels(
 cdef int sum_levels(
     Worker* worker, const Fit* fit, const Node* node, Py_ssize_t feature, Levels* levels
 ) except -1 nogil:
+    cdef Py_ssize_t i
     open_levels(worker, fit, node, feature, levels)
     if node.is_by_rows:
         return sum_levels_of_rows(worker, fit, node, feature, False, levels)
     if node.histogram == NULL or not has_bins(&fit.dataset.columns[feature]):
         return fit.source.sum_levels(worker, fit, node, feature, False, levels)
     levels.n = load_bins(fit, node, feature, levels.sums, levels.codes)
+    for i in range(levels.n):  # a level is one value, so it lies in its bin's first slice
+        levels.codes[i] >>= node.slice_bits
     if levels.codes[levels.n - 1] == fit.dataset.feature_bins[feature].missing:
         levels.codes[levels.n - 1] = MISSING_LEVEL
     return 0

@@ -1,32 +1,46 @@
 """The RowSource of rows that are in memory. Threads share a large node in blocks of rows."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memchr, memcpy, memmove, memset
 
 from cartcore._core.arena cimport Arena, take, take_doubles, take_ints, take_zeros
-from cartcore._core.node cimport Node, Range, RowStore, Statistics, bins_of, goes_left, widen
+from cartcore._core.node cimport (
+    MAX_SLICE_BITS, Range, RowStore, Statistics, bins_of, cell_of, goes_left, slices_of, widen,
+)
 from cartcore._core.partition cimport select
 from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
-from cartcore._core.tuning cimport BLOCK_ROWS, READ_BLOCK
+from cartcore._core.tuning cimport BINNING_BLOCK, BLOCK_ROWS, READ_BLOCK, SCREENED_ROWS_APART
 from cartcore._criteria.criterion cimport PLAIN_SUM_ROWS, Objective, add_block, clear, sum_rows
 from cartcore._data.columns cimport gather_values
-from cartcore._data.dataset cimport MAX_BINS, copy_targets, feature_at, has_bins, ranges_of
-from cartcore._search.fit cimport Fit
-from cartcore._search.histogram cimport build_histogram
+from cartcore._data.dataset cimport (
+    MAX_BINS, copy_targets, feature_at, has_bins, ranges_of, renumber_rows,
+)
+from cartcore._search.histogram cimport build_histogram, count_cells, ideal_slice_bits
 from cartcore._search.levels cimport sum_levels_of_rows
 
 
 cdef enum:
     LOOK_INSIDE = 2  # neither left nor right: the threshold falls inside the bin
 
-# Which rows lie in candidate bins.
+# Which rows lie in candidate cells.
 cdef struct Filtering:
-    const int32_t* rows
-    const uint8_t* bins
-    uint8_t[MAX_BINS + 1] is_wanted  # per bin
+    const Node* node
+    Py_ssize_t feature
+    uint8_t[MAX_BINS + 1] has_wanted_cell  # per bin
+    const uint8_t* is_wanted  # per cell
     int32_t* kept  # each part writes from its own start
     Py_ssize_t* n_kept
+
+# How a value finds its slice within one bin.
+cdef struct Ruler:
+    double origin
+    double scale
+    int tail  # -1 or 1 if the bin has no lower or upper end; else 0
+
+cdef struct Slicing:
+    const DatasetView* dataset
+    const Rows* rows
 
 cdef struct Gathering:
     const Fit* fit
@@ -50,15 +64,8 @@ cdef struct Tallying:
 cdef RowSource local_row_source() noexcept:
     return RowSource(
         context=NULL, tally=tally, build_histogram=build_histogram, sum_levels=sum_levels_of_rows,
-        sum_slices=never_slice, gather=gather, partition=partition_by_bins,
+        slice_bins=slice_bins, gather=gather, partition=partition_by_bins,
     )
-
-
-cdef Py_ssize_t never_slice(
-    Worker* _worker, const Fit* _fit, const Node* _node, const Piece* _pieces, Py_ssize_t _n_pieces,
-    double** _slices,
-) except -1 nogil:
-    return 0
 
 
 cdef inline void look_up_bins(
@@ -69,37 +76,153 @@ cdef inline void look_up_bins(
         flags[i] = table[bins[rows[i]]]
 
 
-cdef int keep_candidate_rows(Worker* worker, Rows* rows, const Piece* piece) except -1 nogil:
-    """Narrow the rows down to those that the piece has to sort, in scratch memory."""
-    cdef Py_ssize_t i, n, n_parts = plan_parts(worker, rows.n, 2 * rows.n)
+cdef int slice_bins(
+    Worker* worker, const Fit* fit, Node* node, Py_ssize_t _n_to_sort
+) except -1 nogil:
+    """Only the node's own rows are sliced, so it takes a store of its own."""
+    cdef const DatasetView* dataset = fit.dataset
+    cdef RowStore* store = <RowStore*>take(&worker.scratch, sizeof(RowStore))
+    cdef int slice_bits = ideal_slice_bits(fit, node.rows.n)
+    if node.rows.n * SCREENED_ROWS_APART <= node.rows.store.n:
+        renumber_rows(worker, dataset, &node.rows, fit.objective.n_outputs, True)
+    store[0], node.rows.store = node.rows.store[0], store
+    store.slices = <uint8_t*>take(&worker.scratch, dataset.n_features * store.n)
+    store.slice_ranges = <Range*>take(
+        &worker.scratch, (dataset.n_bins << slice_bits) * sizeof(Range)
+    )
+    store.slice_bits = slice_bits
+    return write_slices(worker, dataset, &node.rows)
+
+
+cdef int write_slices(Worker* worker, const DatasetView* dataset, const Rows* rows) except -1 nogil:
+    """Fill in the store's slices for these rows, and the slices' ranges."""
+    cdef Slicing task = Slicing(dataset, rows)
+    cdef Py_ssize_t n = dataset.n_features
+    return parallel_for(worker, slice_features, &task, n, plan_parts(worker, n, 2 * n * rows.n))
+
+
+cdef int slice_features(Worker* worker, void* context, Part features) except -1 nogil:
+    cdef const DatasetView* dataset = (<Slicing*>context).dataset
+    cdef Rows rows = (<Slicing*>context).rows[0]
+    cdef const RowStore* store = rows.store
+    cdef Arena mark = worker.scratch
+    cdef int bits = store.slice_bits
+    cdef Range* ranges = <Range*>store.slice_ranges
+    cdef uint8_t* is_mixed = <uint8_t*>take_zeros(&worker.scratch, dataset.n_bins << bits)
+    cdef Ruler* rulers = <Ruler*>take(&worker.scratch, dataset.n_bins * sizeof(Ruler))
+    cdef double[BINNING_BLOCK] values
+    cdef double n_slices = 1 << bits
+    cdef Py_ssize_t i, j, n, row, bin, cell, slice, offset, start = 0
+    cdef const uint8_t* bins
+    cdef uint8_t* slices
+    for j in range(features.start, features.stop):
+        offset = dataset.feature_bins[j].offset
+        for bin in range(dataset.feature_bins[j].missing + 1):
+            rulers[offset + bin] = ruler_of(dataset, j, bin, n_slices)
+            for cell in range((offset + bin) << bits, (offset + bin + 1) << bits):
+                ranges[cell] = Range(INFINITY, -INFINITY)
+    while start < rows.n:
+        n = min(BINNING_BLOCK, rows.n - start)
+        for j in range(features.start, features.stop):
+            offset, bins = dataset.feature_bins[j].offset, bins_of(store, j)
+            slices = <uint8_t*>slices_of(store, j)
+            gather_values(&dataset.columns[j], store.origin, rows.numbers + start, n, values)
+            for i in range(n):
+                row = rows.numbers[start + i]
+                bin = offset + bins[row]
+                slice = slice_of(&rulers[bin], values[i], n_slices)
+                slices[row], cell = slice << (MAX_SLICE_BITS - bits), (bin << bits) + slice
+                if not is_mixed[cell]:  # two values are enough to know, and spare the larger table
+                    widen(&ranges[cell], values[i])
+                    is_mixed[cell] = ranges[cell].low < ranges[cell].high
+            count_work(worker, n)
+        start += n
+    worker.scratch = mark
+    return 0
+
+
+cdef Ruler ruler_of(
+    const DatasetView* dataset, Py_ssize_t feature, Py_ssize_t bin, double n_slices
+) noexcept nogil:
+    """A bin without an end is measured in widths of its neighbour."""
+    cdef const Range* own = ranges_of(dataset, feature) + bin
+    cdef Ruler tail = Ruler(0, 0, 0)
+    if own.low == -INFINITY and bin + 1 < dataset.feature_bins[feature].missing:
+        tail = Ruler(own.high, 1 / (own[1].high - own.high), -1)
+    elif own.high == INFINITY and bin > 0:
+        tail = Ruler(own.low, 1 / (own.low - own[-1].low), 1)
+    if 0 < tail.scale < INFINITY:
+        return tail
+    return Ruler(own.low, n_slices / (own.high - own.low), 0)
+
+
+cdef inline Py_ssize_t slice_of(const Ruler* ruler, double value, double n_slices) noexcept nogil:
+    """Slices are of one width, but in a tail they widen outwards: 1 / (1 + distance) is even."""
+    cdef double place = (value - ruler.origin) * ruler.scale
+    if ruler.tail:
+        place = n_slices / (1 + fabs(place))
+        place = place if ruler.tail < 0 else n_slices - place
+    place = place if place > 0 else 0  # NaN fails this too
+    return <Py_ssize_t>(place if place < n_slices - 1 else n_slices - 1)
+
+
+cdef int keep_candidate_rows(
+    Worker* worker, const Fit* fit, const Node* node, const Piece* piece, Rows* rows
+) except -1 nogil:
+    """List, in scratch memory, those of the node's rows that the piece has to sort."""
+    cdef Py_ssize_t i, n, n_parts = plan_parts(worker, node.rows.n, node.rows.n)
     cdef Filtering task
-    memset(task.is_wanted, False, sizeof(task.is_wanted))
+    task.node, task.feature = node, piece.candidates.feature
+    cdef uint8_t* is_wanted = <uint8_t*>take_zeros(
+        &worker.scratch, count_cells(fit, node, task.feature)
+    )
+    memset(task.has_wanted_cell, False, sizeof(task.has_wanted_cell))
     for i in range(piece.n_candidates):
-        task.is_wanted[piece.candidates[i].bin] |= piece.candidates[i].n_to_sort > 0
-    task.rows, task.bins = rows.numbers, bins_of(rows.store, piece.candidates.feature)
-    task.kept = take_ints(&worker.scratch, rows.n)
+        if piece.candidates[i].n_to_sort:
+            is_wanted[piece.candidates[i].cell] = True
+            task.has_wanted_cell[piece.candidates[i].cell >> node.slice_bits] = True
+    task.is_wanted, task.kept = is_wanted, take_ints(&worker.scratch, node.rows.n)
     task.n_kept = <Py_ssize_t*>take(&worker.scratch, n_parts * sizeof(Py_ssize_t))
-    parallel_for(worker, filter_rows, &task, rows.n, n_parts)
+    parallel_for(worker, filter_rows, &task, node.rows.n, n_parts)
     n = task.n_kept[0]
     for i in range(1, n_parts):
-        memmove(task.kept + n, task.kept + rows.n * i // n_parts, task.n_kept[i] * sizeof(int32_t))
+        memmove(
+            task.kept + n, task.kept + node.rows.n * i // n_parts, task.n_kept[i] * sizeof(int32_t)
+        )
         n += task.n_kept[i]
-    rows.numbers, rows.n = task.kept, n
+    rows[0] = Rows(node.rows.store, task.kept, n)
     return 0
 
 
 cdef int filter_rows(Worker* worker, void* context, Part part) except -1 nogil:
+    """By their bins first. Few rows are wanted, so eight at a time can usually be passed over."""
     cdef const Filtering* task = <Filtering*>context
-    cdef uint8_t[READ_BLOCK] is_kept
-    cdef Py_ssize_t n, start = part.start, n_kept = 0
-    while start < part.stop:
-        n = min(READ_BLOCK, part.stop - start)
-        look_up_bins(task.is_wanted, task.bins, task.rows + start, n, is_kept)
-        n_kept += select(task.rows + start, is_kept, n, True, task.kept + part.start + n_kept)
-        count_work(worker, n)
-        start += n
-    task.n_kept[part.index] = n_kept
-    return 0
+    cdef const RowStore* store = task.node.rows.store
+    cdef const int32_t* rows = task.node.rows.numbers
+    cdef const uint8_t* bins = bins_of(store, task.feature)
+    cdef const uint8_t* has_wanted_cell = task.has_wanted_cell
+    cdef int32_t* kept = task.kept + part.start
+    cdef Py_ssize_t i, k, row, start, n = 0, n_kept = 0
+    cdef uint8_t is_any_wanted
+    for start in range(part.start, part.stop, 8):
+        is_any_wanted = start + 8 > part.stop
+        if not is_any_wanted:
+            for k in range(8):
+                is_any_wanted |= has_wanted_cell[bins[rows[start + k]]]
+        if is_any_wanted:
+            for i in range(start, min(start + 8, part.stop)):
+                kept[n] = row = rows[i]
+                n += has_wanted_cell[bins[row]]
+    cdef int n_dropped_bits = MAX_SLICE_BITS - task.node.slice_bits
+    if task.node.slice_bits:
+        for i in range(n):
+            kept[n_kept] = row = kept[i]
+            n_kept += task.is_wanted[
+                cell_of(bins[row], slices_of(store, task.feature)[row], n_dropped_bits)
+            ]
+        n = n_kept
+    task.n_kept[part.index] = n
+    return count_work(worker, part.stop - part.start)
 
 
 cdef int gather(
@@ -117,10 +240,10 @@ cdef int gather_pieces(Worker* worker, void* context, Part pieces) except -1 nog
     cdef Py_ssize_t p
     cdef Rows rows
     for p in range(pieces.start, pieces.stop):
-        piece, rows = &task.pieces[p], task.node.rows
+        piece = &task.pieces[p]
         if piece.store.n == 0:
             continue
-        keep_candidate_rows(worker, &rows, piece)
+        keep_candidate_rows(worker, task.fit, task.node, piece, &rows)
         assert rows.n <= piece.store.n, "a candidate holds more rows than its histogram says"
         copy_targets(piece.store, &rows, task.fit.objective.n_outputs)
         gather_values(

@@ -51,9 +51,7 @@ cdef int move_to_own_store(Worker* worker, const Fit* fit, Node* node) except -1
     cdef Rows old = node.rows
     cdef RowStore* store
     if old.n < old.store.n:
-        renumber_rows(  # from here on, only exact bins are read
-            worker, fit.dataset, &node.rows, fit.objective.n_outputs, fit.dataset.n_exact > 0
-        )
+        renumber_rows(worker, fit.dataset, &node.rows, fit.objective.n_outputs, False)
         store = <RowStore*>node.rows.store
     else:
         node.rows.store = store = <RowStore*>take(&worker.scratch, sizeof(RowStore))

@@ -170,7 +170,7 @@ cdef inline int scan_groups(
         if sums[group * width + ROWS] == 0:
             continue
         candidates[groups.n] = Candidate(
-            bound=INFINITY, values=Range(0, 0), feature=feature, index=groups.n, bin=0,
+            bound=INFINITY, value=0, feature=feature, index=groups.n, cell=0,
             n_to_sort=0 if group == ZERO else <int32_t>sums[group * width + ROWS],
         )
         assign(search.objective, groups.sums + groups.n * width, sums + group * width)

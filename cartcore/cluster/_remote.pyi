@@ -5,7 +5,9 @@ from cartcore._criteria.criterion import Definition
 from cartcore._data.rows import Data
 
 class Responder:
-    def __init__(self, data: Data, criterion: Definition, pool: ThreadPool) -> None: ...
+    def __init__(
+        self, data: Data, criterion: Definition, pool: ThreadPool, slices: Any = None
+    ) -> None: ...
     def __getattr__(self, question: str) -> Any: ...
 
 class RemoteSource:

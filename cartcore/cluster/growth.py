@@ -71,10 +71,7 @@ def grow(
     leaves = [engine.root]
     buds: list[Bud] = []
     subtrees: dict[int, Tree] = {}
-    histogram_bytes = engine.histogram_bytes * len(rows.shards.futures)
-    round_size = min(
-        most_nodes, MAX_NODES_PER_ROUND, MAX_HISTOGRAM_BYTES_PER_ROUND // histogram_bytes + 1
-    )
+    histogram_bytes = engine.histogram_bytes() * len(rows.shards.futures)
     planned_depth = engine.planned_progress // rows.n_rows
 
     def work_in(leaves: list[Leaf]) -> int:
@@ -88,7 +85,7 @@ def grow(
                     buds.append(_set_aside(engine, leaf, growth))
                 else:
                     screened.append(leaf)
-            leaves = _split_depth(engine, screened, rows, round_size)
+            leaves = _split_depth(engine, screened, rows, most_nodes)
             progress = engine.planned_progress - work_in(leaves + [bud.leaf for bud in buds])
             show(progress)
         for bud, tree in _finish(buds, rows):
@@ -100,8 +97,11 @@ def grow(
     return graft(builder.assemble(engine, data, growth), subtrees)
 
 
-def _split_depth(engine: Engine, leaves: list[Leaf], rows: RemoteRows, size: int) -> list[Leaf]:
-    """Split each leaf once, `size` of them at a time. List what may split next."""
+def _split_depth(engine: Engine, leaves: list[Leaf], rows: RemoteRows, most: int) -> list[Leaf]:
+    """Split each leaf once, at `most` so many in a round. List what may split next."""
+    n_rows = sum(leaf.n_rows for leaf in leaves) // max(len(leaves), 1)
+    histogram_bytes = engine.histogram_bytes(n_rows) * len(rows.shards.futures)
+    size = min(most, MAX_NODES_PER_ROUND, MAX_HISTOGRAM_BYTES_PER_ROUND // histogram_bytes + 1)
     return [
         child
         for at in range(0, len(leaves), size)

@@ -12,14 +12,13 @@ from cartcore._core.pool import ThreadPool
 from cartcore._core.tuning import BIN_SAMPLE_ROWS
 from cartcore._data.binning import fit_mappers
 from cartcore._data.dataset import Dataset
-from cartcore._data.rows import Data, columns_of, count_levels, join_rows, take_rows
+from cartcore._data.rows import Binning, Data, columns_of, count_levels, join_rows, take_rows
 from cartcore.cluster import tasks
 from cartcore.cluster.rounds import ask
 from cartcore.cluster.shards import Shards
 from cartcore.cluster.tasks import Question
 
-MIN_REFINED_ROWS = 1 << 17  # fewer candidate rows are sorted sooner than they are narrowed down
-MAX_SLICES = 1 << 18  # in one question
+MIN_SLICED_ROWS = 1 << 17  # fewer candidate rows are fetched sooner than all the rows are sliced
 
 Outline = tuple[Any, ...]
 
@@ -53,8 +52,8 @@ class RemoteRows:
         columns = list(columns_of(sample.X))
         target_bytes = (1 if sample.n_classes else 8) + 8 * (sample.weights is not None)
         self.row_bytes = sum(column.itemsize for column in columns) + target_bytes
-        self._value_bytes = max(column.itemsize for column in columns) + target_bytes
-        self._slice_bytes = 8 * (4 + (sample.n_classes or (2,))[0]) * len(shards.futures)
+        self._slice_bits = 0  # once a node has asked for slices
+        self._slice_ranges: np.ndarray | None = None
 
     def prepare(self, sample: Data, criterion: str) -> Dataset:
         """Bin every value where it lies. The sample's dataset gets the ranges of them all."""
@@ -62,9 +61,13 @@ class RemoteRows:
         dataset = Dataset(sample.X, sample.n_levels)
         mappers, _ = fit_mappers(dataset, ThreadPool(), len(sample.y))
         self._binnings = self.shards.submit(tasks.bin_shard, mappers=mappers)
-        merged = self.shards.runner.map(tasks.merge_binnings, self._binnings)
-        dataset.adopt(tasks.merge_binnings(self.shards.runner.gather(merged)))
+        self._merged = self._merge_binnings()
+        dataset.adopt(self._merged)
         return dataset
+
+    def _merge_binnings(self) -> Binning:
+        merged = self.shards.runner.map(tasks.merge_binnings, self._binnings)
+        return tasks.merge_binnings(self.shards.runner.gather(merged))
 
     def count_levels(self, features: list[int]) -> list[np.ndarray]:
         counted = self.shards.on_each_partition(count_levels, features)
@@ -87,26 +90,20 @@ class RemoteRows:
             known.update(zip(self._unbinned, self._ask_all(questions), strict=True))
         return known[feature]
 
-    def slices_worth_summing(self, n_candidates: int, n_rows: int) -> int:
-        """Into how many slices to cut each candidate; 0 if it is cheaper to fetch the rows.
+    def slice_bins(self, slice_bits: int, n_to_sort: int) -> np.ndarray | None:
+        """The ranges of the slices, made on the next round trip; None if fetching is cheaper."""
+        if n_to_sort <= max(MIN_SLICED_ROWS, self.n_rows // 16):
+            return None
+        self._slice_bits = slice_bits
+        self._ask_all([])
+        return self._slice_ranges
 
-        s slices cost s times as much as one, and leave a few in s of the rows as candidates.
-        """
-        if n_rows <= MIN_REFINED_ROWS:
-            return 0
-        slices_for_the_price = n_rows * self._value_bytes / (n_candidates * self._slice_bytes)
-        n_slices = min(int(2 * math.sqrt(slices_for_the_price)), 256, MAX_SLICES // n_candidates)
-        return n_slices if n_slices >= 8 else 0
-
-    def sum_slices(
-        self, first_row: int, outline: Outline, pieces: list[bytes], n_slices: int
-    ) -> Any:
-        return self._ask("sum_slices", first_row, outline, pieces, n_slices)
-
-    def fetch(self, first_row: int, pieces: list[bytes], blanks: list[list[np.ndarray]]) -> None:
+    def fetch(
+        self, first_row: int, outline: Outline, pieces: list[bytes], blanks: list[list[np.ndarray]]
+    ) -> None:
         """Fill in each piece's values, targets and weights."""
         for arrays, room in zip(
-            self._ask("find_candidate_rows", first_row, pieces), blanks, strict=True
+            self._ask("find_candidate_rows", first_row, outline, pieces), blanks, strict=True
         ):
             for array, blank in zip(arrays, room, strict=True):
                 blank[:] = array.reshape(blank.shape)
@@ -143,6 +140,10 @@ class RemoteRows:
     def exchange(self, letters: list[tuple[list[Question], dict[int, Any]]]) -> list[Any]:
         """One round trip: make the letters' splits, then get every shard's replies."""
         submit = partial(self.shards.submit, criterion=self._criterion)
+        if self._slice_bits and self._slice_ranges is None:
+            settings = {"ranges": self._merged.ranges, "slice_bits": self._slice_bits}
+            self._binnings = submit(tasks.slice_shard, self._binnings, **settings)
+            self._slice_ranges = self._merge_binnings().slice_ranges
         if splits := {node: split for _, some in letters for node, split in some.items()}:
             self._placements = submit(tasks.divide, self._binnings, self._placements, splits=splits)
         asked = [question for questions, _ in letters for question in questions]

@@ -43,7 +43,24 @@ def bin_shard(shard: list[Data], mappers: np.ndarray) -> list[Binning]:
 def merge_binnings(binnings: list[Binning]) -> Binning:
     """Their ranges together, without the rows."""
     ranges = Binning.merged_ranges([binning.ranges for binning in binnings])
-    return Binning(None, _aligned(binnings[0].offsets), ranges)
+    merged = Binning(None, _aligned(binnings[0].offsets), ranges)
+    if binnings[0].slice_ranges is None:
+        return merged
+    return merged._replace(
+        slice_ranges=Binning.merged_ranges([binning.slice_ranges for binning in binnings])
+    )
+
+
+def slice_shard(
+    shard: list[Data], binnings: list[Binning], criterion: str, ranges: np.ndarray, slice_bits: int
+) -> list[Binning]:
+    """Every partition cuts the bins' merged `ranges`, so that their slices are the same."""
+    binnings = [binning._replace(ranges=ranges) for binning in binnings]
+    made = [part.slice_bins(slice_bits) for part in _parts(shard, binnings, criterion)]
+    return [
+        binning._replace(slices=slices, slice_ranges=slice_ranges)
+        for binning, (slices, slice_ranges) in zip(binnings, made, strict=True)
+    ]
 
 
 def divide(
@@ -96,7 +113,7 @@ def merge(kind: str, replies: list[Any]) -> Any:
 def _parts(shard: list[Data], binnings: list[Binning], criterion: str) -> Iterator[Responder]:
     for data, binning in zip(map(_with_dataset, shard), binnings, strict=True):
         data.dataset.adopt(Binning(*map(_aligned, binning)))
-        yield Responder(data, CRITERIA[criterion], ThreadPool())
+        yield Responder(data, CRITERIA[criterion], ThreadPool(), _aligned(binning.slices))
 
 
 def _with_dataset(data: Data) -> Data:
@@ -138,11 +155,6 @@ def _merge_levels(levels: list[Any]) -> tuple[np.ndarray, np.ndarray]:
     return distinct.view(np.int32), totals
 
 
-def _merge_slices(slices: list[np.ndarray]) -> np.ndarray:
-    ranges = Binning.merged_ranges([each[..., :2] for each in slices])
-    return np.dstack([ranges, _add([each[..., 2:] for each in slices])])
-
-
 def _merge_candidate_rows(replies: list[Any]) -> list[list[np.ndarray]]:
     pieces = zip(*replies, strict=True)
     return [[*map(np.concatenate, zip(*piece, strict=True))] for piece in pieces]
@@ -152,7 +164,6 @@ MERGE: dict[str, Callable[[list[Any]], Any]] = {
     "tally": _merge_tallies,
     "sum_bins": _add,
     "sum_levels": _merge_levels,
-    "sum_slices": _merge_slices,
     "find_candidate_rows": _merge_candidate_rows,
 }
 

@@ -58,6 +58,8 @@ def confirm_long():
     x = np.arange(9000.0) // 9  # y alternates within every bin, so no bound rules anything out
     params = {"criterion": "squared_error", "max_depth": 1, "min_samples_leaf": 2000}
     assert_matches_oracle(Problem(x[:, None], x % 2, None, params))
+    x = np.arange(24_000.0) // 40  # with so many rows, the bins are worth slicing
+    assert_matches_oracle(Problem(x[:, None], x % 2, None, params))
 
 
 def confirm_sparse():

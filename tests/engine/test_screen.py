@@ -45,7 +45,7 @@ def test_a_full_tree_that_changes_search_on_the_way_down(criterion):
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
 @pytest.mark.parametrize("n_outputs", [1, 2])
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
-def test_wide_bins_rule_out_no_winner(criterion, n_outputs, class_weight):
+def test_many_classes_on_whole_numbers(criterion, n_outputs, class_weight):
     """Many classes, and columns of 63 to 255 values. Some are mostly zero, or have gaps."""
     rng, rows = np.random.default_rng(0), 4000
     X = rng.integers(0, [63, 64, 65, 80, 81, 82, 200, 255], (rows, 8)) * 1.0
