@@ -61,6 +61,7 @@ cdef struct Statistics:
     double lightest  # no weight lies outside this range
     double heaviest
     double loss
+    double source_loss  # of the ancestor whose sums these were subtracted from; else `loss`
     Py_ssize_t n_classes  # that are present
     bint is_pure
     void* workspace  # the criterion's own, while the node is searched
@@ -101,6 +102,7 @@ cdef struct Presorted:
     Entry* entries  # NULL if the node is not presorted
     Py_ssize_t stride
     int32_t n_features
+    int32_t n_left_out  # features that are counted instead
     const int32_t* columns  # feature j starts at entries + columns[j] * stride; -1 if left out
 
 # A node's values in a sparse matrix, by feature and then by value.

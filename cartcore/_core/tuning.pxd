@@ -30,14 +30,17 @@ cpdef enum:
     # Caches. A node whose rows lie far apart in a large store is given one of its own.
     CACHED_BIN_BYTES = 1 << 21  # such a store has more bins, if the node is screened [1.72 off]
     SCREENED_ROWS_APART = 3  # [1.14 at 1]
+    MIN_DEPTHS_TO_RENUMBER = 3  # that may yet be grown below it [1.01 at 0]
     CACHED_ROWS = 8192  # or more rows, if the node is searched by its rows [1.11 off]
     SORTED_ROWS_APART = 8  # [1.05 at 1]
     CACHED_SORT_BITS = 14  # sorting more than 2**this rows takes longer per row [1.18 off]
+    PREFETCH_ROWS = 48  # about one trip to memory ahead [1.03 off]
     READ_BLOCK = 1024  # rows whose features are all read while they are in cache [1.04 at 32]
 
     # Histograms.
     CELLS_PER_ROOT_OF_ROWS = 4  # of a feature with sliced bins [up to 1.10 at 2; 3 or more off]
     CACHED_CELL_BYTES = 1 << 19  # of the features in one pass: half a core's second cache
+    MIN_ROWS_TO_SUBTRACT = 128  # a smaller node's children sum their own numbers [1.12 off]
     STAGED_ROWS = 512  # made ready at once, then added to a few features at a time [1.05 at 32]
     FEATURES_PER_PASS = 64  # over a block of rows; their cells stay in cache [1.07 at 4]
     FEATURES_PER_TILE = 4  # updated together. At most 4: see tiles.pxd [1.17 at 1]
@@ -45,7 +48,8 @@ cpdef enum:
     FLOAT_BLOCK_ROWS = 1 << 13  # fewer, since a long sum of floats drifts [1.10 at 1,024]
 
     # Searching a node by its rows.
-    MAX_UNSORTED_BINS = 64  # a feature with no more values is not presorted [1.15 at 0]
+    MAX_UNSORTED_BINS = 64  # a feature with no more values is not presorted... [1.15 at 0]
+    MAX_ROWS_TO_PRESORT_ALL = 128  # ...until so few rows are left [1.2 off]
     CELLS_PER_COUNTED_ROW = 6  # a feature is counted if it needs no more cells a row [1.74 off]
     FEATURES_PER_DRAW_TO_PRESORT = 3  # with so many to each one drawn, sort on demand [1.55 at 1]
     MIN_FEATURES_TO_BOUND = 3  # presorted; with fewer, a first look saves no scan [1.63 off]

@@ -159,8 +159,19 @@ cdef inline bint check_weight_scale(const Objective* _objective, Statistics* sta
     return not rescale_weights(stats)
 
 
+cdef inline bint subtract_classes(
+    const Objective* objective, Statistics* stats, const Statistics* parent,
+    const Statistics* sibling,
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(objective.width):
+        stats.sums[k] = parent.sums[k] - sibling.sums[k]
+    stats.centre[0] = 0
+    return True
+
+
 cdef inline Criterion criterion_for_classes() noexcept:
-    """To be given `cost`, which must be the whole loss. The rest only adds speed."""
+    """To be given `cost`, which must be the whole loss. The rest has defaults."""
     return Criterion(
         classifies=True, unit_power=0, cells=CLASS_COUNTS, needs_only_sums=True, is_quadratic=False,
         has_ordered_subsets=False, has_plateaus=False, lay_out=lay_out_classes,
@@ -168,5 +179,5 @@ cdef inline Criterion criterion_for_classes() noexcept:
         cost=NULL, row_loss=NULL, prepare_scan=prepare_nothing, score_cuts=score_by_sums,
         upper_bound=no_bound, write_squares=NULL, mean_along=class_share,
         scatter=scatter_of_classes, axis_at=class_by_weight, write_pulls=NULL, predict_levels=NULL,
-        describe_subsets=NULL,
+        describe_subsets=NULL, subtract=subtract_classes,
     )

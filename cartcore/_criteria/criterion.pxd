@@ -25,6 +25,7 @@ cdef enum:  # places in the sums
     SHORT_WIDTH = 4  # the sums of two classes, or of one output: common enough to unroll
     PLAIN_SUM_ROWS = 256  # more rows are summed in blocks, with a compensated total
     MISSING_LEVEL = -1
+    POWER_NOT_SET = -99
     THE_MEAN = -1
     MAX_AXES = 4  # along which a category's levels are put in order
     TOLERANCES_OF_SLACK = 1000  # a bound must fall this far short of the best to rule rows out
@@ -117,6 +118,12 @@ cdef struct Criterion:
     ) noexcept nogil
     # Move a node's sums to its mean. Return False if they were too imprecise, and must be retaken.
     bint (*recentre)(const Objective* objective, Statistics* stats) noexcept nogil
+    # Under whole weights or class factors, give a child the statistics of its parent less its
+    # sibling. Return whether they are precise. NULL if the child must always sum its own rows.
+    bint (*subtract)(
+        const Objective* objective, Statistics* stats, const Statistics* parent,
+        const Statistics* sibling,
+    ) noexcept nogil
 
     # The loss. From a node's sums, find its loss and write its value.
     int (*describe)(
@@ -183,7 +190,7 @@ cdef struct Objective:
     # What the searches may do, which open_objective() works out from the above:
     bint has_short_sums  # there are SHORT_WIDTH of them, and they are simply added
     bint is_additive  # the sums of a set give its cost
-    bint has_exact_sums  # a child's are its parent's less its sibling's
+    bint has_exact_sums  # they are whole numbers, so no order or subtraction rounds them
     bint is_countable  # a scan can move all the rows of one value at a time
     CellKind cells
     double time_to_scan  # a row, relative to the quickest scan
@@ -286,10 +293,7 @@ cdef inline bint subtract_from_node(const Search* search, double* sums) noexcept
         for k in range(LINEAR + objective.n_outputs, LINEAR + 2 * objective.n_outputs):
             if has_cancelled(sums[k], everything[k]):
                 return False
-    return (
-        objective.has_exact_sums and objective.has_whole_weights
-        or not has_cancelled(sums[WEIGHT], everything[WEIGHT])
-    )
+    return objective.has_exact_sums or not has_cancelled(sums[WEIGHT], everything[WEIGHT])
 
 
 cdef inline bint has_cancelled(double difference, double whole) noexcept nogil:

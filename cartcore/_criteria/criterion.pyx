@@ -29,7 +29,7 @@ cdef Definition define(tuple names, Criterion table, check_targets):
     needs = {
         "describe": table.describe != NULL,
         "row_loss": table.row_loss != NULL or table.classifies,
-        "unit_power": table.unit_power >= 0,
+        "unit_power": table.unit_power != POWER_NOT_SET,
         "cost, or else predict_levels and describe_subsets": (
             is_additive or (table.predict_levels != NULL and table.describe_subsets != NULL)
         ),
@@ -56,7 +56,7 @@ cdef void open_objective(Objective* objective, const RowStore* store) noexcept n
     objective.has_whole_weights = store.weights == NULL and objective.class_factors == NULL
     objective.has_short_sums = objective.width == SHORT_WIDTH and criterion.merge == NULL
     objective.is_additive = criterion.cost != NULL
-    objective.has_exact_sums = criterion.cells == CLASS_COUNTS and store.weights == NULL
+    objective.has_exact_sums = criterion.cells == CLASS_COUNTS and objective.has_whole_weights
     objective.is_countable = has_one_output and (criterion.classifies or criterion.is_quadratic)
     objective.cells = criterion.cells
     if criterion.cells == CLASS_COUNTS and store.weights != NULL:

@@ -181,6 +181,7 @@ cdef inline void sum_from_end(
 
 
 cdef inline Criterion criterion_for_a_deviance() noexcept:
+    """For a loss that a set's mean minimises. The best subset of levels is then an ordered cut."""
     cdef Criterion table = criterion_for_numbers()
     table.lay_out, table.add_rows, table.prepare_scan = lay_out_totals, add_totals, prepare_deviance
     table.has_ordered_subsets = True

@@ -6,8 +6,8 @@ from libc.stdint cimport int32_t
 
 from cartcore._core.node cimport RowStore, Statistics
 from cartcore._criteria.criterion cimport (
-    LINEAR, OWN_SUMS, ROWS, SQUARED, WEIGHT, Criterion, Objective, Search, has_cancelled,
-    is_near_one, no_bound, rescale_weights, scale_for, weight_of_row,
+    LINEAR, OWN_SUMS, POWER_NOT_SET, ROWS, SQUARED, WEIGHT, Criterion, Objective, Search,
+    has_cancelled, is_near_one, no_bound, rescale_weights, scale_for, weight_of_row,
 )
 from cartcore._criteria.scans cimport prepare_nothing, score_by_sums
 
@@ -159,11 +159,12 @@ cdef inline Py_ssize_t output_at(const Search* _search, Py_ssize_t place) noexce
 
 
 cdef inline Criterion criterion_for_numbers() noexcept nogil:
-    """To be given `unit_power`, `cost`, `describe` and `row_loss`. The rest only adds speed."""
+    """To be given `unit_power`, `cost`, `describe` and `row_loss`. The rest has defaults."""
     return Criterion(
-        classifies=False, unit_power=-1, cells=OWN_SUMS, needs_only_sums=False, is_quadratic=False,
-        has_ordered_subsets=False, has_plateaus=False, lay_out=lay_out_numbers,
-        add_rows=add_numbers, merge=NULL, recentre=centre_on_mean, describe=NULL, cost=NULL,
+        classifies=False, unit_power=POWER_NOT_SET, cells=OWN_SUMS, needs_only_sums=False,
+        is_quadratic=False, has_ordered_subsets=False, has_plateaus=False, lay_out=lay_out_numbers,
+        add_rows=add_numbers, merge=NULL, recentre=centre_on_mean, subtract=NULL,
+        describe=NULL, cost=NULL,
         row_loss=NULL, prepare_scan=prepare_nothing, score_cuts=score_by_sums, upper_bound=no_bound,
         write_squares=NULL, mean_along=mean_of, scatter=scatter_of_numbers, axis_at=output_at,
         write_pulls=NULL, predict_levels=NULL, describe_subsets=NULL,

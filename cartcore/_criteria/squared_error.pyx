@@ -4,11 +4,15 @@ from libc.math cimport sqrt
 
 from cartcore._core.node cimport Rows, Statistics
 from cartcore._core.pool cimport Worker
+from cartcore._core.tuning cimport MIN_ROWS_TO_SUBTRACT
 from cartcore._criteria.criterion cimport (
-    LINEAR, NUMBER_SUMS, SQUARED, WEIGHT, Criterion, Edge, Objective, Run, Search, Squares, define,
-    has_both_sides, loss_rounding, outer_bound, quadratic_bound, weight_of_row,
+    LINEAR, NUMBER_SUMS, ROWS, SHORT_WIDTH, SQUARED, WEIGHT, Criterion, Edge, Objective, Run,
+    Search, Squares, assign, define, has_both_sides, loss_rounding, outer_bound, quadratic_bound,
+    weight_of_row,
 )
-from cartcore._criteria.numbers cimport criterion_for_numbers, squared_difference, write_centres
+from cartcore._criteria.numbers cimport (
+    centre_on_mean, criterion_for_numbers, move_centre, squared_difference, write_centres,
+)
 from cartcore._criteria.scans cimport (
     prepare_mean, prepare_nothing, prepare_vectors, score_by_sums, score_vectors, suits_fixed_point,
 )
@@ -47,6 +51,27 @@ cdef int describe(
     return 0
 
 
+cdef bint subtract(
+    const Objective* objective, Statistics* stats, const Statistics* parent,
+    const Statistics* sibling,
+) noexcept nogil:
+    """The child keeps its parent's range of y. A short one is as quickly summed from its rows."""
+    cdef double[SHORT_WIDTH] taken
+    cdef Py_ssize_t k
+    if parent.sums[ROWS] < MIN_ROWS_TO_SUBTRACT:
+        return False
+    if not objective.has_short_sums or sibling.scale != stats.scale:
+        return False
+    assign(objective, taken, sibling.sums)
+    move_centre(taken, 0, parent.centre[0] - sibling.centre[0])
+    for k in range(SHORT_WIDTH):
+        stats.sums[k] = parent.sums[k] - taken[k]
+    stats.centre[0], stats.source_loss = parent.centre[0], parent.source_loss
+    stats.low[0], stats.high[0] = parent.low[0], parent.high[0]
+    centre_on_mean(objective, stats)
+    return 8 * stats.sums[SQUARED] >= stats.source_loss  # else too much has cancelled
+
+
 cdef int prepare_scan(Search* search, const Rows* rows) except -1 nogil:
     if search.objective.n_outputs > 1:
         return prepare_vectors(search, rows)
@@ -77,6 +102,6 @@ cdef void write_squares(const Search* search, const Rows* rows, Squares* by_row)
 cdef Criterion table = criterion_for_numbers()
 table.unit_power, table.cost, table.describe, table.row_loss = 2, cost, describe, squared_difference
 table.cells, table.upper_bound, table.write_squares = NUMBER_SUMS, upper_bound, write_squares
-table.prepare_scan, table.score_cuts = prepare_scan, score_cuts
+table.prepare_scan, table.score_cuts, table.subtract = prepare_scan, score_cuts, subtract
 table.needs_only_sums = table.is_quadratic = table.has_ordered_subsets = True
 define(("squared_error",), table, None)

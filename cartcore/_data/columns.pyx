@@ -4,6 +4,9 @@ from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuff
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport strchr
 
+from cartcore._core.compiler cimport prefetch
+from cartcore._core.tuning cimport PREFETCH_ROWS
+
 from numpy import ndarray
 
 ctypedef fused Number:
@@ -109,9 +112,11 @@ cdef inline void read(
     cdef Py_ssize_t i
     if origin != NULL:
         for i in range(n):
+            prefetch(data + origin[rows[min(i + PREFETCH_ROWS, n - 1)]] * stride)
             values[i] = (<const Number*>(data + origin[rows[i]] * stride))[0]
     elif rows != NULL:
         for i in range(n):
+            prefetch(data + rows[min(i + PREFETCH_ROWS, n - 1)] * stride)
             values[i] = (<const Number*>(data + rows[i] * stride))[0]
     elif stride == sizeof(Number):
         for i in range(n):

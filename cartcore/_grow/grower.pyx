@@ -4,7 +4,9 @@ from cartcore._core.arena cimport Arena, FreeList, take, take_zeros
 from cartcore._core.best_split cimport tie_tolerance
 from cartcore._core.compiler cimport took
 from cartcore._core.pool cimport Part, finish_all_tasks, submit
-from cartcore._core.tuning cimport CACHED_BIN_BYTES, SCREENED_ROWS_APART, SUBTREES_PER_THREAD
+from cartcore._core.tuning cimport (
+    CACHED_BIN_BYTES, MIN_DEPTHS_TO_RENUMBER, SCREENED_ROWS_APART, SUBTREES_PER_THREAD,
+)
 from cartcore._data.dataset cimport renumber_rows
 from cartcore._grow.splitting cimport choose_split, in_root_units, retire, split_node
 from cartcore._search.histogram cimport drop_histogram
@@ -49,6 +51,7 @@ cdef inline bint has_scattered_bins(const Fit* fit, const Node* node) noexcept n
     cdef Py_ssize_t n_all = node.rows.store.n, n_features = fit.dataset.n_features
     return (
         node.rows.n * SCREENED_ROWS_APART <= n_all
+        and node.depth + MIN_DEPTHS_TO_RENUMBER <= fit.limits.max_depth
         and n_all * (n_features + 8) > CACHED_BIN_BYTES and is_worth_screening(fit, node)
     )
 

@@ -259,14 +259,15 @@ cdef void count_classes(const Objective* objective, const Node* leaf) noexcept n
 cdef int summarize(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
     """Fill in the node's statistics and its value, starting from the scales that it inherited."""
     cdef Py_ssize_t attempt
-    if node.rows.n == 1 and node.is_by_rows and node.rows.store.y != NULL:
-        if node.depth and fit.objective.criterion.is_quadratic:
-            return summarize_one_row(&fit.objective, node)
+    if is_one_row(fit, node):
+        return summarize_one_row(&fit.objective, node)
     for attempt in range(MAX_CENTRINGS):
         fit.source.tally(worker, fit, node, attempt == 0)
         if fit.objective.criterion.recentre(&fit.objective, &node.stats):
             break
-    return describe(worker, fit, node)
+    describe(worker, fit, node)
+    node.stats.source_loss = node.stats.loss
+    return 0
 
 
 cdef inline int summarize_one_row(const Objective* objective, Node* leaf) noexcept nogil:
@@ -286,14 +287,23 @@ cdef inline int summarize_one_row(const Objective* objective, Node* leaf) noexce
 cdef inline int summarize_rest(
     Worker* worker, const Fit* fit, Node* node, const Node* parent, const Node* sibling
 ) except -1 nogil:
-    """Summarize the larger child: where that is exact, as its parent less its sibling."""
-    cdef Py_ssize_t k
-    if not (fit.objective.has_exact_sums and fit.objective.criterion.needs_only_sums):
+    """Summarize the larger child: where that is precise, as its parent less its sibling."""
+    cdef const Objective* objective = &fit.objective
+    if objective.criterion.subtract == NULL or node.rows.store.weights != NULL:
         return summarize(worker, fit, node)
-    for k in range(fit.objective.width):
-        node.stats.sums[k] = parent.stats.sums[k] - sibling.stats.sums[k]
-    node.stats.centre[0] = 0
+    if is_one_row(fit, sibling) or not objective.criterion.subtract(
+        objective, &node.stats, &parent.stats, &sibling.stats
+    ):
+        return summarize(worker, fit, node)
     return describe(worker, fit, node)
+
+
+cdef inline bint is_one_row(const Fit* fit, const Node* node) noexcept nogil:
+    """Whether the node is a leaf that predicts its one row's y, and so needs no sums."""
+    return (
+        node.rows.n == 1 and node.is_by_rows and node.depth and node.rows.store.y != NULL
+        and fit.objective.criterion.is_quadratic
+    )
 
 
 cdef inline int describe(Worker* worker, const Fit* fit, Node* node) except -1 nogil:

@@ -43,7 +43,7 @@ cdef struct Sharing:
 
 
 cdef int search_rows(Search* search, const Fit* fit, Node* node) except -1 nogil:
-    """Try every split of the search's features, and drop from the node those that prove constant."""
+    """Try every split of the search's features. The node drops those that prove constant."""
     cdef Worker* worker = search.worker
     cdef const int32_t* features = search.features
     cdef Py_ssize_t n_features = search.n_features

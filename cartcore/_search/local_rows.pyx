@@ -389,7 +389,7 @@ cdef inline void tally_rows(
     cdef Py_ssize_t i, output, n_outputs = objective.n_outputs
     cdef const double* y
     cdef Range seen
-    if objective.has_exact_sums and objective.has_whole_weights:
+    if objective.has_exact_sums:
         clear(objective, stats.sums)
         objective.criterion.add_rows(objective, stats, store, rows, 1, n, stats.sums)
     else:

@@ -1,10 +1,11 @@
 """A node's rows in the order of each feature: sorted once and partitioned down the subtree.
 
-Features that are counted are left out, and all are if a node draws only a few. A node that
-then needs one in order sorts it on demand.
+Features that are counted are left out until the nodes are small, and all are if a node draws only
+a few. A node that then needs one in order sorts it on demand.
 """
 
 from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 from cartcore._core.arena cimport Arena, take, take_ints
 from cartcore._core.compiler cimport took
@@ -16,13 +17,14 @@ from cartcore._core.partition cimport partition
 from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
 from cartcore._core.sort cimport MAX_KEY, sort_keys, sort_values
 from cartcore._core.tuning cimport (
-    CACHED_ROWS, FEATURES_PER_DRAW_TO_PRESORT, READ_BLOCK, SORTED_ROWS_APART,
+    CACHED_ROWS, FEATURES_PER_DRAW_TO_PRESORT, MAX_ROWS_TO_PRESORT_ALL, READ_BLOCK,
+    SORTED_ROWS_APART,
 )
 from cartcore._data.dataset cimport (
     DatasetView, FeatureBins, has_exact_bins, ranks_of, read_feature, read_node_feature,
     renumber_rows,
 )
-from cartcore._search.fit cimport is_countable
+from cartcore._search.fit cimport draws_features, is_countable
 
 
 cdef struct FeatureLoop:
@@ -40,7 +42,9 @@ cdef int prepare_rows(Worker* worker, const Fit* fit, Node* node) except -1 nogi
     cdef bint is_scattered = n_all > CACHED_ROWS and n * SORTED_ROWS_APART <= n_all
     if not node.is_by_rows or is_scattered:
         move_to_own_store(worker, fit, node)
-    if node.presorted.entries != NULL or fit.limits.random_cuts or n <= 2:
+    if node.presorted.entries != NULL and not (node.presorted.n_left_out and is_small(fit, node)):
+        return 0
+    if fit.limits.random_cuts or n <= 2:
         return 0
     if fit.dataset.n_features < FEATURES_PER_DRAW_TO_PRESORT * fit.limits.max_features:
         presort(worker, fit, node)
@@ -85,21 +89,39 @@ cdef inline Entry* varying_entries(const Node* node, Py_ssize_t feature) noexcep
     return entries
 
 
+cdef inline bint is_small(const Fit* fit, const Node* node) noexcept nogil:
+    """Whether counting has lost its advantage."""
+    return node.rows.n <= MAX_ROWS_TO_PRESORT_ALL and not draws_features(fit)
+
+
 cdef int presort(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
+    """Features that the node has in order already are only copied."""
+    cdef Node before = node[0]
+    cdef const Entry* known
     cdef int32_t* features = list_features(&worker.scratch, &node.varying)
     cdef int32_t* columns = take_ints(&worker.scratch, fit.dataset.n_features)
     cdef Py_ssize_t j, feature, n = 0
     for j in range(node.varying.n):
         feature = features[j]
         columns[feature] = -1
-        if not (is_countable(fit, feature) and fit.dataset.feature_bins[feature].is_few_valued):
+        if is_small(fit, node) or not (
+            is_countable(fit, feature) and fit.dataset.feature_bins[feature].is_few_valued
+        ):
             features[n], columns[feature], n = feature, n, n + 1
     # An odd number of cache lines apart, the features' entries do not evict one another.
     node.presorted.stride = 8 * ((node.rows.n + 7) // 8 | 1)
     node.presorted.columns, node.presorted.n_features = columns, n
+    node.presorted.n_left_out = node.varying.n - n
     node.presorted.entries = <Entry*>take(
         &worker.scratch, n * node.presorted.stride * sizeof(Entry)
     )
+    n = 0
+    for j in range(node.presorted.n_features):
+        feature, known = features[j], presorted_entries(&before, features[j])
+        if known == NULL:
+            features[n], n = feature, n + 1
+        else:
+            memcpy(presorted_entries(node, feature), known, node.rows.n * sizeof(Entry))
     cdef FeatureLoop task = FeatureLoop(fit, node, features)
     return parallel_for(worker, sort_features, &task, n, plan_parts(worker, n, 8 * node.rows.n * n))
 

@@ -216,17 +216,22 @@ cdef Py_ssize_t bound_feature(
     load_groups(worker, task.fit, task.node, feature, &groups)
     cdef double* bounds = take_doubles(&worker.scratch, groups.n)
     groups.is_uniform = <uint8_t*>take(&worker.scratch, groups.n)
+    cdef const Range* bins = ranges_of(task.fit.dataset, feature)
+    cdef const int32_t* cells = groups.cells
+    cdef uint8_t* is_uniform = groups.is_uniform
+    cdef bint is_sliced = task.node.slice_bits
     for i in range(groups.n):
-        values = range_of(task.fit, task.node, feature, groups.cells[i])
-        groups.is_uniform[i] = values.low == values.high
+        values = range_of(task.fit, task.node, feature, cells[i]) if is_sliced else bins[cells[i]]
+        is_uniform[i] = values.low == values.high
     if groups.n == 0 or (groups.n == 1 and groups.is_uniform[0] and groups.missing == NULL):
         drop_feature(&task.node.varying, feature)
         groups.n = 0
     else:
         task.bounding.feature = feature
         bound_groups(&task.bounding, &groups, bounds)
+    cdef double to_reach = bound_to_reach(&task.bounding)
     for i in range(groups.n):
-        if bounds[i] >= bound_to_reach(&task.bounding):
+        if bounds[i] >= to_reach:
             found[n] = Candidate(
                 bound=bounds[i], value=range_of(task.fit, task.node, feature, groups.cells[i]).low,
                 feature=feature, index=i, cell=groups.cells[i],

@@ -14,9 +14,9 @@ def judge_levels(data: Data) -> tuple[tuple[bool, ...], tuple[bool, ...]]:
     if features:
         count = data.remote.count_levels if data.remote else lambda of: count_levels(data, of)
         for feature, sizes in zip(features, count(features), strict=True):
-            are_many[feature] = np.count_nonzero(sizes) > MAX_UNCHARGED_LEVELS
+            are_many[feature] = int(np.count_nonzero(sizes)) > MAX_UNCHARGED_LEVELS
             are_names[feature] = are_many[feature] and _are_names(sizes)
-    return tuple(map(bool, are_many)), tuple(map(bool, are_names))
+    return tuple(are_many), tuple(are_names)
 
 
 def _are_names(sizes: np.ndarray) -> bool:
@@ -26,4 +26,4 @@ def _are_names(sizes: np.ndarray) -> bool:
     """
     sizes = np.delete(sizes, sizes.argmax())
     n_rows = sizes.sum()
-    return 2 * (sizes == 1).sum() > n_rows and 10 * sizes[sizes <= 3].sum() >= 9 * n_rows
+    return bool(2 * (sizes == 1).sum() > n_rows and 10 * sizes[sizes <= 3].sum() >= 9 * n_rows)

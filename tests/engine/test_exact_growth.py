@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from comparing import assert_matches_oracle
+from oracle import CLASS_CRITERIA
 from problems import ADDITIVE_CRITERIA, CRITERIA, FEW_VALUED, Problem, examples, problems
 
 
@@ -14,6 +15,14 @@ from problems import ADDITIVE_CRITERIA, CRITERIA, FEW_VALUED, Problem, examples,
 @given(data=st.data())
 def test_one_output(criterion, data):
     assert_matches_oracle(data.draw(problems(criterion)))
+
+
+@pytest.mark.parametrize("criterion", sorted({*CRITERIA} - {*CLASS_CRITERIA}))
+def test_the_loss_has_its_units_where_y_is_rescaled(criterion):
+    y = np.array([1.0, 2, 4, 9]) * 1e40
+    problem = Problem(np.zeros((4, 1)), y, None, {"criterion": criterion})
+    loss = problem.oracle().node(np.arange(4)).loss
+    assert problem.fit().tree_.impurity[0] == pytest.approx(loss / 4, rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -54,7 +63,7 @@ def test_constrained_predictions_are_monotonic(criterion, sign, splitter):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 3))
     y = np.exp(np.sin(3 * X[:, 0]) + sign * X[:, 0] / 2 + X[:, 1])
-    classify = criterion in ("gini", "entropy")
+    classify = criterion in CLASS_CRITERIA
     params = {"monotonic_cst": [sign, 0, 0], "splitter": splitter, "random_state": 0}
     model = Problem(X, y > 1 if classify else y, None, {"criterion": criterion} | params).fit()
 

@@ -5,10 +5,12 @@ import pytest
 import sklearn.tree
 from numpy.testing import assert_allclose
 
-from problems import CRITERIA, Problem, make_target
+from problems import Problem, make_target
 
 
-@pytest.mark.parametrize("criterion", sorted({*CRITERIA} - {"gamma"}))
+@pytest.mark.parametrize(
+    "criterion", ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
+)
 @pytest.mark.parametrize(
     ("outputs", "params"),
     [(1, {}), (2, {}), (1, {"max_leaf_nodes": 4}), (1, {"monotonic_cst": [1, -1, 0]})],

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from comparing import assert_same_splits
+from oracle import CLASS_CRITERIA
 from problems import ADDITIVE_CRITERIA, Problem, examples, problems
 from traps import TRAPS, plain_problem
 
@@ -24,7 +25,7 @@ def test_traps(criterion, trap):
     for seed, n_classes in enumerate([2, 2, 5]):
         rng = np.random.default_rng(seed)
         problem = trap(rng, plain_problem(rng, criterion, n_classes))
-        if criterion == "gamma":  # some traps make zeros
+        if criterion not in (*CLASS_CRITERIA, "squared_error", "poisson"):  # some traps make zeros
             problem = problem._replace(y=problem.y + 0.01)
         assert_searches_agree(problem)
 
