@@ -57,6 +57,7 @@ def test_threads_that_write_out_large_subtrees_give_the_same_bits(categorical):
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("weights", ["none", "counts", "continuous"])
+@unchecked_only
 def test_blocks_of_rows_give_the_same_bits_on_any_threads(criterion, weights):
     rng, rows = np.random.default_rng(1), 110_000
     problem = large_problem(criterion, rows)._replace(weights=WEIGHTS[weights](rng, rows))

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from comparing import assert_same_splits
 from oracle import CLASS_CRITERIA
-from problems import ADDITIVE_CRITERIA, Problem, examples, problems
+from problems import ADDITIVE_CRITERIA, Problem, examples, problems, unchecked_only
 from traps import TRAPS, plain_problem
 
 
@@ -66,6 +66,7 @@ def test_many_classes_on_whole_numbers(criterion, n_outputs, class_weight):
         ("poisson", True, {}),
     ],
 )
+@unchecked_only
 def test_a_table_too_large_for_the_cache_whose_subtrees_are_renumbered(criterion, weighted, params):
     rng = np.random.default_rng(0)
     problem = plain_problem(rng, criterion, 3, rows=100_000)

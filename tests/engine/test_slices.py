@@ -5,7 +5,14 @@ import pytest
 
 import cartcore
 from comparing import assert_same_bits, assert_same_splits
-from problems import ADDITIVE_CRITERIA, WEIGHTS, Problem, make_target, refit_as_in_a_forest
+from problems import (
+    ADDITIVE_CRITERIA,
+    WEIGHTS,
+    Problem,
+    make_target,
+    refit_as_in_a_forest,
+    unchecked_only,
+)
 
 ROWS = 70_000
 
@@ -24,6 +31,7 @@ def awkward_columns(rng):
     ("strength", "weights", "n_classes"),
     [(0, "none", 2), (0.02, "counts", 3), (0.02, "continuous", 2)],
 )
+@unchecked_only
 def test_the_splits_are_those_of_sorting(criterion, strength, weights, n_classes):
     rng = np.random.default_rng(0)
     X = awkward_columns(rng)
@@ -36,6 +44,7 @@ def test_the_splits_are_those_of_sorting(criterion, strength, weights, n_classes
 
 
 @pytest.mark.parametrize("params", [{"max_leaf_nodes": 8}, {"min_samples_leaf": 9000}], ids=str)
+@unchecked_only
 def test_under_other_limits(params):
     rng = np.random.default_rng(1)
     problem = Problem(awkward_columns(rng), rng.normal(size=ROWS), None, params)
