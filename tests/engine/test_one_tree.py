@@ -43,12 +43,14 @@ def test_any_number_of_threads_gives_the_same_bits(problem, search, n_jobs):
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])
 @pytest.mark.parametrize("search", ["sorted", "auto"])
+@unchecked_only
 def test_threads_give_the_same_bits_on_a_large_table(criterion, search):
     problem = large_problem(criterion, 100_000).with_params(min_samples_leaf=20)
     assert_same_bits(problem.fit(search, 3, force=False), problem.fit(search, 1, force=False))
 
 
 @pytest.mark.parametrize("categorical", [None, [3]])
+@unchecked_only
 def test_threads_that_write_out_large_subtrees_give_the_same_bits(categorical):
     problem = large_problem("squared_error", 40_000).with_params(categorical_features=categorical)
     problem.X[:, 3] = np.arange(40_000) % 9

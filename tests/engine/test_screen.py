@@ -38,6 +38,7 @@ def test_random_problems(criterion, data):
 
 
 @pytest.mark.parametrize("criterion", ADDITIVE_CRITERIA)
+@unchecked_only
 def test_a_full_tree_that_changes_search_on_the_way_down(criterion):
     problem = plain_problem(np.random.default_rng(0), criterion, 2, rows=60_000)
     assert_searches_agree(problem.with_params(max_depth=None), force=False)
