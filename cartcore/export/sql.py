@@ -1,22 +1,24 @@
 """A fitted model as SQL that gives exactly the answers of `predict`, or fails loudly."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
 from cartcore.estimators.fitted import FittedModel
+from cartcore.estimators.fitted_forest import FittedForest
 from cartcore.estimators.unwrapping import unwrap
-from cartcore.export.sql_columns import SqlColumn
+from cartcore.export.features import used_features
+from cartcore.export.sql_columns import SqlColumns
 from cartcore.export.sql_dialects import DIALECTS, Dialect
-from cartcore.tree.conditions import Condition, branches, narrowed
+from cartcore.export.sql_forests import forest_columns, slots
+from cartcore.export.sql_sizes import check_size
+from cartcore.export.sql_trees import TreeCase, filled
 from cartcore.tree.nodes import Equations
 
 _OUTPUTS = ("prediction", "proba", "leaf")
-_MAX_NESTING = 7  # of CASE within CASE: at 9, SQLite's parser overflows on a time's expression
-_MAX_REPEATS = 16  # of a test, before it is worth a CASE of its own: it may list many levels
 _LONGEST_NAME = 63  # in bytes: PostgreSQL cuts off the rest
 
 
@@ -25,17 +27,18 @@ def export_sql(
     dialect: Literal["duckdb", "sqlite", "postgresql", "mysql"] = "duckdb",
     output: Literal["prediction", "proba", "leaf"] = "prediction",
 ) -> str:
-    """What to put after SELECT: a CASE over the feature names for each column of the answer.
+    """What to put after SELECT: an expression for each column of the answer.
 
     docs/deploying.md lists the column types that each database is expected to have.
 
     Args:
-        model: A fitted tree, a `PrunedTreeCV`, or a scikit-learn search over a tree.
+        model: A fitted tree or forest, a `PrunedTreeCV`, or a scikit-learn search over one.
         dialect: "duckdb", "sqlite", "postgresql", or "mysql", which also serves MariaDB.
         output: "prediction" gives a column per output. "proba" gives a column per class, named
-            `proba_<label>`. "leaf" gives the node number, as `apply` does.
+            `proba_<label>`. "leaf" gives the node number, as `apply` does; for a forest, as
+            `leaf_0`, `leaf_1` and so on.
     """
-    fitted = unwrap(model)
+    fitted = unwrap(model, forests=True)
     for name, value, choices in ("dialect", dialect, DIALECTS), ("output", output, _OUTPUTS):
         if value not in choices:
             raise ValueError(
@@ -43,47 +46,40 @@ def export_sql(
             )
     if output == "proba" and not fitted.classes:
         raise ValueError("output='proba' needs a classifier, and this model predicts numbers.")
-    sql = DIALECTS[dialect]
-    columns = _read_columns(fitted, sql, with_equations=output == "prediction")
-    lines = list(_lines(fitted, columns, sql))
-    leaves = np.array([line.leaf for line in lines if line.leaf is not None])
-
-    def case(answers: list[str]) -> str:
-        answer_of = dict(zip(leaves.tolist(), answers, strict=True))
-        return "\n".join(text if leaf is None else text + answer_of[leaf] for text, leaf in lines)
-
+    sql, trees = DIALECTS[dialect], fitted.forest.trees
+    features = used_features(fitted) if output == "prediction" else fitted.asked_features
+    columns = SqlColumns(fitted.schema, features, sql)
+    check_size(fitted, columns, output)
     if output == "leaf":
-        return case(list(map(str, leaves)))
+        leaves = (filled(TreeCase(tree, columns).lines(columns.checks), str) for tree in trees)
+        names = [f"leaf_{at}" for at in range(len(trees))]
+        return _named(leaves, names, sql) if isinstance(fitted, FittedForest) else next(leaves)
+    if isinstance(fitted, FittedForest):
+        cases = forest_columns(fitted, columns, output == "prediction" and bool(fitted.classes))
+    else:
+        cases = _tree_columns(fitted, columns, output)
+    return _named(cases, _proba_names(fitted, sql), sql) if output == "proba" else ",\n".join(cases)
+
+
+def _named(cases: Iterator[str], names: list[str], sql: Dialect) -> str:
+    return ",\n".join(map("{} AS {}".format, cases, map(sql.name, names)))
+
+
+def _tree_columns(fitted: FittedModel, columns: SqlColumns, output: str) -> Iterator[str]:
+    tree = fitted.tree
+    lines = list(TreeCase(tree, columns).lines(columns.checks))
+    if tree.equations is not None:
+        yield filled(lines, partial(_equation, tree.equations, columns))
+        return
+    leaves = np.flatnonzero(tree.feature < 0)
     if output == "proba":
         shares = fitted.answers.shares(leaves)
-        cases = (
-            case(list(map(sql.double, shares[:, at, code].tolist())))
-            for at, labels in enumerate(fitted.classes)
-            for code in range(len(labels))
-        )
-        return ",\n".join(map("{} AS {}".format, cases, map(sql.name, _proba_names(fitted, sql))))
-    if (equations := fitted.tree.equations) is not None:
-        return case([_equation(equations, leaf, columns, sql) for leaf in leaves])
-    predictions = fitted.answers.predictions(leaves).reshape(len(leaves), -1)
-    return ",\n".join(case(list(map(sql.literal, answers))) for answers in predictions.T)
-
-
-def _read_columns(fitted: FittedModel, sql: Dialect, with_equations: bool) -> dict[int, SqlColumn]:
-    """The columns that the SQL reads, by feature."""
-    tree, schema = fitted.tree, fitted.schema
-    features = fitted.asked_features
-    if with_equations and tree.equations is not None:
-        is_used = tree.equations.coef[tree.feature < 0].any(axis=0)
-        features.update(tree.equations.features[is_used].tolist())
-    columns = {feature: SqlColumn(schema, feature, sql) for feature in sorted(features)}
-    identities = Counter(map(sql.identity, schema.names or ()))
-    for column in columns.values():
-        if not column.label or identities[sql.identity(column.label)] > 1:
-            raise ValueError(
-                f"SQL cannot name the column {column.label!r}: it is empty, or differs from "
-                "another only in letter case or past the longest name. Rename it and refit."
-            )
-    return columns
+        answers = [shares[:, slot.output, slot.code] for own in slots(fitted) for slot in own]
+    else:
+        answers = list(fitted.answers.predictions(leaves).reshape(len(leaves), -1).T)
+    for column in answers:
+        literals = dict(zip(leaves.tolist(), map(columns.dialect.literal, column), strict=True))
+        yield filled(lines, literals.__getitem__)
 
 
 def _proba_names(fitted: FittedModel, sql: Dialect) -> list[str]:
@@ -100,90 +96,8 @@ def _proba_names(fitted: FittedModel, sql: Dialect) -> list[str]:
     return [f"proba{tag}_{code}" for tag, labels in outputs for code in range(len(labels))]
 
 
-class _Line(NamedTuple):
-    text: str
-    leaf: int | None = None  # the one whose answer ends the line
-
-
-class _Subtree(NamedTuple):
-    node: int
-    n_nodes: int
-    nesting: int  # the number of CASEs around it
-    tests: tuple[str, ...]  # what leads to it within the innermost one
-    n_repeats: int  # the splits below the first of those tests, which each write it again
-    ranges: dict[int, Condition]  # what is left of each ordered column
-
-    @property
-    def is_worth_a_case(self) -> bool:
-        """Until there is nesting to spare for the whole subtree, tests are joined with AND."""
-        spare = _MAX_NESTING - self.nesting
-        is_long_chain = spare > 0 and self.n_repeats >= _MAX_REPEATS
-        return is_long_chain or len(self.tests) * spare >= math.log2(self.n_nodes / 2)
-
-
-def _lines(fitted: FittedModel, columns: dict[int, SqlColumn], sql: Dialect) -> Iterator[_Line]:
-    """Nested CASEs, in which a row takes about one test for each split above its leaf.
-
-    The first WHEN that holds wins, so the larger child of a split needs no test and no CASE of its
-    own. Only the smaller child nests, and that happens at most log2(leaves) times on a path.
-    """
-    tree, checks = fitted.tree, list(_checks(columns, sql))
-    yield from map(_Line, ["CASE", *checks])
-    if tree.node_count == 1:
-        yield from (_Line("  WHEN 1 = 1 THEN ", 0), _Line("END"))
-        return
-    stack: list[_Subtree | _Line] = [_Line("END"), _Subtree(0, tree.node_count, 1, (), 0, {})]
-    while stack:
-        if isinstance(top := stack.pop(), _Line):
-            yield top
-            continue
-        indent = "  " * top.nesting
-        opening = f"{indent}WHEN {' AND '.join(top.tests)} THEN " if top.tests else f"{indent}ELSE "
-        if top.n_nodes == 1:
-            yield _Line(opening, top.node)
-        elif top.is_worth_a_case:
-            yield _Line(opening + "CASE")
-            nested = top._replace(nesting=top.nesting + 1, tests=(), n_repeats=0)
-            stack += [_Line(indent + "END"), nested]
-        else:
-            stack += _larger_and_smaller(fitted, top, columns)
-
-
-def _larger_and_smaller(
-    fitted: FittedModel, parent: _Subtree, columns: dict[int, SqlColumn]
-) -> tuple[_Subtree, _Subtree]:
-    children = branches(fitted.tree, fitted.schema, parent.node)
-    left_size = children[1].child - children[0].child
-    n_repeats = parent.n_repeats + bool(parent.tests)
-    sides = []
-    for (child, condition), size in zip(
-        children, (left_size, parent.n_nodes - 1 - left_size), strict=True
-    ):
-        ranges = parent.ranges
-        if condition.column.kind == "ordered":  # list only the levels that can come this far
-            ranges = narrowed(ranges, condition)
-        subtree = parent._replace(node=child, n_nodes=size, n_repeats=n_repeats, ranges=ranges)
-        sides.append((subtree, ranges.get(condition.feature, condition), condition.missing))
-    (small, asked, takes_missing), (large, otherwise, _) = sorted(sides, key=lambda s: s[0].n_nodes)
-    column = columns[asked.feature]
-    # A test is NULL or false for a missing value, so it is put to the side that does not take one.
-    test = f"NOT COALESCE({column.test(otherwise)}, 1 = 0)" if takes_missing else column.test(asked)
-    return large, small._replace(tests=(*parent.tests, test))
-
-
-def _checks(columns: dict[int, SqlColumn], sql: Dialect) -> Iterator[str]:
-    """A first WHEN that never holds, but stops the query where a column cannot be trusted."""
-    complaints = [
-        f"\n    WHEN {test} THEN {sql.text(f'Column {column.label} {problem}')}"
-        for column in columns.values()
-        for test, problem in sql.checks(column.label, column.column)
-    ]
-    if complaints:
-        message = f"CASE{''.join(complaints)}\n  END"
-        yield f"  WHEN {sql.failure.format(message)} IS NOT NULL THEN NULL"
-
-
-def _equation(equations: Equations, leaf: int, columns: dict[int, SqlColumn], sql: Dialect) -> str:
+def _equation(equations: Equations, columns: SqlColumns, leaf: int) -> str:
+    sql = columns.dialect
     total = sql.double(float(equations.intercept[leaf]))
     terms = equations.features.tolist(), equations.coef[leaf].tolist(), equations.fill.tolist()
     for feature, coef, fill in zip(*terms, strict=True):

@@ -1,7 +1,9 @@
-"""One column of a model in SQL: the value that the tree sees, and the test of a `Condition`."""
+"""A model's columns in SQL: the value that a tree sees, and the test of a `Condition`."""
 
 import math
 import sys
+from collections import Counter
+from collections.abc import Iterable
 from datetime import time
 from fractions import Fraction
 from functools import cached_property
@@ -48,7 +50,7 @@ class SqlColumn:
             return self._among(condition.levels, condition.negated)
         sign, threshold = ("<=", condition.high) if condition.low is None else (">", condition.low)
         if threshold is None:
-            return f"{self.number} IS NOT NULL"
+            return f"{self.name if self._is_iso_text else self.number} IS NOT NULL"
         if threshold == -math.inf:  # which not every database can write
             sign, threshold = "<" if sign == "<=" else ">=", -sys.float_info.max
         if self._is_iso_text and _FOUR_DIGIT_YEARS[0] < threshold < _FOUR_DIGIT_YEARS[1]:
@@ -115,6 +117,41 @@ class SqlColumn:
         return ValueError(
             f"SQL cannot test the column {self.label!r}: {reason}. Convert it to text and refit."
         )
+
+
+class SqlColumns(dict[int, SqlColumn]):
+    """The columns that the SQL reads, by feature."""
+
+    def __init__(self, schema: Schema, features: Iterable[int], dialect: Dialect) -> None:
+        super().__init__({at: SqlColumn(schema, at, dialect) for at in sorted(features)})
+        self.schema, self.dialect = schema, dialect
+        identities = Counter(map(dialect.identity, schema.names or ()))
+        for column in self.values():
+            if not column.label or identities[dialect.identity(column.label)] > 1:
+                raise ValueError(
+                    f"SQL cannot name the column {column.label!r}: it is empty, or differs from "
+                    "another only in letter case or past the longest name. Rename it and refit."
+                )
+
+    @cached_property
+    def checks(self) -> list[str]:
+        """A WHEN that never holds, but stops the query at a column that cannot be trusted."""
+        sql = self.dialect
+        complaints = [
+            f"\n    WHEN {test} THEN {sql.text(f'Column {column.label} {problem}')}"
+            for column in self.values()
+            for test, problem in sql.checks(column.label, column.column)
+        ]
+        message = f"CASE{''.join(complaints)}\n  END"
+        return [f"  WHEN {sql.failure.format(message)} IS NOT NULL THEN NULL"] if complaints else []
+
+    @cached_property
+    def free_prefix(self) -> str:
+        """For names of our own, which must hide none of these columns."""
+        prefix = "v"
+        while any(column.label.lower().startswith(prefix) for column in self.values()):
+            prefix += "v"
+        return prefix
 
 
 def _rounded_to_float32(number: str) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 from cartcore.tree.schema import Column
 
 Check = tuple[str, str]  # a test of a row's value, and what is wrong with the column if it holds
+Step = dict[str, str]  # float64 expressions by name, which may use the names of the step before
 
 _NO_ZONE = "has no time zone, but had one in training"
 
@@ -31,6 +32,9 @@ class Dialect:
     failure = "json_extract('{{}}', '$ ' || {0})"
     has_infinity = True
     compares_times_as_text = False
+    most_forest_bytes = 64 * 10**6  # DuckDB and SQLite take many minutes to plan more
+    # Ends a step. Without it, the planner would copy an expression to each use of its name.
+    fence = " LIMIT 1 OFFSET 0"
 
     def microseconds(self, name: str, column: Column) -> str:
         """An instant since 1970, or a duration, as any type of number."""
@@ -39,6 +43,15 @@ class Dialect:
     def checks(self, label: str, column: Column) -> Iterator[Check]:
         """For what `predict` would refuse, and the database would take without a word."""
         return iter(())
+
+    def subquery(self, steps: list[Step], answer: str) -> str:
+        """One value, for which the steps are worked out in turn."""
+        tables, source = [], ""
+        for at, step in enumerate(steps):
+            listed = ",\n".join(f"{text} AS {name}" for name, text in step.items())
+            tables.append(f"step{at} AS (SELECT {listed}{source}{self.fence})")
+            source = f" FROM step{at}"
+        return "(WITH " + ",\n".join(tables) + f"\nSELECT {answer}{source})"
 
     def identity(self, name: str) -> object:
         """What is left of a name when the database compares it with another."""
@@ -78,6 +91,7 @@ class DuckDB(Dialect):
     """The default. SQLite runs it too, unless it reads a duration or a zoned time."""
 
     compares_times_as_text = True  # ISO text sorts as time does, and both databases know it
+    fence = ""  # DuckDB needs none, and takes twice as long with one
 
     def microseconds(self, name: str, column: Column) -> str:
         return f"epoch_us({name})"
@@ -202,12 +216,23 @@ class MySQL(Dialect):
     padded = "SUBSTR(CONCAT({0}, SUBSTR('{1}', LENGTH({0}) + 1)), 1, {2})"
     true, false = "TRUE", "FALSE"
     has_infinity = False
+    most_forest_bytes = 14 * 10**6  # by default, MariaDB takes a statement of 16 MiB
 
     def microseconds(self, name: str, column: Column) -> str:
         if column.zoned:
             return f"UNIX_TIMESTAMP({name}) * 1000000"
         instant = name if column.holds_instants else f"TIMESTAMP('1970-01-01', {name})"
         return f"TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {instant})"
+
+    def subquery(self, steps: list[Step], answer: str) -> str:
+        """In MariaDB, JSON_TABLE is the only table that can read the columns of the outer query."""
+        tables = []
+        for at, step in enumerate(steps):
+            values = ",\n".join(step.values())
+            names = ", ".join(f"{name} DOUBLE PATH '$[{i}]'" for i, name in enumerate(step))
+            tables.append(f"JSON_TABLE(JSON_ARRAY({values}), '$' COLUMNS ({names})) AS step{at}")
+        # RAND keeps MariaDB from reusing the answer of a row whose text only collates alike.
+        return f"(SELECT {answer} FROM " + ",\n".join(tables) + " WHERE RAND() < 1)"
 
     def identity(self, name: str) -> object:
         return name.lower()

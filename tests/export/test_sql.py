@@ -372,6 +372,11 @@ def test_nan_is_missing(categorical, answers):
         assert answers(model, X)[0] == [(label,) for label in y]
 
 
+def test_sqlite_asks_whether_a_time_is_present(in_sqlite):
+    X = pd.DataFrame({"t": pd.to_datetime(["2020-01-01", None])})
+    assert in_sqlite(DecisionTreeRegressor().fit(X, [1, 2]), X) == [(1,), (2,)]
+
+
 def test_a_column_named_true_is_only_a_column(answers):
     X = pd.DataFrame({"true": [0, 0], "false": [1, 1], "x": pd.Categorical([False, True])})
     assert answers(DecisionTreeClassifier().fit(X, [False, True]), X)[0] == [(False,), (True,)]
