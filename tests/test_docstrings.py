@@ -12,12 +12,14 @@ import pytest
 
 import cartcore
 from cartcore.reading.equation_text import Equation
+from cartcore.reading.reasons import Account, Reasons
 from cartcore.reading.rules import Explanation, Rule
 from cartcore.tree import Equations, Tree
 from cartcore.tree.conditions import Condition
 from cartcore.tree.schema import Column
 
 RECORDS = [cartcore.Split, Rule, Explanation, Condition, Equation, Tree, Equations, Column]
+RECORDS += [Reasons, Account]
 POINTER = re.compile(r"[Pp]arameters\s+are\s+as\s+in\s+`([\w.]+)`(?:\s+and\s+`([\w.]+)`)?")
 
 

@@ -33,6 +33,11 @@ class StatedCost(NamedTuple):
     cost: float
 
 
+class StatedTrend(NamedTuple):
+    column: str
+    rises: bool
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"cartcore: error: {message}; see {self.prog} --help\n")
@@ -113,6 +118,15 @@ def _add_growth_flags(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="columns drawn at random for each split: a number, a share such as 0.5, sqrt or log2",
     )
+    add(
+        "--monotonic",
+        type=_trend,
+        action="append",
+        default=[],
+        metavar="COLUMN=up|down",
+        help="the only way that the prediction may move as COLUMN rises; of two classes, the rate "
+        "of the one that the tree prints: 1 or True, or else the rarer; may be repeated",
+    )
     add("--trees", type=_tree_count, metavar="N", help="grow a random forest, scored out of bag")
     add("--seed", type=_seed, default=0, metavar="N", help="of the folds and draws (default: 0)")
     add("--jobs", type=int, metavar="N", help="threads (default: every usable CPU)")
@@ -152,6 +166,7 @@ def _add_predict_flags(parser: argparse.ArgumentParser) -> None:
     add("data", type=Path, metavar="DATA", help="a table with the model's columns")
     add("--proba", action="store_true", help="add each class's probability")
     add("--leaf", action="store_true", help="add the number of each row's leaf")
+    add("--shap", action="store_true", help="add what each column adds to each prediction")
     add("--keep", action="append", default=[], metavar="COLUMN", help="copy; may be repeated")
     add("-o", "--output", type=Path, metavar="FILE", help=".csv, .tsv or .parquet (default: print)")
     add("--skip-empty-rows", action="store_true", help="predict nothing for rows with no values")
@@ -216,6 +231,13 @@ def _cost(text: str) -> StatedCost:
     if ":" not in labels:
         raise argparse.ArgumentTypeError(f"{text!r} is not TRUE:PREDICTED=COST, such as bad:good=5")
     return StatedCost(labels, _amount(cost))
+
+
+def _trend(text: str) -> StatedTrend:
+    column, equals, way = text.rpartition("=")
+    if not equals or way not in ("up", "down"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not COLUMN=up or COLUMN=down")
+    return StatedTrend(column, way == "up")
 
 
 def _shrinkage(text: str) -> str | float:

@@ -15,6 +15,8 @@ from cartcore.cli.messages import CommandError, note
 from cartcore.cli.outputs import check_outputs
 from cartcore.cli.rows import drop_padding, filled_rows
 from cartcore.cli.tables import Table
+from cartcore.estimators.unwrapping import unwrap
+from cartcore.reading.shap import attribute
 from cartcore.tree.notation import count_text
 
 
@@ -64,6 +66,23 @@ def _answers(model: Any, X: pa.Table, flags: Namespace) -> list[tuple[str, np.nd
             columns += zip((f"{prefix}_{label}" for label in labels), output.T, strict=True)
     if flags.leaf:
         columns += _numbered("leaf", model.apply(X).reshape(len(X), -1).T)
+    if flags.shap:
+        columns += _attributions(model, X)
+    return columns
+
+
+def _attributions(model: Any, X: pa.Table) -> list[tuple[str, np.ndarray]]:
+    """For each class or output, its base and then each column's SHAP value."""
+    fitted = unwrap(model, forests=True)
+    values, base = attribute(fitted, fitted.encode(X))
+    columns = []
+    for output in range(len(base)):
+        number = f"_{output}" * (len(base) > 1)
+        labels = [f"_{label}" for label in fitted.classes[output]] if fitted.classes else [""]
+        for code, label in enumerate(labels):
+            columns.append((f"base{number}{label}", np.full(len(X), base[output, code])))
+            names = (f"shap{number}{label}_{name}" for name in X.column_names)
+            columns += zip(names, values[:, :, output, code].T, strict=True)
     return columns
 
 

@@ -15,6 +15,7 @@ from cartcore.cli.flags import GROWTH_LIMITS, StatedCost
 from cartcore.cli.matching import level_key
 from cartcore.cli.messages import CommandError, listing
 from cartcore.cli.tables import Table
+from cartcore.cli.trends import monotonic_signs
 
 TREES = {
     "classification": "DecisionTreeClassifier",
@@ -39,6 +40,8 @@ def check_flags(flags: Namespace) -> None:
             raise CommandError(f"--prune {flags.prune} {one_tree}")
     if pruning_method(flags) != "cv":
         _refuse(flags, "needs --prune cv", "group", "risk", "shrinkage")
+    if flags.task == "linear" or flags.risk == "error":
+        _refuse(flags, "cannot go with --task linear or --risk error", "monotonic")
     if flags.task != "linear":
         _refuse(flags, "needs --task linear", "linear_features")
     elif flags.criterion not in (None, "squared_error"):
@@ -102,6 +105,9 @@ def make_estimator(flags: Namespace, training: Training, table: Table) -> Any:
     parameters |= {"random_state": flags.seed, "n_jobs": flags.jobs}
     if flags.linear_features:
         parameters["linear_features"] = list(map(table.find, flags.linear_features))
+    if flags.monotonic:
+        guess = make_guess(flags, training)
+        parameters["monotonic_cst"] = monotonic_signs(flags.monotonic, guess, training, table)
     progress = int(sys.stderr.isatty())
     if flags.trees:
         if flags.class_weight:  # "balanced" draws a rare class so often that none is out of bag

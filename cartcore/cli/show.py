@@ -17,7 +17,7 @@ def run(flags: Namespace) -> None:
     model = cartcore.load(flags.model)
     if flags.proba and not hasattr(model, "classes_"):
         raise CommandError(f"--proba needs a classifier, and {flags.model} predicts numbers")
-    if is_forest(model) and (flags.plot or flags.format not in ("text", "onnx")):
+    if is_forest(model) and (flags.plot or flags.format not in ("text", "sql", "onnx")):
         asked = "--plot" if flags.plot else f"--format {flags.format}"
         raise CommandError(f"{asked} needs a single tree, and {flags.model} is a forest")
     depth = {} if flags.max_depth is None else {"max_depth": flags.max_depth}

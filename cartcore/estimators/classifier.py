@@ -124,8 +124,10 @@ class DecisionTreeClassifier(Classifier, BaseTree):
             needs y to have one output.
         monotonic_cst: Per feature, 1 if the prediction may only rise with it, -1 if it may only
             fall, and 0 if it is free. It may also be a dict by column name or index. For a
-            classifier, the prediction is the probability of `classes_[1]`. It is refused with
-            several outputs, with more than two classes, and on an unordered category.
+            classifier, the prediction is the probability of `classes_[1]`, the label that sorts
+            last. A printed tree may show the rate of the other class, which moves the opposite way,
+            and says so in a note. It is refused with several outputs, with more than two classes,
+            and on an unordered category.
         categorical_features: The columns whose levels are split into sets. "from_dtype" takes text
             and unordered categoricals. A list of names or indices, or a boolean mask, takes those
             columns and all text. A listed column loses any order that it had, and an unlisted

@@ -39,7 +39,9 @@ def unwrap(model: Any, *, pipelines: bool = False, forests: bool = False) -> Fit
         )
     estimator = model._snapshot()
     fitted = replace(estimator._fitted(), estimator=estimator, transformers=tuple(transformers))
-    return fitted if fitted.schema.names else fitted.renamed(names)
+    if fitted.schema.names or names is None:
+        return fitted
+    return replace(fitted, feature_names=tuple(map(str, names)))
 
 
 def _names_after(step: Any, names: Any) -> Any:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from cartcore.estimators.fitted import FittedModel
+from cartcore.estimators.fitted_forest import FittedForest
 from cartcore.estimators.unwrapping import unwrap
 from cartcore.reading.equation_text import Equation
-from cartcore.reading.journey import as_list, follow_row
+from cartcore.reading.one_row import as_list, cell_text, read_row
+from cartcore.reading.reasons import Reasons, forest_reasons
 from cartcore.reading.shares import (
     qualifier_of,
 )
@@ -91,20 +93,14 @@ class Explanation:
     def __repr__(self) -> str:
         rule = self.rule
         lines = [
-            f"{condition}  (this row: {self._value_text(condition.name)})"
+            f"{condition}  (this row: {cell_text(self.values[condition.name])})"
             for condition in rule.conditions
         ]
         if isinstance(equation := rule.prediction, Equation) and equation.coef:
-            terms = (f"{one_line(name)} = {self._value_text(name)}" for name in equation.coef)
+            terms = (f"{one_line(name)} = {cell_text(self.values[name])}" for name in equation.coef)
             lines.append(f"{equation}  (this row: {', '.join(terms)})")
         lines.append(f"-> {one_line(self.prediction)}{rule.qualifier}  [{rule.summary}]")
         return "\n".join(lines)
-
-    def _value_text(self, name: str) -> str:
-        value = self.values[name]
-        if value is None:
-            return "missing"
-        return repr(value) if isinstance(value, str) else str(value)
 
 
 def rules(model: Any) -> Rules:
@@ -123,17 +119,23 @@ def rules(model: Any) -> Rules:
     return found
 
 
-def explain(model: Any, row: Any) -> Explanation:
-    """The rule that one row meets, as a `cartcore.reading.rules.Explanation`.
+def explain(model: Any, row: Any) -> Explanation | Reasons:
+    """Why one row gets its prediction.
 
-    Other parameters are as in `rules`.
+    A tree gives the rule that the row meets, as a `cartcore.reading.rules.Explanation`. A forest
+    gives the columns that moved it most, as `cartcore.reading.reasons.Reasons`. Other parameters
+    are as in `shap_values`.
 
     Args:
         row: A list, an array, a dict, a Series or a table of one row. A pipeline takes only a table
             of one row.
     """
-    fitted = unwrap(model, pipelines=True)
-    leaf, values, prediction = follow_row(fitted, row)
+    fitted = unwrap(model, pipelines=True, forests=True)
+    features, values = row = read_row(fitted, row)
+    if isinstance(fitted, FittedForest):
+        return forest_reasons(fitted, row)
+    leaves = fitted.tree.apply(features)
+    leaf, [prediction] = leaves.item(), as_list(fitted.answers.predictions(leaves, features))
     [rule] = _make_rules(fitted, {leaf: conditions_to(fitted.tree, fitted.shown_schema, leaf)})
     names = [condition.name for condition in rule.conditions]
     if isinstance(rule.prediction, Equation):

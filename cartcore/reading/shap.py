@@ -1,20 +1,24 @@
 """What each column adds to each prediction of a tree or a forest. _shap.pyx derives the method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
+from threading import Lock
 from typing import Any
 
 import numpy as np
 
-from cartcore._core.pool import stop_if_unwanted
 from cartcore._data.rows import Features, count_rows
+from cartcore.estimators.fitted import FittedModel
 from cartcore.estimators.unwrapping import unwrap
 from cartcore.reading._shap import TreeShap
+from cartcore.reading.one_row import is_lone_row, read_row
 from cartcore.tree.blocks import MOST_STEPS_PER_BLOCK, over_blocks
-from cartcore.tree.nodes import NO_CHILD, Tree
+from cartcore.tree.nodes import Tree
 
 STEPS_PER_NODE = 16  # a row takes about as long at one node as it takes for so many steps down
 LEAST_ROWS, MOST_ROWS = 8, 2048  # of a block; more rows would push their totals out of the cache
+LONG_WORK = 1 << 32  # steps that take some seconds, and so get a progress bar
 
 
 def shap_values(model: Any, X: Any) -> tuple[Any, Any]:
@@ -24,65 +28,97 @@ def shap_values(model: Any, X: Any) -> tuple[Any, Any]:
     `base + values.sum(axis=1)` is `predict`, or `predict_proba`. Where that gives a list, with one
     item per output, `values` and `base` are lists too. Model trees are refused.
 
-    Parameters are as in `export_onnx` and `DecisionTreeClassifier.predict`.
+    Work of more than a few seconds shows its progress on standard error, as any does if the model
+    is `verbose`.
+
+    Args:
+        model: A fitted tree or forest, a `PrunedTreeCV`, a scikit-learn search over one, or a
+            pipeline that ends in one. A pipeline's features are those that its last step gets.
+        X: Rows as `predict` takes them, or one row as `explain` does, which counts as a table of
+            one row.
     """
-    fitted = unwrap(model, forests=True)
-    trees, n_jobs = fitted.forest.trees, fitted.estimator.n_jobs
-    if trees[0].equations is not None:
+    fitted = unwrap(model, pipelines=True, forests=True)
+    features = (
+        read_row(fitted, X).features if is_lone_row(X) else fitted.encode(fitted.transform(X))
+    )
+    values, base = attribute(fitted, features)
+    if not fitted.classes:
+        return (values[..., 0], base[:, 0]) if len(base) > 1 else (values[..., 0, 0], base.item())
+    outputs = [
+        (values[:, :, at, : len(labels)], base[at, : len(labels)])
+        for at, labels in enumerate(fitted.classes)
+    ]
+    return outputs[0] if len(outputs) == 1 else ([v for v, _ in outputs], [b for _, b in outputs])
+
+
+def attribute(fitted: FittedModel, X: Features) -> tuple[np.ndarray, np.ndarray]:
+    """(rows, features, outputs, classes) SHAP values, and their (outputs, classes) base."""
+    trees, n_rows, n_jobs = fitted.forest.trees, count_rows(X), fitted.estimator.n_jobs
+    first = trees[0]
+    if first.equations is not None:
         raise ValueError(
             f"shap_values does not support {fitted.owner}: TreeSHAP needs a constant in "
             "each leaf. Use explain to see a row's equation."
         )
-    if any(tree.weighted_n_node_samples[0] == np.inf for tree in trees):
-        raise ValueError("The total weight overflows float64. Rescale sample_weight and fit again.")
+    shape = first.value.shape[1:]
+    totals, base = np.zeros((n_rows, first.n_features, np.prod(shape))), np.zeros(np.prod(shape))
+    # Two probabilities add up to 1, so one's gain is the other's loss.
+    is_pair = shape == (1, 2)
+    wanted = slice(1 if is_pair else 0, None)
+    is_long = n_rows * len(trees) * first.node_count * STEPS_PER_NODE > LONG_WORK
+    with _progress(n_rows * len(trees), is_long or fitted.estimator.verbose) as advance:
+        for tree in trees:  # in turn, so that the number of threads changes no bit
+            values = tree.value.reshape(tree.node_count, -1)[:, wanted]
+            # A value that all the nodes share would only cancel, and take precision with it.
+            offset = np.clip(0, values.min(axis=0), values.max(axis=0))
+            values = np.ascontiguousarray((values - offset) / len(trees))
+            mean = _add_tree(tree, values, X, totals[..., wanted], n_jobs, advance)
+            base[wanted] += mean + offset / len(trees)
+    if is_pair:
+        base[0] = 1 - base[1]
+        np.subtract(0.0, totals[..., 1], out=totals[..., 0])
+    return totals.reshape(n_rows, -1, *shape), base.reshape(shape)
 
-    features, counts = fitted.encode(X), list(map(len, fitted.classes))
-    flat = [tree.value.reshape(tree.node_count, -1) for tree in trees]
-    values = np.empty((count_rows(features), trees[0].n_features, flat[0].shape[1]))
-    if counts == [2]:  # the two probabilities add up to 1, so one's gain is the other's loss
-        second = [shares[:, 1:] for shares in flat]
-        base = _average_shap(trees, second, features, values[:, :, 1:], n_jobs)
-        np.subtract(0.0, values[:, :, 1], out=values[:, :, 0])
-        return values, np.append(1 - base, base)
-    base = _average_shap(trees, flat, features, values, n_jobs)
-    if len(counts) > 1:
-        parts = [slice(at * max(counts), at * max(counts) + n) for at, n in enumerate(counts)]
-        return [values[:, :, part] for part in parts], [base[part] for part in parts]
-    return (values, base) if counts or len(base) > 1 else (values[:, :, 0], float(base[0]))
 
-
-def _average_shap(
-    trees: Sequence[Tree],
-    values: Sequence[np.ndarray],
+def _add_tree(
+    tree: Tree,
+    values: np.ndarray,
     X: Features,
     totals: np.ndarray,
     n_jobs: int | None,
+    advance: Callable[[int], None],
 ) -> np.ndarray:
-    """Fill in (rows, features, values) `totals`, and return their base.
-
-    `values` has a (nodes, values) array per tree.
-    One thread adds up all the trees for a row, so the number of threads changes no bit.
-    """
-    kernels, base = [], np.zeros(values[0].shape[1])
-    for tree, own in zip(trees, values, strict=True):
-        # A value that all the nodes share would only cancel, and take precision with it.
-        offset = np.clip(0, own.min(axis=0), own.max(axis=0))
-        own = np.ascontiguousarray((own - offset) / len(trees))
-        kernel = TreeShap(tree, own, _quadrature)
-        kernels.append((tree, np.flatnonzero(tree.children_right != NO_CHILD), kernel))
-        base += np.einsum("i,ij->j", kernel.leaf_shares, own) + offset / len(trees)
+    """Add the SHAP values of (nodes, k) `values` to (rows, features, k) `totals`; give the base."""
+    if tree.weighted_n_node_samples[0] == np.inf:
+        raise ValueError("The total weight overflows float64. Rescale sample_weight and fit again.")
+    kernel, splits = TreeShap(tree, values, _quadrature), np.flatnonzero(tree.feature >= 0)
 
     def add_rows(start: int, stop: int) -> None:
-        totals[start:stop] = 0
-        for tree, splits, kernel in kernels:
-            stop_if_unwanted()
-            kernel.add(tree.turns(X, splits, start, stop), totals[start:stop])
+        kernel.add(tree.turns(X, splits, start, stop), totals[start:stop])
+        advance(stop - start)
 
-    # Ctrl-C is heard between trees, so the largest one sets the size of a block.
-    steps = [STEPS_PER_NODE * tree.node_count for tree in trees]
-    most_rows = max(min(MOST_STEPS_PER_BLOCK // max(steps), MOST_ROWS), LEAST_ROWS)
-    over_blocks(add_rows, count_rows(X), sum(steps), n_jobs, most_rows)
-    return base
+    steps = STEPS_PER_NODE * tree.node_count
+    most_rows = max(min(MOST_STEPS_PER_BLOCK // steps, MOST_ROWS), LEAST_ROWS)
+    over_blocks(add_rows, len(totals), steps, n_jobs, most_rows)
+    return np.einsum("i,ij->j", kernel.leaf_shares, values)
+
+
+@contextmanager
+def _progress(total: int, is_shown: bool) -> Iterator[Callable[[int], None]]:
+    """Gives a function by which any thread moves the bar on."""
+    if not is_shown:
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    layout, lock = "SHAP values {percentage:3.0f}%|{bar}| {elapsed}<{remaining}", Lock()
+    with tqdm(total=total, bar_format=layout) as bar:
+
+        def advance(count: int) -> None:
+            with lock:
+                bar.update(count)
+
+        yield advance
 
 
 @cache

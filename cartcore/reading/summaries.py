@@ -3,12 +3,14 @@
 Each function gives one text per node, and works on all the nodes at once, for speed.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from cartcore.estimators.fitted import FittedModel
+from cartcore.inputs.parameters import signs_by_position
 from cartcore.reading.arguments import check_count
 from cartcore.reading.equation_text import equation_pieces
 from cartcore.reading.shares import (
@@ -17,11 +19,13 @@ from cartcore.reading.shares import (
     qualifier_of,
     shown_value,
 )
+from cartcore.tree.conditions import feature_name
 from cartcore.tree.notation import (
     DISPLAY_DIGITS,
     count_texts,
     number_text,
     number_texts,
+    one_line,
     percent_text,
     percent_texts,
 )
@@ -140,9 +144,34 @@ def basis_notes(fitted: FittedModel) -> list[str]:
         notes.append("Shrunk values are drawn towards those of the nodes above them.")
     if fitted.tree.costs is not None:
         notes.append("A leaf predicts the class of least cost, which need not be the likeliest.")
+    notes += constraint_notes(fitted)
     if fitted.transformers:
         notes.append("Columns are as the earlier steps of the pipeline hand them to the tree.")
     return notes
+
+
+def constraint_notes(fitted: FittedModel) -> list[str]:
+    """What `monotonic_cst` promises, of the class whose rate is shown."""
+    if "constrained" not in fitted.adjustments:
+        return []
+    signs, event = fitted.estimator.monotonic_cst, event_of(fitted)
+    signs = signs_by_position(signs, fitted.schema) if isinstance(signs, Mapping) else list(signs)
+    rising: list[str] = []
+    falling: list[str] = []
+    for feature in np.flatnonzero(signs).tolist():
+        rises = (signs[feature] > 0) != (event == 0)  # the signs are those of the second class
+        (rising if rises else falling).append(feature_name(fitted.shown_schema, feature))
+    return trend_notes(None if event is None else class_texts(fitted)[event], rising, falling)
+
+
+def trend_notes(event: str | None, rising: list[str], falling: list[str]) -> list[str]:
+    """That the prediction, or the rate of the class `event`, moves one way with these columns."""
+    subject = "prediction" if event is None else f"predicted rate of {class_phrase(event)}"
+    return [
+        f"The {subject} can only {trend} with greater {', '.join(map(one_line, names))}."
+        for trend, names in (("rise", rising), ("fall", falling))
+        if names
+    ]
 
 
 def class_phrase(name: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from cartcore.estimators.unwrapping import unwrap
 from cartcore.reading.arguments import either
 from cartcore.reading.canvas import pyplot
-from cartcore.reading.journey import follow_row
+from cartcore.reading.one_row import read_row
 from cartcore.reading.outline import Outline
 from cartcore.reading.summaries import Detail
 from cartcore.tree.conditions import path_to
@@ -68,7 +68,9 @@ def plot_tree(
             f"A picture holds {MOST_ENDS} leaves, and max_depth={max_depth} shows {ends:,}. "
             + _SMALLER
         )
-    path = [] if highlight is None else path_to(fitted.tree, follow_row(fitted, highlight).leaf)
+    path = []
+    if highlight is not None:
+        path = path_to(fitted.tree, fitted.tree.apply(read_row(fitted, highlight).features).item())
 
     plt = pyplot()
     from cartcore.reading.picture_layout import FONT, Layout

@@ -141,7 +141,7 @@ def test_a_forest_is_scored_out_of_bag_and_predicts_from_its_file(run, fit, poli
     answers = pd.read_parquet("out.parquet")
     assert answers["p_bad"].tolist() == expected.predict_proba(X)[:, 0].tolist()
     assert answers["leaf_29"].tolist() == model.apply(X)[:, 29].tolist()
-    assert "is a forest" in run("show", "model", "--format", "sql", status=1).err
+    assert "is a forest" in run("show", "model", "--format", "rules", status=1).err
 
 
 @pytest.mark.filterwarnings("default::UserWarning")

@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from commands import LOANS, rows_of
 
@@ -49,3 +50,12 @@ def test_sql_for_sqlite_reads_durations(run):
     case = run("show", "model", "--format", "sql", "--dialect", "sqlite").out
     with closing(sqlite3.connect(":memory:")) as database:
         assert database.execute(f"SELECT {case} FROM (SELECT 3 AS x0)").fetchall() == [(20,)]
+
+
+def test_show_writes_a_forest_as_sql(run):
+    run("fit", LOANS, "--trees", 12, "-o", "model")
+    X, sql = pd.read_csv(LOANS), run("show", "model", "--format", "sql").out
+    with closing(sqlite3.connect(":memory:")) as database:
+        X.to_sql("loans", database)
+        answers = [label for (label,) in database.execute(f"SELECT {sql} FROM loans")]
+    assert answers == cartcore.load("model").predict(X).tolist()

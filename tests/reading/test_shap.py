@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import BaggingRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from cartcore import (
     DecisionTreeClassifier,
@@ -118,3 +120,28 @@ def test_what_cannot_be_explained_is_refused_by_name():
         shap_values(BaggingRegressor(DecisionTreeRegressor(), 2).fit(X, X[0]), X)
     with pytest.raises(ValueError, match="expecting 2 features"):
         shap_values(fit_on_noise("regression", X), X[[0]])
+
+
+def test_a_pipeline_is_explained_by_the_columns_of_its_last_step():
+    X = pd.DataFrame({"job": list("abc") * 9})
+    pipeline = make_pipeline(OneHotEncoder(), RandomForestRegressor(3)).fit(X, range(27))
+    values, base = shap_values(pipeline, X)
+    assert values.shape == (27, 3)
+    assert_allclose(base + values.sum(axis=1), pipeline.predict(X))
+
+
+def test_a_lone_row_counts_as_a_table_of_one():
+    X = mixed_table(0, 50)
+    model, row = fit_on_noise("classes", X), X.iloc[7]
+    for form in row, row.to_dict(), list(row), row.to_numpy():
+        assert np.array_equal(shap_values(model, form)[0], shap_values(model, X[7:8])[0])
+
+
+def test_only_long_work_shows_its_progress(monkeypatch, capsys):
+    X = mixed_table(0, 50)
+    forest = RandomForestRegressor(3).fit(X, range(50))
+    shap_values(forest, X)
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(threads, "LONG_WORK", 1000)
+    shap_values(forest, X)
+    assert "SHAP values 100%" in capsys.readouterr().err

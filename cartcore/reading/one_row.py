@@ -1,4 +1,4 @@
-"""One row, in any form that a caller may give it, followed down a tree."""
+"""One row, in any form that a caller may give it."""
 
 from collections.abc import Mapping
 from numbers import Integral
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cartcore._data.rows import is_sparse
+from cartcore._data.rows import Features, is_sparse
 from cartcore.estimators.fitted import FittedModel
 from cartcore.inputs.arrays import as_array, as_matrix
 from cartcore.inputs.features import encode_row
@@ -15,31 +15,41 @@ from cartcore.tree.conditions import feature_name
 from cartcore.tree.schema import Schema
 
 
-class Journey(NamedTuple):
-    """What becomes of one row."""
-
-    leaf: int
+class Row(NamedTuple):
+    features: Features
     values: dict[str, Any]  # the row's own, by feature name; None where missing
-    prediction: Any
 
 
-def follow_row(fitted: FittedModel, row: Any) -> Journey:
-    """Send one row down the tree. It is a sequence, a mapping, a Series or a table of one row."""
-    if fitted.transformers and np.ndim(row) != 2:
+def is_lone_row(X: Any) -> bool:
+    """Whether X is one row that is not a table."""
+    if isinstance(X, list | tuple):  # np.ndim would copy a list of rows
+        return len(X) > 0 and np.ndim(X[0]) == 0
+    return isinstance(X, Mapping) or len(getattr(X, "shape", ())) == 1
+
+
+def read_row(fitted: FittedModel, row: Any) -> Row:
+    """The row is a sequence, a mapping, a Series or a table of one row."""
+    if fitted.transformers and is_lone_row(row):
         raise ValueError("A pipeline takes the row as a table of one row, such as X[:1].")
     row = fitted.transform(row)
     cells = _cells(row, fitted.schema)
     features = (
         fitted.encode(row) if is_frame(row) else encode_row(cells, fitted.schema, fitted.owner)
     )
-    leaves = fitted.tree.apply(features)
     values = {}
     for at, number in enumerate(as_matrix(features)[0]):
         cell = cells[at].item() if isinstance(cells[at], np.str_) else cells[at]
         # An unseen level of an ordered column travels as a missing value, but is not one.
         is_missing = np.isnan(number) and not isinstance(cell, str | Integral)
         values[feature_name(fitted.shown_schema, at)] = None if is_missing else cell
-    return Journey(int(leaves[0]), values, as_list(fitted.answers.predictions(leaves, features))[0])
+    return Row(features, values)
+
+
+def cell_text(value: Any) -> str:
+    """One of a `Row`'s values, for a reader."""
+    if value is None:
+        return "missing"
+    return repr(value) if isinstance(value, str) else str(value)
 
 
 def as_list(predictions: np.ndarray) -> list[Any]:
