@@ -95,7 +95,7 @@ def test_a_column_that_cannot_be_trusted_stops_the_query():
 
 def test_many_classes_do_not_each_repeat_the_whole_tree():
     x = np.arange(200)
-    model = RandomForestClassifier(2, bootstrap=False).fit(x[:, None], x // 5)
+    model = RandomForestClassifier(2, criterion="entropy", bootstrap=False).fit(x[:, None], x // 5)
     whole_trees = sum(len(export_sql(tree, output="proba")) for tree in model)
     assert len(export_sql(model, output="proba")) < whole_trees / 3
 
