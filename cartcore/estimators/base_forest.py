@@ -12,6 +12,7 @@ from cartcore.estimators.fitted_forest import (
     MAX_DRAWS,
     Batch,
     FittedForest,
+    FittedMember,
     OutOfBag,
     unpack_forest,
 )
@@ -26,6 +27,7 @@ from cartcore.inputs.parameters import draw_seed, is_integer
 from cartcore.inputs.weights import balancing_weights
 from cartcore.tree import Tree
 from cartcore.tree.forest import Forest
+from cartcore.tree.packing import PackedTree
 from cartcore.tree.sampling import Sampling
 from cartcore.tree.schema import UNSEEN
 from cartcore.tree.state import State, not_in_file
@@ -121,7 +123,7 @@ class BaseForest(Model):
         return self._out_of_bag().score
 
     def __len__(self) -> int:
-        return len(self.estimators_)
+        return len(self._fitted().forest.trees)
 
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
@@ -181,7 +183,7 @@ class BaseForest(Model):
         if earlier is None:
             return inputs
         schema, classes = relearn_levels(X, earlier.schema, type(self).__name__), earlier.classes
-        template._adopt(earlier.forest.trees[0], schema, classes)
+        template._state = FittedMember(Forest(earlier.forest.trees[:1]), schema, classes)
         with template._held_out(X, y, sample_weight) as data:
             _refuse_novelties(data)
             return FitInputs(data, template._growth_parameters(schema, data), schema, classes)
@@ -198,23 +200,24 @@ class BaseForest(Model):
         self, template: BaseTree, earlier: FittedForest | None, inputs: FitInputs
     ) -> FittedForest:
         data, growth, schema, classes = inputs
-        grown, batches = (earlier.forest.trees, earlier.batches) if earlier else ((), ())
+        grown, batches = (earlier.forest.packed, earlier.batches) if earlier else ((), ())
         # Tree i has the same seed however many trees there are, and whenever it is added.
         stream = np.random.SeedSequence(draw_seed(self.random_state))
         seeds = stream.generate_state(int(self.n_estimators))[len(grown) :]
         sampling, balances = self._sampling(data), self._balances_each_draw
         if self.bootstrap:
             data = data._replace(weights=None)
+        criterion = None if any(growth.monotonic) else growth.criterion  # bounds change the means
 
         def plan(at: int) -> tuple[int, np.ndarray | None, np.ndarray | None]:
             seed = int(seeds[at])
             counts = sampling.counts(seed)
             return seed, counts, balancing_weights(data.y, classes, counts) if balances else None
 
-        def finish(at: int, tree: Tree, counts: np.ndarray | None) -> Tree:
+        def finish(at: int, tree: Tree, counts: np.ndarray | None) -> PackedTree:
             if tree.observed_value is not None:  # it would double the size of the forest
                 tree = replace(tree, observed_value=None)
-            return template._finish(tree, classes)
+            return PackedTree.of(template._finish(tree, classes), criterion)
 
         trees = builder.grow_many(
             data, growth, len(seeds), plan, finish, self.n_jobs, bool(self.verbose)

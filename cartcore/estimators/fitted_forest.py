@@ -11,8 +11,9 @@ from cartcore._data.rows import MAX_ROWS, Features
 from cartcore.estimators.answers import Answers, Reader
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.fitted import FittedModel
-from cartcore.tree import state
+from cartcore.tree import Tree, state
 from cartcore.tree.forest import Forest
+from cartcore.tree.forest_state import pack_trees, unpack_trees
 from cartcore.tree.sampling import Sampling
 from cartcore.tree.state import State, require, take_array
 
@@ -33,11 +34,16 @@ class OutOfBag(NamedTuple):
     values: np.ndarray | None
 
 
-@dataclass(frozen=True, eq=False)
-class FittedForest(FittedModel):
-    kind: type[BaseTree]  # of the trees' estimators
-    batches: tuple[Batch, ...]
-    out_of_bag: OutOfBag | None = None
+class PackedModel(FittedModel):
+    """One whose trees are packed. It answers without unpacking them."""
+
+    @property
+    def n_outputs(self) -> int:
+        return self.forest.shape[0]
+
+    @property
+    def asked_features(self) -> set[int]:
+        return set(self.forest.asked_features.tolist())
 
     def read(self, read: Reader, X: Features, n_jobs: int | None) -> np.ndarray:
         """What `read` gives for the mean value of each row. Leaves' numbers have no mean."""
@@ -49,10 +55,36 @@ class FittedForest(FittedModel):
         """What `self.read` would give for no rows."""
         if read is Answers.numbers:
             return np.empty((0, len(self.forest.trees)), np.intp)
-        return self.answer(read, self.forest.trees[0].value[:0])
+        return self.answer(read, np.empty((0, *self.forest.shape)))
 
     def answer(self, read: Reader, means: np.ndarray) -> np.ndarray:
         return read(Answers(means, self.classes), np.arange(len(means)), None)
+
+
+class FittedMember(PackedModel):
+    """One tree of a forest. It keeps no unpacked arrays, or reading each tree would keep all."""
+
+    @property
+    def tree(self) -> Tree:
+        return self.forest.trees[0]
+
+    @property
+    def answers(self) -> Answers:
+        return Answers.of(self.tree, self.classes)
+
+    def read(self, read: Reader, X: Features, n_jobs: int | None) -> np.ndarray:
+        results = super().read(read, X, n_jobs)
+        return results[:, 0] if read is Answers.numbers else results
+
+    def blank(self, read: Reader) -> np.ndarray:
+        return np.empty(0, np.intp) if read is Answers.numbers else super().blank(read)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedForest(PackedModel):
+    kind: type[BaseTree]  # of the trees' estimators
+    batches: tuple[Batch, ...]
+    out_of_bag: OutOfBag | None = None
 
     def origins(self) -> Iterator[tuple[Batch, int]]:
         """Each tree's batch and seed."""
@@ -60,10 +92,11 @@ class FittedForest(FittedModel):
 
     @cached_property
     def estimators(self) -> tuple[BaseTree, ...]:
-        return tuple(
-            self.kind(**batch.params, random_state=seed)._adopt(tree, self.schema, self.classes)
-            for (batch, seed), tree in zip(self.origins(), self.forest.trees, strict=True)
-        )
+        estimators = [self.kind(**b.params, random_state=seed) for b, seed in self.origins()]
+        for at, estimator in enumerate(estimators):
+            own = Forest(self.forest.trees[at : at + 1])
+            estimator._state = FittedMember(own, self.schema, self.classes)
+        return tuple(estimators)
 
     def for_file(self) -> Self:
         """The same model, with no array of an item per row, nor the levels of unasked columns."""
@@ -76,7 +109,7 @@ class FittedForest(FittedModel):
     def pack(self) -> State:
         samplings = list(dict.fromkeys(batch.sampling for batch in self.batches))
         return state.pack_labels(self.schema, self.classes) | {
-            "trees": [state.pack_tree(tree) for tree in self.forest.trees],
+            "trees": pack_trees(self.forest.packed),
             "samplings": list(map(_pack_sampling, samplings)),
             "batches": [
                 batch._asdict() | {"sampling": samplings.index(batch.sampling)}
@@ -89,10 +122,7 @@ class FittedForest(FittedModel):
 def unpack_forest(saved: State, kind: type[BaseTree]) -> FittedForest:
     """The record that was packed, or a ValueError that names the damaged part."""
     schema, classes = state.unpack_labels(saved)
-    trees = [state.unpack_tree(tree, schema, classes) for tree in saved["trees"]]
-    require(len({tree.value.shape[1:] for tree in trees}) == 1, "trees")
-    require(all(tree.equations is None and tree.costs is None for tree in trees), "trees")
-
+    trees = unpack_trees(saved["trees"], schema, classes)
     samplings = list(map(_unpack_sampling, saved["samplings"]))
     batches = tuple(
         Batch(
@@ -111,7 +141,7 @@ def unpack_forest(saved: State, kind: type[BaseTree]) -> FittedForest:
         require(isinstance(out_of_bag["score"], float), "out-of-bag score")
         values = out_of_bag["values"]
         if values is not None:
-            shape = batches[-1].sampling.n_rows, *trees[0].value.shape[1:]
+            shape = batches[-1].sampling.n_rows, *trees[0].shape
             values = take_array(out_of_bag, "values", np.float64, *shape).copy()
         out_of_bag = OutOfBag(out_of_bag["score"], values)
     return FittedForest(Forest.of(trees), schema, classes, kind, batches, out_of_bag)

@@ -1,6 +1,6 @@
 """A forest's predictions for its own training rows, each by the trees that did not draw it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +12,9 @@ from cartcore.estimators.fitted_forest import Batch, FittedForest, OutOfBag
 from cartcore.estimators.regressor import mean_r_squared
 from cartcore.inputs.notices import warn
 from cartcore.inputs.weights import balancing_weights, relative
-from cartcore.tree import Tree
 from cartcore.tree.blocks import over_blocks
 from cartcore.tree.forest import Forest
+from cartcore.tree.packing import PackedTree
 from cartcore.tree.state import Classes
 
 STEPS_PER_DRAW = 8  # a draw takes about as long as so many steps down a tree
@@ -22,6 +22,7 @@ STEPS_PER_DRAW = 8  # a draw takes about as long as so many steps down a tree
 MOST_OUT_OF_REACH = 0.02
 # or if it misses this much more of one class, or of the variance of y, than of the rows at large.
 MOST_TILT = 0.05
+MOST_LEAVES = 1 << 20  # rows times trees that are routed in one go
 
 
 def score_out_of_bag(
@@ -113,12 +114,12 @@ def matched_to_rows(fitted: FittedForest, data: Data, n_jobs: int | None) -> Fit
         for batch in fitted.batches
     )
     fitted = replace(fitted, batches=batches)
-    for tree, (batch, seed) in zip(fitted.forest.trees, fitted.origins(), strict=True):
+    routed = _leaves_by_tree(fitted.forest, data, n_jobs)
+    for (tree, leaves), (batch, seed) in zip(routed, fitted.origins(), strict=True):
         if batch.sampling.n_rows == len(data.y):
             counts = batch.sampling.counts(seed)
             if counts is None:  # without a bootstrap, the tree scores no row
                 continue
-            leaves = Forest((tree,)).apply(data.X, n_jobs)[:, 0]
             if _grew_on(tree, leaves, data.y, counts, fitted.classes, batch.params["criterion"]):
                 continue
         raise ValueError(
@@ -129,28 +130,43 @@ def matched_to_rows(fitted: FittedForest, data: Data, n_jobs: int | None) -> Fit
     return fitted
 
 
+def _leaves_by_tree(
+    forest: Forest, data: Data, n_jobs: int | None
+) -> Iterator[tuple[PackedTree, np.ndarray]]:
+    n_trees = 1 + MOST_LEAVES // len(data.y)
+    for start in range(0, len(forest.trees), n_trees):
+        some = Forest(forest.trees[start : start + n_trees])
+        yield from zip(some.packed, some.apply(data.X, n_jobs).T, strict=True)
+
+
 def _grew_on(
-    tree: Tree, leaves: np.ndarray, y: np.ndarray, counts: np.ndarray, classes: Classes, loss: str
+    tree: PackedTree,
+    leaves: np.ndarray,
+    y: np.ndarray,
+    counts: np.ndarray,
+    classes: Classes,
+    loss: str,
 ) -> bool:
     """Whether rows drawn so often give the tree's leaves their sizes, and its root its value."""
-    is_leaf, root = tree.feature < 0, tree.value[0]
+    feature, nodes = tree.statistics()
+    root = nodes.value[0]
 
     def fill_leaves(amounts: np.ndarray, recorded: np.ndarray) -> bool:
-        found = np.bincount(leaves, amounts, tree.node_count)
-        return np.allclose(found[is_leaf], recorded[is_leaf], rtol=1e-9, atol=0)
+        found = np.bincount(leaves, amounts, len(feature)).compress(feature < 0)
+        return bool((abs(found - recorded) <= 1e-9 * found).all())
 
     def give_classes(weights: np.ndarray) -> bool:
         totals = [np.bincount(output, weights, root.shape[1]) for output in y.T]
-        same_shares = np.allclose(totals / weights.sum(), root, rtol=1e-9)
-        return same_shares and fill_leaves(weights, tree.weighted_n_node_samples)
+        same_shares = abs(totals / weights.sum() - root).max() <= 1e-8
+        return same_shares and fill_leaves(weights, tree.sums.weights)
 
-    if not fill_leaves(counts > 0, tree.n_node_samples):
+    if not fill_leaves(counts > 0, tree.sums.counts):
         return False
     if classes:  # each draw may have been balanced
         return give_classes(counts) or give_classes(counts * balancing_weights(y, classes, counts))
     shares, tolerance = counts / counts.sum(), 1e-9 * abs(y).max()
     if loss == "absolute_error":
-        return bool(abs((shares @ abs(y - root[:, 0])).mean() - tree.impurity[0]) <= tolerance)
+        return bool(abs((shares @ abs(y - root[:, 0])).mean() - nodes.impurity[0]) <= tolerance)
     return bool(abs(shares @ y - root[:, 0]).max() <= tolerance)
 
 

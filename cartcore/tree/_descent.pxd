@@ -1,35 +1,11 @@
-# A node as prediction reads it: 16 bytes, with no branch on the way to its child.
-#
-# A row goes to the first child if sign * x <= threshold, and else to the second, which lies next to
-# it. NaN fails that test, so the sign and the order of the children put the missing side second.
-# A leaf's threshold is NaN, and its second child is itself.
+# Rows on their way down forks, whose layout is in _forks.pxd.
 
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from cartcore._core.node cimport is_listed, is_missing
-
-cpdef enum:  # what a Tree holds at a leaf, as in scikit-learn
-    NO_CHILD = -1
-    UNDEFINED = -2  # its feature and its threshold
-
-cdef enum:
-    # The flags of `Fork.source`. Below them is 2 * (place among the features in use) + (sign < 0).
-    CATEGORICAL_BIT = 30
-    HAS_LISTING = 1 << 29  # then a sign below 0 means that the listed levels go first
-    SIGNED_PLACE = HAS_LISTING - 1
-    # In a mask, bit 0 is for an unseen level, bit k + 1 for level k, and this for the rest.
-    LAST_BIT = 63
-
-cdef union Test:
-    double threshold
-    uint64_t mask  # of the levels that go second
-    const int32_t* listing  # where a mask is too short: a count, then that many ascending levels
-    uint64_t leaf  # inside a NaN: see leaf_number() and only_class()
-
-cdef struct Fork:
-    Test test
-    int32_t jump  # from this fork to its first child; -1 at a leaf
-    uint32_t source
+from cartcore.tree._forks cimport (
+    CATEGORICAL_BIT, HAS_LISTING, LAST_BIT, NO_CHILD, UNDEFINED, Fork, Test,
+)
 
 ctypedef fused Real:
     float
@@ -39,14 +15,21 @@ cdef struct Source:
     const char* data
     double sign
 
+cdef enum Layout:
+    BY_SOURCE  # an offset counts from the data of a source
+    SIDE_BY_SIDE  # an offset is the address of all the row's values, signs applied
+    SCATTERED  # an offset is the address of the row's value in the first of some columns
+
 # Some rows of the features in use. Each feature is there twice, as x and as -x, which a fork's
-# source numbers. Row i has the offset `origin + i * stride`, in bytes.
+# source numbers. Sources 0 and 1 are NaN. Row i has the offset `origin + i * stride`, in bytes.
 cdef struct Rows:
-    const Source* sources  # the offsets count from their data
+    Layout layout
     size_t origin
     Py_ssize_t stride
     bint is_float  # or else double
-    bint is_side_by_side  # then an offset is the address of all the row's values, signs applied
+    const Source* sources
+    const int32_t* columns  # if SCATTERED: that of each pair of sources
+    Py_ssize_t column_length
 
 cdef enum:
     BATCH = 512  # walks that are started together
@@ -55,45 +38,31 @@ cdef enum:
 
 # Up to BATCH walks, each of one row down one tree.
 cdef struct Walks:
-    Py_ssize_t[BATCH + LANES] forks  # where each starts; descend() overwrites them
+    const Fork* forks[BATCH + LANES]  # where each starts; descend() overwrites them
     size_t[BATCH + LANES] offsets  # of each one's row; overwritten too
-    uint64_t[BATCH] leaves  # where each ends, as Test.leaf
+    const Fork* leaves[BATCH]  # where each ends
 
 cdef struct Pace:
     Py_ssize_t first_steps  # before the first check of which rows have arrived
     Py_ssize_t later_steps  # between later checks
+    bint has_levels  # some split is categorical
     bint arrive_together  # after the first steps
     bint is_large  # then a row takes one step a turn, while its next fork is on its way
     size_t ahead  # rows still to come are prefetched in passing, from this address on
     Py_ssize_t fetch_step  # in bytes; 0 prefetches none
 
 
-cdef class Forks:
-    cdef const Fork* each
-    cdef const Py_ssize_t[::1] roots
-    cdef object used  # int32: the features that any split asks about, ascending
-    cdef Py_ssize_t n_features
-    cdef readonly Py_ssize_t steps_per_row  # of a training row through all the trees, on average
-    cdef Pace pace
-    cdef bint has_levels
-    cdef list owners
-
-    cdef int pack(self, tree, const int32_t[::1] place_of_feature, Fork* forks) except -1
+cdef Pace choose_pace(
+    Py_ssize_t depth, double mean_depth, Py_ssize_t n_forks, bint has_levels
+) noexcept
+cdef void descend(const Rows* rows, Pace pace, Walks* walks, Py_ssize_t n) noexcept nogil
 
 
-cdef object place_nodes(tree)
-cdef void descend(
-    Forks forks, const Rows* rows, Pace pace, Walks* walks, Py_ssize_t n
-) noexcept nogil
-
-
-cdef inline int32_t leaf_number(uint64_t leaf) noexcept nogil:
-    return <int32_t>leaf
-
-
-cdef inline int32_t only_class(uint64_t leaf) noexcept nogil:
-    """Where the leaf's values are a single 1 among zeros, its position; otherwise -1."""
-    return <int32_t>((leaf >> 32) & 0xFFFF) - 1
+cdef inline double scattered_value(const Rows* rows, size_t source, size_t offset) noexcept nogil:
+    cdef Test x
+    x.threshold = (<const double*>offset)[rows.columns[source >> 1] * rows.column_length]
+    x.mask ^= <uint64_t>source << 63
+    return x.threshold
 
 
 cdef inline Py_ssize_t is_above(const Fork* fork, double x) noexcept nogil:

@@ -1,28 +1,32 @@
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cartcore._data.rows import Features
-from cartcore.tree._descent import Forks
+from cartcore.tree._forks import Forks
 
-class ForestPredictor:
-    forks: Forks
-    def __init__(self, trees: Sequence[Any]) -> None: ...
-    def route(self, X: Features, leaves: np.ndarray, start: int, stop: int) -> None: ...
+class Selection:
+    used: np.ndarray
+
+class Routes:
+    selection: Selection
+    steps_per_row: int
+    def __init__(self, trees: tuple[Forks, ...], n_features: int) -> None: ...
+
+class ForestPredictor(Routes):
+    def __init__(self, trees: tuple[Forks, ...], n_features: int, width: int) -> None: ...
+    def route(
+        self, X: Features, rights: np.ndarray, leaves: np.ndarray, start: int, stop: int
+    ) -> None: ...
     def average(
         self, X: Features, in_bag: np.ndarray | None, means: np.ndarray, start: int, stop: int
     ) -> None: ...
 
-class Predictor:
-    forks: Forks
-    def __init__(self, tree: Any) -> None: ...
+class Predictor(Routes):
     def route(
         self, X: Features, table: np.ndarray | None, results: np.ndarray, start: int, stop: int
     ) -> None: ...
-    def turns(
-        self, tree: Any, X: Features, splits: np.ndarray, start: int, stop: int
-    ) -> np.ndarray: ...
+    def turns(self, X: Features, splits: np.ndarray, start: int, stop: int) -> np.ndarray: ...
 
 def evaluate_rows(
     equations: Any, X: Features, nodes: np.ndarray, predictions: np.ndarray

@@ -1,7 +1,9 @@
 """Rows of any X, read some at a time and sent down a tree or a forest, and what they get there."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.float cimport DBL_MAX
+from libc.math cimport NAN
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from cartcore._core.arena cimport address_of
@@ -9,8 +11,12 @@ from cartcore._core.compiler cimport prefetch
 from cartcore._core.node cimport is_missing
 from cartcore._data.columns cimport Column, Columns, read_values, value_at
 from cartcore.tree._descent cimport (
-    BATCH, CATEGORICAL_BIT, FETCHES_PER_STEP, LANES, NO_CHILD, SIGNED_PLACE, Fork, Forks, Pace,
-    Real, Rows, Source, Walks, descend, goes_second, is_above, leaf_number, only_class, place_nodes,
+    BATCH, BY_SOURCE, FETCHES_PER_STEP, LANES, SCATTERED, SIDE_BY_SIDE, Pace, Real, Rows, Source,
+    Walks, choose_pace, descend, goes_second, is_above, scattered_value,
+)
+from cartcore.tree._forks cimport (
+    CATEGORICAL_BIT, MISSING_LEFT, NO_CHILD, SIGNED_FEATURE, Fork, Forks, Lists, add_leaf,
+    feature_of, source_of,
 )
 
 import numpy as np
@@ -30,10 +36,33 @@ cdef enum Method:
     COPY_ROWS
     SCATTER
 
+cdef enum:  # the columns that stored values are scattered into, before those of the features
+    SPARE_COLUMN = 0  # takes the values of the features not in use, which saves a branch
+    NAN_COLUMN = 1
+
+
+cdef class Selection:
+    """The features of X that are read."""
+
+    cdef Py_ssize_t n_features
+    cdef readonly object used  # int32, without repeats
+    cdef list made  # the columns, once a sparse matrix has needed them
+
+    def __init__(self, Py_ssize_t n_features, used):
+        self.n_features, self.used, self.made = n_features, used, []
+
+    cdef object columns(self):
+        """Where the leaves' NaN is scattered, and then each feature."""
+        if not self.made:
+            columns = np.full(1 + self.n_features, SPARE_COLUMN, np.int32)
+            columns[0], columns[1 + self.used] = NAN_COLUMN, 2 + np.arange(len(self.used))
+            self.made.append(columns)
+        return self.made[0]
+
 
 @cython.final
 cdef class RowReader:
-    """Reads the features `used` of the rows from start to stop, at most `most_rows` at a time.
+    """Reads some features of the rows from start to stop, at most `most_rows` at a time.
 
     Floats are read where they lie, and other types are copied. A sparse matrix has its stored
     values scattered among zeros and wiped again, so that a row costs only what it stores. Rows that
@@ -47,63 +76,73 @@ cdef class RowReader:
     cdef const int32_t[::1] used
     cdef Columns columns  # of a sparse matrix, one: its stored values
     cdef double* copies
-    cdef tuple owners
+    cdef object copied, table  # own `copies`, and the sources or the columns of `rows`
     # Of a sparse matrix, from the row `start` on:
     cdef const int64_t[::1] bounds
     cdef const int32_t[::1] indices
-    cdef const int32_t[::1] places  # per feature: 1 + its place among those in use, or 0
 
     def __init__(
-        self, X, Py_ssize_t n_features, used, Py_ssize_t start, Py_ssize_t stop,
-        Py_ssize_t most_rows, bint are_reread=False,
+        self, X, Selection selection, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t most_rows,
+        bint are_reread=False,
     ):
+        cdef Py_ssize_t n_features = selection.n_features
         if count_features(X) != n_features:
             raise ValueError(f"X has {count_features(X)} columns; the tree has {n_features}")
-        self.used = used if len(used) else np.zeros(1, np.int32)  # a leaf reads a value too
+        self.used = selection.used if len(selection.used) else np.zeros(1, np.int32)
         self.n_used, self.start, self.first, self.stop = len(self.used), start, start, stop
+        self.capacity = max(1, min(most_rows, stop - start))
+        cdef Py_ssize_t most = MOST_COPIED if are_reread else MOST_COPIED_FOR_ONE_USE
         if is_sparse(X):
             self.method = SCATTER
-            self.open_sparse(X, start, stop)
-        else:
-            self.columns = Columns(X)
-            self.method = IN_PLACE if self.can_read_in_place() else COPY_COLUMNS
-            if are_reread:
-                self.method = COPY_ROWS
+            self.allocate(np.zeros, 2 + self.n_used, most)
+            self.open_sparse(X, selection)
+            return
+        self.columns = Columns(X)
+        if are_reread:
+            self.method, self.rows.layout = COPY_ROWS, SIDE_BY_SIDE
+            self.allocate(np.empty, source_of(n_features), 2 * most)
+            return
+        self.method = IN_PLACE if self.can_read_in_place() else COPY_COLUMNS
+        if self.method == COPY_COLUMNS:
+            self.allocate(np.empty, self.n_used, most)
+        self.list_sources(n_features)
 
-        self.capacity = max(1, min(most_rows, stop - start))
-        copies = None
-        if self.method != IN_PLACE:
-            most = MOST_COPIED if are_reread else MOST_COPIED_FOR_ONE_USE
-            self.capacity = min(self.capacity, max(most // self.n_used, LEAST_ROWS))
-            n_columns = self.n_used * (2 if self.method == COPY_ROWS else 1)
-            allocate = np.zeros if self.method == SCATTER else np.empty
-            copies = allocate((1 + n_columns) * self.capacity)  # the first is scatter()'s spare
-            self.copies = <double*>address_of(copies) + self.capacity
-        cdef bytearray table = bytearray(2 * self.n_used * sizeof(Source))
-        cdef Source* sources = <Source*><char*>table
-        cdef const char* data
+    cdef int allocate(self, make, Py_ssize_t n_columns, Py_ssize_t most_values) except -1:
+        self.capacity = min(self.capacity, max(most_values // n_columns, LEAST_ROWS))
+        self.copied = make(n_columns * self.capacity)
+        self.copies = <double*>address_of(self.copied)
+        return 0
+
+    cdef int list_sources(self, Py_ssize_t n_features) except -1:
+        self.table = np.empty(source_of(n_features) * sizeof(Source), np.uint8)
+        cdef Source* sources = <Source*>address_of(self.table)
+        cdef const char* data = NULL
         cdef Py_ssize_t j
-        self.owners = copies, table
-        self.rows = Rows(sources, 0, sizeof(double), False, self.method == COPY_ROWS)
+        self.rows = Rows(BY_SOURCE, 0, sizeof(double), False, sources, NULL, 0)
+        if self.method == IN_PLACE:
+            self.rows.stride = self.column(0).stride
+            self.rows.is_float = self.column(0).kind == b"f"
         for j in range(self.n_used):
             if self.method == IN_PLACE:
                 data = self.column(j).data
             else:
                 data = <const char*>&self.copies[j * self.capacity]
-            sources[2 * j], sources[2 * j + 1] = Source(data, 1), Source(data, -1)
-        if self.method == IN_PLACE:
-            self.rows.stride = self.column(0).stride
-            self.rows.is_float = self.column(0).kind == b"f"
+            sources[source_of(self.used[j])] = Source(data, 1)
+            sources[source_of(self.used[j]) + 1] = Source(data, -1)
+        sources[0] = sources[1] = Source(data, NAN)
+        return 0
 
-    cdef int open_sparse(self, X, Py_ssize_t start, Py_ssize_t stop) except -1:
-        bounds = X.indptr[start : stop + 1].astype(np.int64)
-        stored = slice(bounds[0], bounds[stop - start])
+    cdef int open_sparse(self, X, Selection selection) except -1:
+        bounds = X.indptr[self.start : self.stop + 1].astype(np.int64)
+        stored = slice(bounds[0], bounds[self.stop - self.start])
         self.bounds = bounds - bounds[0]
         self.indices = np.ascontiguousarray(X.indices[stored], np.int32)
-        self.columns = Columns([X.data[stored]])
-        places = np.zeros(X.shape[1], np.int32)
-        places[self.used] = np.arange(1, self.n_used + 1)
-        self.places = places
+        self.columns, self.table = Columns([X.data[stored]]), selection.columns()
+        self.copied[NAN_COLUMN * self.capacity : (NAN_COLUMN + 1) * self.capacity] = NAN
+        self.rows = Rows(
+            SCATTERED, <size_t>self.copies, sizeof(double), False, NULL,
+            <int32_t*>address_of(self.table), self.capacity,
+        )
         return 0
 
     cdef bint can_read_in_place(self) noexcept:
@@ -138,33 +177,37 @@ cdef class RowReader:
         return &self.columns.each[self.used[place]]
 
     cdef void scatter(self, bint wipes) noexcept nogil:
-        """Values of the features not in use go to a spare column, which saves a branch."""
         cdef const int64_t* bounds = &self.bounds[self.first - self.start]
-        cdef const int32_t* places = &self.places[0]
+        cdef const int32_t* columns = self.rows.columns + 1
         cdef const int32_t* indices = &self.indices[0] if bounds[self.n] else NULL
         cdef Py_ssize_t row, at, capacity = self.capacity
-        cdef double* spare = self.copies - capacity
+        cdef double* copies = self.copies
         cdef Column values = self.columns.each[0]
         if wipes and self.n_used * capacity < 4 * (bounds[self.n] - bounds[0]):
-            memset(self.copies, 0, self.n_used * capacity * sizeof(double))
+            memset(copies + 2 * capacity, 0, self.n_used * capacity * sizeof(double))
             return
         for row in range(self.n):
             for at in range(bounds[row], bounds[row + 1]):
-                spare[places[indices[at]] * capacity + row] = 0 if wipes else value_at(&values, at)
+                copies[columns[indices[at]] * capacity + row] = (
+                    0 if wipes else value_at(&values, at)
+                )
 
 
 cdef bint copy_rows(RowReader reader, Real* copies) noexcept nogil:
     """Copy the rows side by side, unless that rounds a value. Floats take half the cache."""
     cdef double[RUN] values
-    cdef Py_ssize_t i, j, length, run = 0, width = 2 * reader.n_used
+    cdef Py_ssize_t i, j, length, source, run = 0, width = source_of(reader.columns.count)
     cdef bint is_exact = True
+    for i in range(reader.n):
+        copies[i * width] = copies[i * width + 1] = NAN
     while run < reader.n:
         length = min(RUN, reader.n - run)
         for j in range(reader.n_used):
             read_values(reader.column(j), reader.first + run, length, values)
+            source = source_of(reader.used[j])
             for i in range(length):
-                copies[(run + i) * width + 2 * j] = <Real>values[i]
-                copies[(run + i) * width + 2 * j + 1] = -<Real>values[i]
+                copies[(run + i) * width + source] = <Real>values[i]
+                copies[(run + i) * width + source + 1] = -<Real>values[i]
                 is_exact &= (<Real>values[i] == values[i]) | is_missing(values[i])
         if not is_exact:
             return False
@@ -176,6 +219,8 @@ cdef bint copy_rows(RowReader reader, Real* copies) noexcept nogil:
 
 cdef inline double cell(const Rows* rows, Py_ssize_t row, Py_ssize_t source) noexcept nogil:
     """One value with its sign, of rows that are not side by side."""
+    if rows.layout == SCATTERED:
+        return scattered_value(rows, source, rows.origin + row * rows.stride)
     cdef const char* address = rows.sources[source].data + rows.origin + row * rows.stride
     cdef double x = (<const float*>address)[0] if rows.is_float else (<const double*>address)[0]
     return rows.sources[source].sign * x
@@ -194,21 +239,41 @@ cdef inline Py_ssize_t fetch_step(const Rows* rows, Py_ssize_t n_steps) noexcept
     return rows.stride * LANES // (FETCHES_PER_STEP * max(1, n_steps)) + 1
 
 
-cdef class Predictor:
-    """One tree."""
+cdef class Routes:
+    """The forks of some trees with the same features, and what sending rows down them takes."""
 
-    cdef readonly Forks forks
+    cdef tuple trees
+    cdef readonly Selection selection
+    cdef readonly Py_ssize_t steps_per_row  # of a training row through all the trees, on average
+    cdef Pace pace
 
-    def __init__(self, tree):
-        self.forks = Forks([tree])
+    def __init__(self, tuple trees, Py_ssize_t n_features):
+        if source_of(n_features) > SIGNED_FEATURE:
+            raise ValueError(f"A tree may have at most {SIGNED_FEATURE // 2 - 1:,} columns.")
+        cdef uint8_t[::1] is_used = np.zeros(1 + n_features, np.uint8)
+        cdef Py_ssize_t place, depth = 0, n_forks = 0, n_categorical = 0, n = len(trees)
+        cdef double depths = 0
+        cdef Forks tree
+        for tree in trees:
+            for place in range(tree.node_count + 1):
+                is_used[1 + feature_of(&tree.each[place])] = True
+            depth, depths = max(depth, tree.depth), depths + tree.mean_depth
+            n_forks, n_categorical = n_forks + tree.node_count, n_categorical + tree.n_categorical
+        used = np.asarray(is_used)[1:].view(bool).nonzero()[0].astype(np.int32)
+        self.trees, self.selection = trees, Selection(n_features, used)
+        self.steps_per_row = n + <Py_ssize_t>depths
+        self.pace = choose_pace(depth, depths / n, n_forks // n, n_categorical > 0)
+
+
+cdef class Predictor(Routes):
+    """One tree, whose leaves' codes are their numbers."""
 
     def route(self, X, table, results, Py_ssize_t start, Py_ssize_t stop):
         """For each row from start to stop, copy its leaf's item of `table`, or else its number."""
-        cdef Forks forks = self.forks
-        cdef Pace pace = forks.pace
+        cdef const Fork* root = (<Forks>self.trees[0]).each
+        cdef Pace pace = self.pace
         cdef RowReader reader = RowReader(
-            X, forks.n_features, forks.used, start, stop,
-            SHALLOW_BATCH if pace.arrive_together else BATCH,
+            X, self.selection, start, stop, SHALLOW_BATCH if pace.arrive_together else BATCH
         )
         cdef const Rows* rows = &reader.rows
         cdef char* out = <char*>address_of(results)
@@ -221,18 +286,18 @@ cdef class Predictor:
         with nogil:
             while reader.load_next():
                 if reader.method == IN_PLACE:
-                    pace.ahead = fetch_next(rows, reader.n_used, reader.n)
+                    pace.ahead = fetch_next(reader)
                 for i in range(reader.n):
-                    walks.forks[i], walks.offsets[i] = 0, rows.origin + i * rows.stride
-                descend(forks, rows, pace, &walks, reader.n)
+                    walks.forks[i], walks.offsets[i] = root, rows.origin + i * rows.stride
+                descend(rows, pace, &walks, reader.n)
                 look_up(items, size, walks.leaves, reader.n, out + reader.first * size)
 
-    def turns(self, tree, X, const Py_ssize_t[::1] splits, Py_ssize_t start, Py_ssize_t stop):
+    def turns(self, X, const Py_ssize_t[::1] splits, Py_ssize_t start, Py_ssize_t stop):
         """(splits, rows): whether each row from start to stop goes left, were it to get there."""
-        cdef Forks forks = self.forks
-        cdef RowReader reader = RowReader(X, forks.n_features, forks.used, start, stop, BATCH)
-        cdef const int32_t[::1] places = place_nodes(tree)
-        cdef const uint8_t[::1] left_is_second = tree.missing_go_to_left
+        cdef Forks forks = self.trees[0]
+        cdef RowReader reader = RowReader(X, self.selection, start, stop, BATCH)
+        cdef const int32_t[::1] places = forks.places()
+        cdef const uint8_t[::1] flags = forks.flags
         turns = np.empty((len(splits), stop - start), np.uint8)
         cdef uint8_t[:, ::1] goes_left = turns
         cdef Py_ssize_t i
@@ -240,7 +305,7 @@ cdef class Predictor:
             while reader.load_next():
                 for i in range(len(splits)):
                     write_turns(
-                        forks.each[places[splits[i]]], left_is_second[splits[i]], reader.rows,
+                        forks.each[places[splits[i]]], flags[splits[i]] & MISSING_LEFT, reader.rows,
                         reader.n, &goes_left[i, reader.first - start],
                     )
         return turns
@@ -249,9 +314,14 @@ cdef class Predictor:
 cdef inline void write_turns(
     Fork fork, bint left_is_second, Rows rows, Py_ssize_t n, uint8_t* goes_left
 ) noexcept nogil:
-    cdef Py_ssize_t row
-    cdef Source source = rows.sources[fork.source & SIGNED_PLACE]
-    rows.sources = &source  # a copy, which the compiler knows that no store below can change
+    cdef Py_ssize_t row, source = fork.source & SIGNED_FEATURE
+    cdef Source own
+    if rows.layout == SCATTERED:  # one column, like any other
+        own = Source(<char*>rows.origin, 1 - 2 * (source & 1))
+        rows.origin = rows.columns[source >> 1] * rows.column_length * sizeof(double)
+    else:
+        own = rows.sources[source]
+    rows.layout, rows.sources = BY_SOURCE, &own  # a copy, which no store below can change
     if fork.source >> CATEGORICAL_BIT:
         for row in range(n):
             goes_left[row] = goes_second(&fork, cell(&rows, row, 0)) == left_is_second
@@ -260,18 +330,22 @@ cdef inline void write_turns(
             goes_left[row] = is_above(&fork, cell(&rows, row, 0)) == left_is_second
 
 
-cdef inline size_t fetch_next(const Rows* rows, Py_ssize_t n_used, Py_ssize_t n) noexcept nogil:
-    """Prefetch the next n rows if they lie column by column. Returns their address."""
-    cdef size_t following = rows.origin + n * rows.stride
-    cdef Py_ssize_t j
-    if 0 < rows.stride <= <Py_ssize_t>sizeof(double):
-        for j in range(n_used):
-            fetch(rows.sources[2 * j].data + following, n * rows.stride)
-    return <size_t>rows.sources.data + following
+cdef inline size_t fetch_next(RowReader reader) noexcept nogil:
+    """Prefetch the next rows if they lie column by column. Returns their address."""
+    cdef Py_ssize_t j, n_bytes = reader.n * reader.rows.stride
+    cdef size_t following = reader.rows.origin + n_bytes
+    if 0 < reader.rows.stride <= <Py_ssize_t>sizeof(double):
+        for j in range(reader.n_used):
+            fetch(reader.column(j).data + following, n_bytes)
+    return <size_t>reader.column(0).data + following
+
+
+cdef inline Py_ssize_t leaf_number(const Fork* leaf) noexcept nogil:
+    return <Py_ssize_t>leaf.test.code
 
 
 cdef inline void look_up(
-    const char* table, Py_ssize_t size, const uint64_t* leaves, Py_ssize_t n, char* out
+    const char* table, Py_ssize_t size, const Fork** leaves, Py_ssize_t n, char* out
 ) noexcept nogil:
     cdef Py_ssize_t i
     if table == NULL:
@@ -302,7 +376,7 @@ def evaluate_rows(equations, X, const Py_ssize_t[::1] nodes, double[::1] predict
     if count_rows(X) != len(nodes):
         raise ValueError("X and nodes differ in length")
     cdef RowReader reader = RowReader(
-        X, count_features(X), equations.features, 0, len(nodes), SHALLOW_BATCH
+        X, Selection(count_features(X), equations.features), 0, len(nodes), SHALLOW_BATCH
     )
     with nogil:
         while reader.load_next():
@@ -312,7 +386,7 @@ def evaluate_rows(equations, X, const Py_ssize_t[::1] nodes, double[::1] predict
                 total = intercept[node]
                 for term in range(len(fill)):
                     if coef[node, term] != 0:  # 0 * inf would be NaN
-                        x = cell(&rows, row, 2 * term)
+                        x = cell(&rows, row, source_of(reader.used[term]))
                         total += coef[node, term] * (fill[term] if is_missing(x) else x)
                 predictions[reader.first + row] = min(max(total, low[node]), high[node])
 
@@ -333,31 +407,49 @@ cdef struct WalkQueue:
 # What to make of the leaves: their numbers if `leaves` is set, and else the totals of their values.
 cdef struct Outcome:
     Py_ssize_t* leaves  # (rows, trees)
+    const int32_t* rights  # see ForestPredictor.route
     double* totals  # (rows, values)
     const uint8_t* in_bag  # (trees, bag_size): a bit per row, set if the tree is to be passed over
     Py_ssize_t bag_size
 
 
-cdef class ForestPredictor:
-    """Trees with the same features and the same shape of value."""
+cdef struct Member:  # one tree of a forest
+    const Fork* forks
+    Py_ssize_t n_forks
+    Py_ssize_t first_pair  # the number of pairs of forks in the trees before it
+    Lists lists
 
-    cdef readonly Forks forks
+
+cdef class ForestPredictor(Routes):
+    """Trees whose leaves have `width` values each."""
+
     cdef Py_ssize_t n_trees, width
-    cdef const size_t[::1] values  # the address of each tree's
+    cdef Member* members
+    cdef object memory
     cdef double scale  # a power of two that keeps the totals finite
-    cdef tuple trees
 
-    def __init__(self, trees):
-        self.forks, self.trees, self.n_trees = Forks(trees), tuple(trees), len(trees)
-        self.width = trees[0].value[0].size
-        self.values = np.array([<size_t>address_of(tree.value) for tree in trees], np.uintp)
-        largest = max([max(tree.value.max(), -tree.value.min()) for tree in trees])
-        may_overflow = largest > np.finfo(float).max / 2 / len(trees)
-        self.scale = 0.5 ** len(trees).bit_length() if may_overflow else 1
+    def __init__(self, tuple trees, Py_ssize_t n_features, Py_ssize_t width):
+        Routes.__init__(self, trees, n_features)
+        self.n_trees, self.width, self.scale = len(trees), width, 1
+        self.memory = np.empty(len(trees) * sizeof(Member), np.uint8)
+        self.members = <Member*>address_of(self.memory)
+        cdef Py_ssize_t at, n_pairs = 0
+        cdef Forks tree
+        for at, tree in enumerate(trees):
+            self.members[at] = Member(tree.each, tree.node_count + 1, n_pairs, tree.lists)
+            n_pairs += (tree.node_count + 1) // 2
+            if tree.largest > DBL_MAX / 2 / self.n_trees:
+                self.scale = 0.5 ** (<object>self.n_trees).bit_length()
 
-    def route(self, X, Py_ssize_t[:, ::1] leaves, Py_ssize_t start, Py_ssize_t stop):
-        """For each row from start to stop, write the number of its leaf in each tree."""
-        self.visit(X, Outcome(&leaves[0, 0], NULL, NULL, 0), start, stop)
+    def route(
+        self, X, const int32_t[::1] rights, Py_ssize_t[:, ::1] leaves, Py_ssize_t start,
+        Py_ssize_t stop,
+    ):
+        """For each row from start to stop, write the number of its leaf in each tree.
+
+        For each pair of forks, tree after tree, `rights` has the number of the right one.
+        """
+        self.visit(X, Outcome(&leaves[0, 0], &rights[0], NULL, NULL, 0), start, stop)
 
     def average(
         self, X, const uint8_t[:, ::1] in_bag, double[:, ::1] means, Py_ssize_t start,
@@ -367,7 +459,7 @@ cdef class ForestPredictor:
 
         `in_bag` is None, or has a bit per tree and row, least first, for the trees to pass over.
         """
-        cdef Outcome outcome = Outcome(NULL, &means[0, 0], NULL, 0)
+        cdef Outcome outcome = Outcome(NULL, NULL, &means[0, 0], NULL, 0)
         cdef Py_ssize_t row, tree, k, n_trees
         if in_bag is not None:
             outcome.in_bag, outcome.bag_size = &in_bag[0, 0], in_bag.shape[1]
@@ -383,66 +475,59 @@ cdef class ForestPredictor:
                     means[row, k] /= n_trees * self.scale
 
     cdef int visit(self, X, Outcome outcome, Py_ssize_t start, Py_ssize_t stop) except -1:
-        cdef Forks forks = self.forks
-        cdef bint are_reread = forks.steps_per_row - self.n_trees > READS_TO_COPY * len(forks.used)
-        cdef RowReader reader = RowReader(
-            X, forks.n_features, forks.used, start, stop, FOREST_ROWS, are_reread
-        )
+        cdef Py_ssize_t n_reads = self.steps_per_row - self.n_trees
+        cdef bint are_reread = n_reads > READS_TO_COPY * self.selection.n_features
+        cdef RowReader reader = RowReader(X, self.selection, start, stop, FOREST_ROWS, are_reread)
         cdef Py_ssize_t tree, row
         cdef WalkQueue queue
         queue.count = 0
         with nogil:
             while reader.load_next():
                 for tree in range(self.n_trees):
-                    self.fetch_tree(tree, reader.n)
+                    fetch_tree(&self.members[tree], reader.n)
                     row = reader.first
                     while row < reader.first + reader.n:
-                        row = enqueue(&queue, &outcome, reader, tree, forks.roots[tree], row)
+                        row = enqueue(&queue, &outcome, reader, tree, self.members[tree].forks, row)
                         if queue.count > BATCH - LANES:
                             self.empty_queue(&queue, &outcome, &reader.rows)
                 self.empty_queue(&queue, &outcome, &reader.rows)
         return 0
 
-    cdef void fetch_tree(self, Py_ssize_t tree, Py_ssize_t n_rows) noexcept nogil:
-        """If the rows will touch most of a tree, it comes from memory sooner in one sweep."""
-        cdef Py_ssize_t root = self.forks.roots[tree], size = self.forks.roots[tree + 1] - root
-        if size < FORKS_PER_ROW * n_rows:
-            fetch(&self.forks.each[root], size * sizeof(Fork))
-            if self.width == 1:
-                fetch(<const void*>self.values[tree], size * sizeof(double))
-
     cdef void empty_queue(
         self, WalkQueue* queue, const Outcome* outcome, const Rows* rows
     ) noexcept nogil:
-        cdef Pace pace = self.forks.pace
-        cdef const uint64_t* leaves = queue.walks.leaves
-        cdef const double** values = <const double**>&self.values[0]
-        cdef const double* value
-        cdef double* totals
+        cdef Pace pace = self.pace
+        cdef const Fork** leaves = queue.walks.leaves
+        cdef const Member* tree
         cdef double scale = self.scale
-        cdef Py_ssize_t i, k, n = queue.count, width = self.width
-        if n and rows.is_side_by_side:
+        cdef Py_ssize_t i, right, n = queue.count, width = self.width
+        if n and rows.layout == SIDE_BY_SIDE:
             pace.ahead = queue.walks.offsets[0] + 2 * LANES * rows.stride
             pace.fetch_step = fetch_step(rows, pace.first_steps)
-        descend(self.forks, rows, pace, &queue.walks, n)
+        descend(rows, pace, &queue.walks, n)
         queue.count = 0
         if outcome.leaves != NULL:
             for i in range(n):
-                k = queue.rows[i] * self.n_trees + queue.trees[i]
-                outcome.leaves[k] = leaf_number(leaves[i])
+                tree = &self.members[queue.trees[i]]
+                right = outcome.rights[tree.first_pair + ((leaves[i] - tree.forks) >> 1)]
+                outcome.leaves[queue.rows[i] * self.n_trees + queue.trees[i]] = (
+                    right - 1 + leaves[i].source  # a left leaf comes just before its sibling
+                )
         elif width == 1:
             for i in range(n):
-                value = values[queue.trees[i]] + leaf_number(leaves[i])
-                outcome.totals[queue.rows[i]] += scale * value[0]
+                outcome.totals[queue.rows[i]] += scale * leaves[i].test.code
         else:
             for i in range(n):
-                totals = outcome.totals + queue.rows[i] * width
-                if only_class(leaves[i]) >= 0:
-                    totals[only_class(leaves[i])] += scale
-                    continue
-                value = values[queue.trees[i]] + leaf_number(leaves[i]) * width
-                for k in range(width):
-                    totals[k] += scale * value[k]
+                add_leaf(
+                    leaves[i].test.code, &self.members[queue.trees[i]].lists, width, scale,
+                    outcome.totals + queue.rows[i] * width,
+                )
+
+
+cdef inline void fetch_tree(const Member* tree, Py_ssize_t n_rows) noexcept nogil:
+    """If the rows will touch most of a tree, it comes from memory sooner in one sweep."""
+    if tree.n_forks < FORKS_PER_ROW * n_rows:
+        fetch(tree.forks, tree.n_forks * sizeof(Fork))
 
 
 cdef inline bint is_in_bag(const Outcome* outcome, Py_ssize_t tree, Py_ssize_t row) noexcept nogil:
@@ -450,7 +535,7 @@ cdef inline bint is_in_bag(const Outcome* outcome, Py_ssize_t tree, Py_ssize_t r
 
 
 cdef inline Py_ssize_t enqueue(
-    WalkQueue* queue, const Outcome* outcome, RowReader reader, Py_ssize_t tree, Py_ssize_t root,
+    WalkQueue* queue, const Outcome* outcome, RowReader reader, Py_ssize_t tree, const Fork* root,
     Py_ssize_t row,
 ) noexcept nogil:
     """Queue the loaded rows from `row` on, as many as surely fit. Returns the next row."""

@@ -7,7 +7,8 @@ from typing import Annotated, Literal, NamedTuple, get_origin, get_type_hints
 import numpy as np
 
 from cartcore._data.rows import Features, count_rows
-from cartcore.tree._descent import NO_CHILD, UNDEFINED
+from cartcore.tree._forks import NO_CHILD, UNDEFINED, Forks
+from cartcore.tree._packing import read_splits
 from cartcore.tree._prediction import Predictor, node_depths, trace_paths
 from cartcore.tree.blocks import over_blocks
 from cartcore.tree.decisions import choose_classes
@@ -224,7 +225,7 @@ class Tree:
 
     def turns(self, X: Features, splits: np.ndarray, start: int, stop: int) -> np.ndarray:
         """(splits, rows): whether each row from start to stop goes left, were it to get there."""
-        return self._predictor.turns(self, X, splits, start, stop)
+        return self._predictor.turns(X, splits, start, stop)
 
     def paths(self, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(nodes, bounds): nodes[bounds[i]:bounds[i + 1]] leads from the root to leaves[i]."""
@@ -238,7 +239,7 @@ class Tree:
         self, X: Features, table: np.ndarray | None, results: np.ndarray, n_jobs: int | None
     ) -> None:
         route = partial(self._predictor.route, X, table, results)
-        over_blocks(route, len(results), self._predictor.forks.steps_per_row, n_jobs)
+        over_blocks(route, len(results), self._predictor.steps_per_row, n_jobs)
 
     @cached_property
     def _path_lengths(self) -> np.ndarray:
@@ -246,7 +247,12 @@ class Tree:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self)
+        flags, n_listed, leaves = read_splits(self)
+        number, counts = self.threshold.copy(), self.n_node_samples.take(leaves)
+        number[leaves] = leaves
+        lists = np.empty(0), np.empty(0, np.int32)
+        forks = Forks(self.feature, number, flags, n_listed, self.levels, *lists, counts)
+        return Predictor((forks,), self.n_features)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Tree, tuple(getattr(self, field.name) for field in fields(self))

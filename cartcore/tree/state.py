@@ -16,6 +16,7 @@ from cartcore.tree.schema import Column, Kind, Schema
 State = dict[str, Any]
 Classes = tuple[np.ndarray, ...]
 
+LARGEST = float(np.finfo(float).max)
 _MOST_MICROSECONDS = 2.0**63 * 1e6  # NumPy counts seconds in 64 bits
 
 
@@ -79,9 +80,8 @@ def unpack_tree(state: State, schema: Schema, classes: Classes) -> Tree:
     )
     require(equations is None or (not classes and tree.n_outputs == 1), "equations")
     splits = _check_preorder(tree)
-    _check_questions(tree, splits, schema)
-    _check_thresholds(tree, splits, schema)
-    _check_statistics(tree, classes)
+    _check_splits(tree, splits, schema)
+    check_statistics(tree, classes)
     return tree
 
 
@@ -106,7 +106,7 @@ def take_array(saved: State, name: str, dtype: type, *shape: int | None) -> np.n
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
 
-def _within(values: np.ndarray, low: float, high: float) -> bool:
+def within(values: np.ndarray, low: float, high: float) -> bool:
     """Whether all values lie in [low, high]. NaN does not."""
     return not values.size or bool(low <= values.min() and values.max() <= high)
 
@@ -117,7 +117,7 @@ def _are_labels(labels: Any) -> bool:
     if labels.dtype.kind != "U":
         return True
     code_points = labels.astype(labels.dtype.newbyteorder("=")).view(np.uint32)
-    return _within(code_points, 0, sys.maxunicode)
+    return within(code_points, 0, sys.maxunicode)
 
 
 def _unpack_schema(saved: list[State]) -> Schema:
@@ -138,7 +138,7 @@ def _unpack_schema(saved: list[State]) -> Schema:
 
 def _unpack_equations(saved: State, n_nodes: int, schema: Schema) -> Equations:
     features = take_array(saved, "features", np.int32, None)
-    require(_within(features, 0, len(schema.columns) - 1), "features")
+    require(within(features, 0, len(schema.columns) - 1), "features")
     require(not any(schema.columns[at].has_levels for at in features), "features")
     equations = Equations(
         features=features,
@@ -175,58 +175,68 @@ def _check_preorder(tree: Tree) -> np.ndarray:
     return splits
 
 
-def _check_questions(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
-    features = tree.feature[splits]
-    require(_within(features, 0, tree.n_features - 1), "feature")
+def _check_splits(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
     require(np.count_nonzero(tree.feature == UNDEFINED) == tree.n_leaves, "feature")
-    require(not np.isin(features, schema.omitted_columns).any(), "feature")
     for name in "missing_go_to_left", "levels_go_left":
-        require(_within(getattr(tree, name), 0, 1), name)
-
-    n_levels = np.array(schema.n_levels) if schema.n_levels else np.zeros(tree.n_features, int)
-    by_level = np.isnan(tree.threshold)
-    require(np.array_equal(np.flatnonzero(by_level), splits[(n_levels > 0)[features]]), "threshold")
-
-    offsets, levels = tree.level_offsets, tree.levels
-    require(offsets[0] == 0 and offsets[-1] == len(levels), "level_offsets")
-    require((offsets[:-1] <= offsets[1:]).all(), "level_offsets")
-    if len(levels):
-        nodes = np.repeat(np.arange(tree.node_count), np.diff(offsets))
-        require(by_level[nodes].all(), "level_offsets")
-        require(((levels >= 0) & (levels < n_levels[tree.feature[nodes]])).all(), "levels")
-        require(((np.diff(levels) > 0) | (np.diff(nodes) > 0)).all(), "levels")
+        require(within(getattr(tree, name), 0, 1), name)
+    offsets, by_level = tree.level_offsets, np.isnan(tree.threshold)
+    require(offsets[0] == 0 and offsets[-1] == len(tree.levels), "level_offsets")
+    require(within(offsets, 0, len(tree.levels)), "level_offsets")
+    n_listed = np.diff(offsets)
+    require(not n_listed[~by_level].any(), "level_offsets")
+    questions = tree.feature[splits], tree.threshold[splits]
+    check_questions(*questions, n_listed[by_level], tree.levels, schema)
 
 
-def _check_thresholds(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
-    """A cut lies between values that its column can hold, or at inf, to set the missing apart."""
-    cuts = splits[tree.threshold[splits] < np.inf]
-    features, thresholds = tree.feature[cuts], tree.threshold[cuts]
-    low, high = np.empty((2, tree.n_features))
-    for at in np.flatnonzero(np.bincount(features)).tolist():
-        low[at], high[at] = _range_of(schema.columns[at])
-    require(((low[features] <= thresholds) & (thresholds < high[features])).all(), "threshold")
+def check_questions(
+    features: np.ndarray,
+    thresholds: np.ndarray,
+    n_listed: np.ndarray,
+    levels: np.ndarray,
+    schema: Schema,
+) -> None:
+    """Of some splits. Each categorical one lists the next `n_listed` of the levels."""
+    n_features = len(schema.columns)
+    require(within(features, 0, n_features - 1), "feature")
+    n_levels = np.array(schema.n_levels) if schema.n_levels else np.zeros(n_features, int)
+    asked = np.flatnonzero(np.bincount(features))
+    require(not np.isin(asked, schema.omitted_columns).any(), "feature")
+
+    by_level = np.isnan(thresholds)
+    require(np.array_equal(by_level, (n_levels > 0).take(features)), "threshold")
+    require(len(n_listed) == np.count_nonzero(by_level), "threshold")
+    require(within(n_listed, 0, np.inf) and n_listed.sum(dtype=np.int64) == len(levels), "levels")
+    lists = np.repeat(np.arange(len(n_listed)), n_listed)
+    require(((levels >= 0) & (levels < n_levels[features[by_level]][lists])).all(), "levels")
+    require(((np.diff(levels) > 0) | (np.diff(lists) > 0)).all(), "levels")
+
+    # A cut lies between values that its column can hold, or at inf, to set the missing apart.
+    if ranges := {at: limits for at in asked.tolist() if (limits := _range_of(schema.columns[at]))}:
+        least, greatest = np.full(n_features, -np.inf), np.full(n_features, np.inf)
+        least[list(ranges)], greatest[list(ranges)] = zip(*ranges.values(), strict=True)
+        is_outside = (thresholds < least.take(features)) | (thresholds >= greatest.take(features))
+        require(not (is_outside & (thresholds < np.inf)).any(), "threshold")
 
 
-def _range_of(column: Column) -> tuple[float, float]:
+def _range_of(column: Column) -> tuple[float, float] | None:
     if column.kind in ("datetime", "duration"):
         return -_MOST_MICROSECONDS, _MOST_MICROSECONDS
     if column.kind == "ordered":
         return 0, len(column.levels) - 1
-    return (0, 1) if column.kind == "boolean" else (-np.inf, np.inf)
+    return (0, 1) if column.kind == "boolean" else None
 
 
-def _check_statistics(tree: Tree, classes: Classes) -> None:
-    largest = float(np.finfo(float).max)
-    require(_within(tree.n_node_samples, 1, np.inf), "n_node_samples")
-    require(_within(tree.weighted_n_node_samples, 0, np.inf), "weighted_n_node_samples")
+def check_statistics(tree: Tree, classes: Classes) -> None:
+    require(within(tree.n_node_samples, 1, np.inf), "n_node_samples")
+    require(within(tree.weighted_n_node_samples, 0, np.inf), "weighted_n_node_samples")
     require(tree.weighted_n_node_samples[0] > 0, "weighted_n_node_samples")
-    require(_within(tree.gain_share, 0, largest), "gain_share")
-    require(tree.n_outputs and _within(tree.value, 0 if classes else -largest, largest), "value")
+    require(within(tree.gain_share, 0, LARGEST), "gain_share")
+    require(tree.n_outputs and within(tree.value, 0 if classes else -LARGEST, LARGEST), "value")
     for name in "observed_value", "unshrunk_value":
         if (values := getattr(tree, name)) is not None:
             require(values.shape == tree.value.shape, name)
-            require(_within(values, 0 if classes else -largest, largest), name)
-    require(isinstance(tree.shrinkage, float) and 0 <= tree.shrinkage <= largest, "shrinkage")
-    require(tree.costs is None or (len(classes) == 1 and _within(tree.costs, 0, largest)), "costs")
+            require(within(values, 0 if classes else -LARGEST, LARGEST), name)
+    require(isinstance(tree.shrinkage, float) and 0 <= tree.shrinkage <= LARGEST, "shrinkage")
+    require(tree.costs is None or (len(classes) == 1 and within(tree.costs, 0, LARGEST)), "costs")
     for output, labels in enumerate(classes):
         require(not tree.value[:, output, len(labels) :].any(), "value")

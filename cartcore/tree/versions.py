@@ -5,10 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from cartcore.tree.forest_state import pack_trees
 from cartcore.tree.nodes import Tree
-from cartcore.tree.state import State, take_array, unpack
+from cartcore.tree.packing import PackedTree
+from cartcore.tree.state import State, require, take_array, unpack, unpack_labels, unpack_tree
 
-VERSION = 2
+VERSION = 3
 
 _TIME_LEVEL = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
@@ -50,7 +52,7 @@ def upgrade(saved: State) -> State:
         return {"version": VERSION, "attributes": saved, "fitted": fitted}
     if saved["version"] == VERSION:
         return saved
-    if saved["version"] != 1:
+    if saved["version"] not in (1, 2):
         raise ValueError(
             f"the model has format version {saved['version']!r}, but this cartcore reads versions "
             f"up to {VERSION}. Upgrade cartcore to open it."
@@ -64,15 +66,34 @@ def upgrade(saved: State) -> State:
     else:
         models = [saved]
     for model in filter(None, models):
-        for column in model["columns"]:
-            column.setdefault("level_type", _guess_level_type(column["levels"]))
-            column["omitted_levels"] = None
-        for sampling in model.get("samplings", ()):
-            sampling["is_weighted"] = sampling["weights"] is not None
-        if "tree" in model and model["tree"].get("saw_missing") is None:  # fitted by 0.1.0
-            model["tree"]["threshold"] = _cut_booleans_at_half(model)
-            model["tree"]["saw_missing"] = _infer_gaps(unpack(model)[0])
+        if saved["version"] == 1:
+            _complete(model)
+        if "trees" in model:
+            model["trees"] = _pack_whole(model)
     return saved | {"version": VERSION}
+
+
+def _complete(model: State) -> None:
+    """Add what version 2 added."""
+    for column in model["columns"]:
+        column.setdefault("level_type", _guess_level_type(column["levels"]))
+        column["omitted_levels"] = None
+    for sampling in model.get("samplings", ()):
+        sampling["is_weighted"] = sampling["weights"] is not None
+    if "tree" in model and model["tree"].get("saw_missing") is None:  # fitted by 0.1.0
+        model["tree"]["threshold"] = _cut_booleans_at_half(model)
+        model["tree"]["saw_missing"] = _infer_gaps(unpack(model)[0])
+
+
+def _pack_whole(forest: State) -> State:
+    """Before version 3, a forest held each tree's own arrays. They all come back bit for bit."""
+    labels, packed = unpack_labels(forest), []
+    for saved in forest["trees"]:
+        tree = unpack_tree(saved, *labels)
+        require(tree.equations is None and tree.costs is None, "trees")
+        packed.append(PackedTree.of(tree))
+    require(len({tree.shape for tree in packed}) == 1, "trees")
+    return pack_trees(packed)
 
 
 def _guess_level_type(levels: list[Any]) -> str:

@@ -26,7 +26,7 @@ from cartcore.pruning.cost_complexity import WeakestLinks
 from cartcore.tree.versions import VERSION
 
 STORED = sorted(STORE.glob("*/*.cart")) + sorted(STORE.glob("*/*.pickle"))
-TO_ALTER = sorted(STORE.glob("v1/*.cart")) + sorted(STORE.glob("v2/*Forest*.cart"))
+TO_ALTER = sorted(STORE.glob("v1/*.cart")) + sorted(STORE.glob("v[23]/*Forest*.cart"))
 
 
 def fit_each_kind():
@@ -92,7 +92,9 @@ def test_every_kind_is_stored_in_the_present_version():
         assert {type(open_stored(file)).__name__ for file in files} == kinds
 
 
-@pytest.mark.parametrize("name", ["v1-0.2.0/{}.cart", "v1-0.2.0/{}.pickle", "v2/{}.pickle"])
+@pytest.mark.parametrize(
+    "name", ["v1-0.2.0/{}.cart", "v1-0.2.0/{}.pickle", "v2/{}.pickle", "v3/{}.pickle"]
+)
 def test_old_files_and_all_pickles_open_whole(name):
     X, y = shop()
     searched = open_stored(STORE / name.format("PrunedTreeCV"))
@@ -106,7 +108,7 @@ def test_old_files_and_all_pickles_open_whole(name):
     assert forest.set_params(warm_start=True, n_estimators=20).fit(X, grades(y)).oob_score_ > 0.4
 
 
-@pytest.mark.parametrize("file", sorted(STORE.glob("v2/*.pickle")), ids=stored_name)
+@pytest.mark.parametrize("file", sorted(STORE.glob("v3/*.pickle")), ids=stored_name)
 def test_a_pickle_names_only_the_classes_of_estimators(file):
     class Recorder(pickle.Unpickler):
         def find_class(self, module, name):
@@ -253,12 +255,12 @@ def test_a_missing_folder_is_named(models, path):
 def test_a_later_version_is_refused_by_name(models, path):
     save(models["regressor"], path)
     members = read_members(path)
-    members["model.json"] = members["model.json"].replace(b'"version": 2', b'"version": 3')
+    members["model.json"] = members["model.json"].replace(b'"version": 3', b'"version": 4')
     write_members(path, members)
-    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
+    with pytest.raises(ValueError, match=r"version 4.*Upgrade"):
         load(path)
-    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
-        DecisionTreeRegressor().__setstate__(models["regressor"].__getstate__() | {"version": 3})
+    with pytest.raises(ValueError, match=r"version 4.*Upgrade"):
+        DecisionTreeRegressor().__setstate__(models["regressor"].__getstate__() | {"version": 4})
 
 
 def read_members(path):

@@ -65,7 +65,9 @@ def test_a_file_tells_of_no_row(model, path):
     document = zipfile.ZipFile(path).read("model.json")
     assert not any(text in document for text in (b"person-", b"7654", b"array("))
     with np.load(path) as members:
-        assert max(members[name].size for name in members if name != "model.json") < N_ROWS / 3
+        sizes = {name: members[name].size for name in members if name != "model.json"}
+    for name, size in sizes.items():  # a forest's trees lie end to end
+        assert size < (20 * len(model) if name.startswith("trees/") else N_ROWS / 3)
     for rows in X, X.assign(name="new")[::-1], X[X.columns[::-1]]:
         assert_array_equal(twin.predict(rows), model.predict(rows))
     omitted = [column.omitted_levels for column in twin.schema_.columns]

@@ -1,14 +1,16 @@
 """A forest is saved and checked when opened; what reads one tree says so."""
 
+import itertools
 import pickle
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn import ensemble
+from stored_models import STORE
 
 import cartcore
 from cartcore import RandomForestClassifier
+from cartcore.estimators.unwrapping import unwrap
 from specimens import mixed_table
 
 TABLE = mixed_table(0)
@@ -51,10 +53,14 @@ def test_every_kind_is_saved(name, tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda saved: saved["trees"].pop(),
-        lambda saved: saved["trees"].clear(),
-        lambda saved: saved["trees"][3]["tree"].update(value=np.zeros((1, 1, 3))),
-        lambda saved: (tree := saved["trees"][3]["tree"]).update(feature=tree["feature"] + 99),
+        lambda saved: saved["trees"]["criteria"].pop(),
+        lambda saved: saved["trees"]["criteria"].clear(),
+        lambda saved: saved["trees"].update(criteria=["gamma"] * 20),
+        lambda saved: saved["trees"].update(feature=saved["trees"]["feature"][::-1]),
+        lambda saved: saved["trees"].update(number=saved["trees"]["number"] + 1e6),
+        lambda saved: saved["trees"].update(flags=saved["trees"]["flags"] | 1),
+        lambda saved: saved["trees"].update(sizes=saved["trees"]["sizes"][:, ::-1]),
+        lambda saved: saved["trees"].update(counts=saved["trees"]["counts"] * 0),
         lambda saved: saved["samplings"][0].update(n_draws=-1),
         lambda saved: saved["samplings"][0].update(weights=np.zeros(len(Y))),
         lambda saved: saved["batches"][0].update(params={"colour": 1}),
@@ -68,13 +74,50 @@ def test_damage_is_found(forest, damage):
         RandomForestClassifier().__setstate__(state)
 
 
-def test_a_node_takes_less_room_than_in_scikit_learn():
-    def bytes_per_node(kind):
-        model = kind(3, random_state=0).fit(X, X[:, 0])
-        return len(pickle.dumps(model)) / sum(tree.tree_.node_count for tree in model)
+@pytest.mark.parametrize("n_classes", [0, 2, 9])
+@pytest.mark.parametrize("criterion", [None, "absolute_error"])
+def test_altered_arrays_are_refused_or_safe_to_use(n_classes, criterion):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 70, (150, 2)), rng.integers(0, n_classes or 99, 150)
+    model = RandomForestClassifier() if n_classes else cartcore.RandomForestRegressor()
+    if criterion:  # then the splits keep their sums
+        model, y = (
+            cartcore.RandomForestRegressor(criterion=criterion),
+            np.eye(99)[y, : n_classes + 1],
+        )
+    model.set_params(n_estimators=3, min_samples_leaf=3, random_state=0)
+    model.set_params(categorical_features=[0], categorical_split="subset").fit(X, y)
+    whole, n_refused = pickle.dumps(model.__getstate__()), 0
+    for _ in range(150):
+        state = pickle.loads(whole)
+        trees = state["fitted"]["trees"]
+        arrays = [each for each in trees.values() if isinstance(each, np.ndarray) and each.size]
+        array = arrays[rng.integers(len(arrays))].reshape(-1)
+        at, other = rng.integers(len(array), size=2)
+        extremes = [np.nan, np.inf, 1e300] if array.dtype.kind == "f" else [2**31 - 1]
+        array[at] = rng.choice([-2, -1, 0, int(other), array[other], *extremes]).astype(array.dtype)
+        try:
+            model.__setstate__(state)
+        except ValueError as error:
+            n_refused += "damaged" in str(error)
+            continue
+        assert np.isfinite(model.predict(X)).all()
+        rows = unwrap(model, forests=True).encode(X)
+        assert_array_equal(model.apply(X).T, [tree.tree_.apply(rows) for tree in model])
+    assert n_refused > 40
 
-    ours, theirs = cartcore.RandomForestRegressor, ensemble.RandomForestRegressor
-    assert bytes_per_node(ours) < bytes_per_node(theirs)
+
+@pytest.mark.parametrize("version", ["v1-0.2.0", "v2"])
+@pytest.mark.parametrize("kind", ["RandomForestClassifier", "ExtraTreesRegressor"])
+def test_the_trees_of_old_files_come_back_bit_for_bit(version, kind):
+    path = STORE / version / f"{kind}.cart"
+    forests = cartcore.load(path), pickle.loads(path.with_suffix(".pickle").read_bytes())
+    with np.load(path) as members:
+        names = [name.split("/") for name in members if name.startswith("trees/")]
+        assert len(names) > 20
+        for forest, name in itertools.product(forests, names):
+            found = getattr(forest[int(name[1])].tree_, name[-1])
+            assert_array_equal(found, members["/".join(name)], strict=True)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,0 @@
-NO_CHILD: int
-UNDEFINED: int
-
-class Forks:
-    steps_per_row: int

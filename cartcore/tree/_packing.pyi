@@ -1,0 +1,9 @@
+from typing import Any
+
+import numpy as np
+
+def read_splits(tree: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+def narrowest_type(amounts: np.ndarray) -> Any: ...
+def encode_leaves(
+    value: np.ndarray, leaves: np.ndarray, number: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]: ...
