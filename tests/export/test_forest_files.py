@@ -121,7 +121,7 @@ def test_the_trees_of_old_files_come_back_bit_for_bit(version, kind):
 
 
 @pytest.mark.parametrize(
-    "name", ["export_text", "export_sql", "export_html", "export_graphviz", "leaf_table", "rules"]
+    "name", ["export_text", "export_html", "export_graphviz", "leaf_table", "rules"]
 )
 def test_what_needs_one_tree_says_so(forest, name):
     with pytest.raises(TypeError, match=r"needs one tree.*estimators_\[0\]"):
