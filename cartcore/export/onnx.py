@@ -13,9 +13,11 @@ import numpy as np
 from cartcore.estimators.answers import Answers
 from cartcore.estimators.fitted import FittedModel
 from cartcore.estimators.unwrapping import unwrap
+from cartcore.export.features import used_features
 from cartcore.export.onnx_graph import Graph
-from cartcore.export.onnx_inputs import input_bytes, input_names, read_inputs
+from cartcore.export.onnx_inputs import input_bytes, read_inputs
 from cartcore.export.onnx_trees import ensemble_bytes, find_leaves
+from cartcore.export.sizes import smaller_settings
 from cartcore.tree.nodes import Equations, Tree
 
 _MOST_BYTES = 2**31 - 1  # of a protobuf message
@@ -28,34 +30,30 @@ def export_onnx(model: Any) -> Any:
     """An `onnx.ModelProto` that gives `label` and `probabilities`, or `prediction`.
 
     A model fitted on a numeric array has one float64 input, `X`. One fitted on a table has an input
-    per column, with text as text. It needs the `onnx` extra. See docs/deploying.md.
+    per column, with text as text, and needs only those that it reads. It needs the `onnx` extra.
+    See docs/deploying.md.
 
     Args:
         model: A fitted tree or forest, a `PrunedTreeCV`, or a scikit-learn search over one.
     """
     fitted = unwrap(model, forests=True)
-    trees, schema, n_class_outputs = fitted.forest.trees, fitted.schema, len(fitted.classes)
+    n_class_outputs = len(fitted.classes)
     tags = [""] if n_class_outputs == 1 else [f"_{at}" for at in range(n_class_outputs)]
     outputs = [name + tag for tag in tags for name in ("label", "probabilities")] or ["prediction"]
-    inputs = input_names(schema)
-    for name in inputs:
-        if not name or "\0" in name or name in outputs:
-            raise ValueError(
-                f"ONNX cannot name an input {name!r}: it is empty, holds a NUL character or is "
-                "the name of an output. Rename the column and refit."
-            )
+    _check_size(fitted, used := used_features(fitted))
+    # A model that asks nothing still needs one column, to count the rows.
+    columns = sorted(used) or [0]
 
-    used = fitted.asked_features
-    _check_size(fitted, used)
-
-    graph = Graph(reserved=inputs + outputs)
-    features = read_inputs(graph, schema, used)
-    found = find_leaves(graph, list(trees), features)
+    schema = fitted.schema.with_levels_only_of(used)
+    graph = Graph(reserved=[*(schema.names or ()), *outputs])
+    features = read_inputs(graph, schema, columns, outputs)
+    trees = list(fitted.forest.trees)
+    found = find_leaves(graph, trees, features, columns)
     leaves = [graph.apply("Gather", found, at, axis=1) for at in range(len(trees))]
     if n_class_outputs:
-        answers = list(_labels_and_probabilities(graph, fitted, leaves))
+        answers = list(_labels_and_probabilities(graph, fitted, trees, leaves))
     else:
-        answers = [_prediction(graph, fitted, leaves, features)]
+        answers = [_prediction(graph, trees, leaves, features, columns)]
     for name, (value, like) in zip(outputs, answers, strict=True):
         graph.output(name, value, like)
     return graph.model()
@@ -71,9 +69,7 @@ def _check_size(fitted: FittedModel, used: set[int]) -> None:
     if size > _MOST_BYTES:
         share = 0.9 * _MOST_BYTES / size  # with room to spare, since trees and leaves differ
         n_leaves = np.mean([tree.n_leaves for tree in trees])
-        cure = f"max_leaf_nodes={max(int(share * n_leaves), 2)}"
-        if n_trees := int(share * len(trees)):
-            cure += f" or n_estimators={n_trees}"
+        cure = smaller_settings(fitted, max(share * n_leaves, 2), share * len(trees))
         raise ValueError(
             f"In ONNX this model would take {size / 2**30:.1f} GB, and the format holds at most "
             f"2 GB. Refit it with {cure}."
@@ -93,7 +89,7 @@ def _model_bytes(fitted: FittedModel, used: set[int]) -> int:
     n_leaves = sum(tree.n_leaves for tree in trees)
     labels = sum(len(str(label).encode()) + 8 for labels in fitted.classes for label in labels)
     return (
-        ensemble_bytes(list(trees))
+        ensemble_bytes(trees)
         + input_bytes(fitted.schema, used)
         + 8 * n_numbers * n_leaves
         + _LOOK_UP_BYTES * n_look_ups * (len(trees) + 5)  # five more for the outputs and headers
@@ -102,9 +98,8 @@ def _model_bytes(fitted: FittedModel, used: set[int]) -> int:
 
 
 def _labels_and_probabilities(
-    graph: Graph, fitted: FittedModel, leaves: list[str]
+    graph: Graph, fitted: FittedModel, trees: list[Tree], leaves: list[str]
 ) -> Iterator[Answer]:
-    trees = fitted.forest.trees
     for output, classes in enumerate(fitted.classes):
         labels = _as_tensor(classes)
         tables = [tree.value[_leaves_of(tree), output, : len(labels)] for tree in trees]
@@ -130,27 +125,36 @@ def _as_tensor(labels: np.ndarray) -> np.ndarray:
     return labels.astype(object)
 
 
-def _prediction(graph: Graph, fitted: FittedModel, leaves: list[str], features: str) -> Answer:
+def _prediction(
+    graph: Graph, trees: list[Tree], leaves: list[str], features: str, columns: list[int]
+) -> Answer:
     predictions = []
-    for tree, leaf in zip(fitted.forest.trees, leaves, strict=True):
+    for tree, leaf in zip(trees, leaves, strict=True):
         nodes, equations = _leaves_of(tree), tree.equations
         table = Answers.of(tree, ()).predictions(nodes)
         if equations is None:
             predictions.append(graph.apply("Gather", table, leaf))
         else:
-            predictions.append(_equation(graph, equations, nodes, leaf, features))
+            predictions.append(_equation(graph, equations, nodes, leaf, features, columns))
     return _mean(graph, predictions), table
 
 
 def _equation(
-    graph: Graph, equations: Equations, leaves: np.ndarray, leaf: str, features: str
+    graph: Graph,
+    equations: Equations,
+    leaves: np.ndarray,
+    leaf: str,
+    features: str,
+    columns: list[int],
 ) -> str:
     """A model tree's prediction, with the terms added in the order that `predict` adds them."""
     total = graph.apply("Gather", equations.intercept[leaves], leaf)
     for feature, coefs, fill in zip(
         equations.features, equations.coef[leaves].T, equations.fill, strict=True
     ):
-        x = graph.apply("Gather", features, int(feature), axis=1)
+        if not coefs.any():
+            continue
+        x = graph.apply("Gather", features, columns.index(feature), axis=1)
         x = graph.apply("Where", graph.apply("IsNaN", x), fill, x)
         coef = graph.apply("Gather", coefs, leaf)
         x = graph.apply("Where", graph.apply("Equal", coef, 0.0), 0.0, x)  # 0 * inf would be NaN

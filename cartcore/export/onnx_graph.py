@@ -32,6 +32,11 @@ class Graph:
         self._inputs.append(self._describe(name, dtype, [width], description))
         return name
 
+    def ignored_input(self, name: str, dtype: Any) -> None:
+        """A constant of the same name is an input's default, and so makes it optional."""
+        self.input(name, dtype, 1, "Optional: the model does not read it.")
+        self._constants.append(self._onnx.numpy_helper.from_array(np.empty((0, 1), dtype), name))
+
     def output(self, name: str, value: str, like: np.ndarray) -> None:
         """`like` has the type of the value, and its shape but for the number of rows."""
         self._nodes.append(self._onnx.helper.make_node("Identity", [value], [name]))

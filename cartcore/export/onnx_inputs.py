@@ -1,6 +1,6 @@
 """The inputs of an ONNX model, and the operators that encode them as the tree's numbers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -24,43 +24,55 @@ def set_members(codes: np.ndarray) -> np.ndarray:
     return -1 - codes
 
 
-def input_names(schema: Schema) -> list[str]:
+def read_inputs(graph: Graph, schema: Schema, used: Sequence[int], outputs: Sequence[str]) -> str:
+    """Declare the inputs, and return the float64 matrix of the `used` features, which ascend."""
     if _is_one_matrix(schema):
-        return ["X"]
-    return [feature_name(schema, feature) for feature in range(len(schema.columns))]
-
-
-def read_inputs(graph: Graph, schema: Schema, used: Collection[int]) -> str:
-    """Declare the inputs, and return the float64 matrix of features. Only `used` ones are right."""
-    columns = schema.columns
-    if _is_one_matrix(schema):
-        matrix = graph.input("X", float, len(columns), "NaN is missing.")
+        matrix = graph.input("X", float, len(schema.columns), "NaN is missing.")
         if schema.is_numeric:
-            return matrix
-        values = [graph.apply("Gather", matrix, [at], axis=1) for at in range(len(columns))]
+            is_whole = len(used) == len(schema.columns)
+            return matrix if is_whole else graph.apply("Gather", matrix, list(used), axis=1)
+        values = [graph.apply("Gather", matrix, [feature], axis=1) for feature in used]
     else:
-        values = [
-            graph.input(
-                name, object if _is_text(column) else float, 1, _describe(column, at in used)
-            )
-            for at, (name, column) in enumerate(zip(input_names(schema), columns, strict=True))
-        ]
-    for feature, column in enumerate(columns):
-        if column.levels and feature in used:
-            _check_levels(feature_name(schema, feature), column)
-            _warn_of_levels_like_gaps(feature_name(schema, feature), column)
-            values[feature] = _codes(graph, values[feature], schema, feature)
-        elif _is_text(column):  # any number will do
-            values[feature] = graph.apply(
-                "ConstantOfShape", graph.apply("Shape", values[feature]), value=np.zeros(1)
-            )
-    return graph.apply("Concat", *values, axis=1)
+        values = _declare_columns(graph, schema, set(used), outputs)
+    encoded = (_encoded(graph, value, schema, at) for at, value in zip(used, values, strict=True))
+    return graph.apply("Concat", *encoded, axis=1)
+
+
+def _declare_columns(
+    graph: Graph, schema: Schema, used: Collection[int], outputs: Sequence[str]
+) -> list[str]:
+    """The names of those that are used. A caller may give the others too, or leave them out."""
+    required = []
+    for feature, column in enumerate(schema.columns):
+        name, dtype = feature_name(schema, feature), object if _is_text(column) else float
+        if not name or "\0" in name or name in outputs:
+            if feature in used:
+                raise ValueError(
+                    f"ONNX cannot name an input {name!r}: it is empty, holds a NUL character or is "
+                    "the name of an output. Rename the column and refit."
+                )
+        elif feature in used:
+            required.append(graph.input(name, dtype, 1, _describe(column)))
+        else:
+            graph.ignored_input(name, dtype)
+    return required
+
+
+def _encoded(graph: Graph, value: str, schema: Schema, feature: int) -> str:
+    name, column = feature_name(schema, feature), schema.columns[feature]
+    if column.levels:
+        _check_levels(name, column)
+        _warn_of_levels_like_gaps(name, column)
+        return _codes(graph, value, schema, feature)
+    if _is_text(column):  # it only gives the number of rows
+        return graph.apply("ConstantOfShape", graph.apply("Shape", value), value=np.zeros(1))
+    return value
 
 
 def input_bytes(schema: Schema, used: Collection[int]) -> int:
     """An upper bound on what `read_inputs` adds to the model."""
     if _is_one_matrix(schema) and schema.is_numeric:
-        return _COLUMN_BYTES
+        return _COLUMN_BYTES + 8 * len(used)
     total = 0
     for feature, column in enumerate(schema.columns):
         total += _COLUMN_BYTES + 4 * len(feature_name(schema, feature).encode())
@@ -85,9 +97,9 @@ def _missing_texts(column: Column) -> list[str]:
     return [text for text in _MISSING_TEXTS if text not in column.levels]
 
 
-def _describe(column: Column, is_used: bool) -> str:
+def _describe(column: Column) -> str:
     if _is_text(column):
-        return f"Any of {_missing_texts(column)} is missing." if is_used else "Any text will do."
+        return f"Any of {_missing_texts(column)} is missing."
     unit = "Microseconds since 1970 in UTC. " if column.holds_instants else "Microseconds. "
     return f"{unit if _is_time(column) else ''}NaN is missing."
 

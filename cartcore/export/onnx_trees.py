@@ -35,15 +35,18 @@ class _Split(NamedTuple):
     no: Any
 
 
-def find_leaves(graph: Graph, trees: Sequence[Tree], features: str) -> str:
-    """An int64 matrix, in which column t is the rank of a row's leaf among those of tree t."""
+def find_leaves(graph: Graph, trees: Sequence[Tree], features: str, used: Sequence[int]) -> str:
+    """An int64 matrix, in which column t is the rank of a row's leaf among those of tree t.
+
+    `features` has a column for each of the `used` features, which ascend.
+    """
     n_sets = sum(int((np.diff(tree.level_offsets) > 1).sum()) for tree in trees)
     most_copies = max(_COPIES_PER_SET, _COPIES_PER_MODEL // max(n_sets, 1))
     stages: dict[int, _Stage] = defaultdict(_Stage)
     for target, tree in enumerate(trees):
-        nodes = _nodes(tree)
+        nodes = _nodes(tree, np.searchsorted(used, tree.feature))
         deferred = _deferred(tree, nodes, most_copies)
-        stage, ticket_column = 0, tree.n_features + target
+        stage, ticket_column = 0, len(used) + target
         waiting = stages[0].add(target, 0, nodes, deferred)
         while waiting:
             stage += 1
@@ -84,11 +87,11 @@ def _integer_bytes(number: int) -> int:
     return 1 + math.ceil(number.bit_length() / 7)
 
 
-def _nodes(tree: Tree) -> list[Any]:
+def _nodes(tree: Tree, columns: np.ndarray) -> list[Any]:
     """For each node its `_Split`, or its rank among the leaves as a float."""
     nodes = (np.cumsum(tree.feature < 0, dtype=float) - 1).tolist()
     splits = np.flatnonzero(tree.feature >= 0)
-    arrays = tree.feature, tree.threshold, tree.missing_go_to_left, tree.children_right
+    arrays = columns, tree.threshold, tree.missing_go_to_left, tree.children_right
     for node, feature, bound, missing_left, right in zip(
         splits.tolist(), *(array[splits].tolist() for array in arrays), strict=True
     ):

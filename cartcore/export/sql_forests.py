@@ -17,7 +17,7 @@ from cartcore.export.sql_dialects import Step
 from cartcore.export.sql_trees import MAX_NESTING, TreeCase, filled
 from cartcore.tree import Tree
 
-MOST_CLASSES = 500  # each is compared with all later ones, in one expression
+MOST_CLASSES = 400  # each is compared with all later ones, in one expression
 _MAX_NESTING = MAX_NESTING - 2  # the subquery around a tree takes the rest
 _TREES_PER_STEP = 10  # DuckDB's time to plan a sum grows with the cube of its length
 _MOST_STEPS = 50  # MySQL joins at most 61 tables

@@ -29,6 +29,7 @@ from cartcore import (
 from cartcore.estimators.unwrapping import unwrap
 from cartcore.export import onnx as exporter
 from cartcore.export import onnx_trees
+from cartcore.export.features import used_features
 from cartcore.tree.schema import to_microseconds
 from specimens import AWKWARD, KINDS, chain, fit_on_noise, mixed_table
 
@@ -58,7 +59,7 @@ def run(model, X):
 
 def estimated_bytes(model):
     fitted = unwrap(model, forests=True)
-    return exporter._model_bytes(fitted, fitted.asked_features)
+    return exporter._model_bytes(fitted, used_features(fitted))
 
 
 def as_input(column, kind):
@@ -233,11 +234,20 @@ def test_a_root_may_have_a_leaf_on_either_side_in_any_tree():
         assert_same_answers(RandomForestRegressor(4, bootstrap=False).fit(X, y), X)
 
 
-def test_a_text_column_that_no_split_reads_is_an_input_without_its_levels():
-    X = pd.DataFrame({"x": [0.0, 0, 1, 1], "name": ["Ada", "None"] * 2})
-    model = DecisionTreeRegressor().fit(X, X["x"])
-    assert_same_answers(model, X)
-    assert b"Ada" not in export_onnx(model).SerializeToString()
+def test_columns_that_no_split_reads_may_be_given_or_left_out():
+    X = pd.DataFrame({"name": ["Ada", "None"] * 2, "x": [0.0, 0, 1, 1], "z": 0.0, "prediction": 0})
+    exported = export_onnx(DecisionTreeRegressor().fit(X, X["x"])).SerializeToString()
+    assert b"Ada" not in exported
+    session = onnxruntime.InferenceSession(exported)
+    assert [one.name for one in session.get_inputs()] == ["x"]
+    for names in ["x"], ["name", "x", "z"]:
+        [got] = session.run(None, {name: X[[name]].to_numpy() for name in names})
+        assert got.tolist() == [0, 0, 1, 1]
+
+
+def test_a_model_that_reads_no_column_counts_the_rows_of_the_first():
+    X = pd.DataFrame({"name": ["Ada", "None"], "x": 0.0})
+    assert_same_answers(DecisionTreeRegressor().fit(X, [3, 3]), X)
 
 
 @pytest.mark.parametrize("is_named", [True, False])

@@ -3,11 +3,14 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import shap
+import sklearn.ensemble
 import sklearn.tree
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+import cartcore
 from cartcore import DecisionTreeRegressor, to_sklearn
 from specimens import KINDS, fit_on_noise
 
@@ -159,3 +162,71 @@ def test_the_twin_predicts_gaps_whatever_grew_the_tree(parameters, gaps_in_train
 def test_rows_that_scikit_learn_would_not_take_are_refused():
     with pytest.raises(ValueError, match="holds an infinity"):
         to_sklearn(leaf_per_row([0, 1])[0], [[np.inf]])
+
+
+def test_only_the_columns_that_splits_use_are_checked():
+    X = pd.DataFrame({"x": [0, 1], "job": "a", "day": pd.Timestamp(0), "far": np.inf})
+    twin = to_sklearn(DecisionTreeRegressor().fit(X, [5, 7]), X)
+    assert twin.predict(X.assign(job=0, day=0, far=0)).tolist() == [5, 7]
+
+
+def test_a_decimal_a_hair_above_a_cut_still_goes_right():
+    model, _ = leaf_per_row([0.1, 0.7])
+    assert to_sklearn(model).predict([[0.4]]) == model.predict([[0.4]]) == 1
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array, scipy.sparse.csr_matrix])
+def test_thresholds_are_moved_to_suit_the_given_rows(form):
+    X = form([[0], [0.5 + 1e-12], [1]])
+    assert to_sklearn(leaf_per_row([0, 1])[0], X).predict(X).tolist() == [0, 1, 1]
+
+
+FORESTS = [f"{a}{b}" for a in ("RandomForest", "ExtraTrees") for b in ("Classifier", "Regressor")]
+
+
+def forest(name, X, n_outputs=1, **parameters):
+    y = np.random.default_rng(0).integers(1, 4, (len(X), n_outputs)).squeeze()
+    return getattr(cartcore, name)(5, random_state=0, **parameters).fit(X, y)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("name", FORESTS)
+def test_a_forests_twin_predicts_alike(name, n_outputs):
+    model, X = forest(name, numbers(0).round(1), n_outputs), numbers(1).round(1)
+    twin = pickle.loads(pickle.dumps(to_sklearn(model)))
+    assert type(twin) is getattr(sklearn.ensemble, name)
+    assert np.array_equal(twin.apply(X), model.apply(X))
+    assert twin.predict(X) == pytest.approx(model.predict(X))
+    assert twin.feature_importances_ == pytest.approx(model.feature_importances_)
+    assert len(twin.fit(X, range(len(X))).estimators_) == 5
+
+
+@pytest.mark.parametrize("parameters", [{"criterion": "gamma"}, {"monotonic_cst": {"a": 1}}])
+def test_a_forests_twin_predicts_gaps_whatever_grew_it(parameters):
+    model = forest("RandomForestRegressor", X := numbers(0), **parameters)
+    assert to_sklearn(model, X).predict(X) == pytest.approx(model.predict(X))
+
+
+@pytest.mark.parametrize("name", FORESTS)
+def test_shap_explains_a_forests_twin(name):
+    model = forest(name, X := numbers(0))
+    found = shap.TreeExplainer(to_sklearn(model, X)).shap_values(X[:9])
+    assert found == pytest.approx(cartcore.shap_values(model, X[:9])[0])
+
+
+@pytest.mark.parametrize("name", FORESTS)
+def test_treelite_runs_a_forests_twin(name):
+    treelite = pytest.importorskip("treelite")
+    model = forest(name, X := numbers(0, np.float32).to_numpy())
+    found = treelite.gtil.predict(treelite.sklearn.import_model(to_sklearn(model, X)), X)
+    expected = getattr(model, "predict_proba", model.predict)(X)
+    assert found.squeeze() == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", FORESTS)
+def test_skl2onnx_converts_a_forests_twin(name):
+    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    model = forest(name, X := numbers(0, np.float32).fillna(0).to_numpy())
+    converted = skl2onnx.to_onnx(to_sklearn(model, X), X[:1]).SerializeToString()
+    found = runtime.InferenceSession(converted).run(None, {"X": X})[0]
+    assert found.squeeze() == pytest.approx(model.predict(X), abs=1e-5)
