@@ -11,12 +11,14 @@ from cartcore.estimators.unwrapping import unwrap
 from cartcore.inputs.weights import relative
 from cartcore.reading.equation_text import Equation
 from cartcore.reading.outline import Outline
-from cartcore.reading.shares import (
-    observed_shares,
-)
+from cartcore.reading.shares import observed_shares, weight_shares
 from cartcore.tree.conditions import conjunction, leaf_conditions
 
 Table = dict[str, Any]
+
+# A long list of levels would recur in the rule of every leaf below its split. So the leaves share
+# an allowance for each column, and a rule counts the levels that it has no room to name.
+LEVELS_IN_ALL, LEAST_LEVELS = 100_000, 10
 
 
 def leaf_table(model: Any, X: Any = None, y: Any = None, sample_weight: Any = None) -> Table:
@@ -33,14 +35,18 @@ def leaf_table(model: Any, X: Any = None, y: Any = None, sample_weight: Any = No
         raise ValueError("y needs X, and sample_weight needs both. Give the rows too.")
     fitted = unwrap(model, pipelines=True)
     tree, spelling = fitted.tree, Outline(fitted).spelling
+    most_levels = max(LEVELS_IN_ALL // tree.n_leaves, LEAST_LEVELS)
     premises = {
-        leaf: conjunction(conditions, spelling) or "all"
+        leaf: conjunction(conditions, spelling, most_levels) or "all"
         for leaf, conditions in leaf_conditions(tree, fitted.shown_schema, brief=True)
     }
     leaves = np.array(list(premises))
     rows = tree.n_node_samples[leaves].astype(np.int64)
     table = {"leaf": leaves, "rule": list(premises.values()), "rows": rows}
-    table |= {"share": rows / rows.sum()} | _predictions(fitted, leaves)
+    table["share"] = rows / rows.sum()
+    if (shares := weight_shares(tree, leaves)) is not None:
+        table |= {"weight": tree.weighted_n_node_samples[leaves], "weight_share": shares}
+    table |= _predictions(fitted, leaves)
     if fitted.classes:
         table |= _by_class("probability", fitted, tree.value[leaves])
         if fitted.adjustments and (observed := observed_shares(fitted)) is not None:
@@ -71,8 +77,11 @@ def _held_out(fitted: FittedModel, leaves: np.ndarray, X: Any, y: Any, weights: 
     if y is None:
         return table
     targets, _ = fitted.encode_targets(y, len(places))  # without class_weight
-    weights = np.ones(len(places)) if weights is None else relative(weights)
+    given, weights = weights, np.ones(len(places)) if weights is None else relative(weights)
     totals = np.bincount(places, weights, len(leaves))
+    if given is not None:
+        table["held_out_weight"] = np.bincount(places, given, len(leaves))
+        table["held_out_weight_share"] = totals / totals.sum()
     totals[totals == 0] = np.nan  # nothing is observed in a leaf that no row reaches
     if not fitted.classes:
         parts = weights / totals[places]

@@ -9,9 +9,7 @@ import numpy as np
 from cartcore.reading.canvas import PALETTE
 from cartcore.reading.lettering import Ruler, font_families
 from cartcore.reading.outline import Outline
-from cartcore.reading.shares import (
-    class_texts,
-)
+from cartcore.reading.shares import class_texts, weight_shares
 from cartcore.reading.summaries import gauge
 from cartcore.tree.conditions import Condition
 from cartcore.tree.notation import Spelling
@@ -31,8 +29,10 @@ class Layout:
     def __init__(self, outline: Outline) -> None:
         self.outline, fitted = outline, outline.fitted
         self.ends = np.flatnonzero(outline.is_end).tolist()
-        rows = outline.tree.n_node_samples[outline.nodes]
-        self.thickness = THINNEST + (THICKEST - THINNEST) * rows / rows[0]
+        sizes = weight_shares(outline.tree, outline.nodes)
+        if sizes is None:
+            sizes = outline.tree.n_node_samples[outline.nodes]
+        self.thickness = THINNEST + (THICKEST - THINNEST) * sizes / sizes[0]
 
         # A few classes get a colour each, and share a bar. Otherwise a bar shows one number.
         names = class_texts(fitted) if len(fitted.classes) == 1 else []

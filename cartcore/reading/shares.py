@@ -3,6 +3,7 @@
 import numpy as np
 
 from cartcore.estimators.fitted import FittedModel
+from cartcore.tree import Tree
 from cartcore.tree.notation import one_line
 
 
@@ -23,6 +24,12 @@ def shown_value(fitted: FittedModel) -> np.ndarray:
     """The observed shares of the classes, where they are known; else the model's values."""
     observed = observed_shares(fitted) if fitted.classes else None
     return fitted.tree.value if observed is None else observed
+
+
+def weight_shares(tree: Tree, nodes: np.ndarray) -> np.ndarray | None:
+    """Each node's share of the training weight; None without weights, or if their sum overflows."""
+    weights = tree.weighted_n_node_samples
+    return weights[nodes] / weights[0] if tree.is_weighted and weights[0] < np.inf else None
 
 
 def qualifier_of(fitted: FittedModel) -> str:

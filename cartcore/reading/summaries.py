@@ -18,6 +18,7 @@ from cartcore.reading.shares import (
     event_of,
     qualifier_of,
     shown_value,
+    weight_shares,
 )
 from cartcore.tree.conditions import feature_name
 from cartcore.tree.notation import (
@@ -82,6 +83,8 @@ def summary_texts(
         values = _value_texts(fitted, nodes[lacking], detail)
         for at, value in zip(lacking.tolist(), values, strict=True):
             sizes[at] = f"{sizes[at]}, {average} {value}"
+    if (shares := weight_shares(tree, nodes)) is not None:
+        parts.append([f"{share} of weight" for share in percent_texts(shares)])
     if detail.impurity:
         name = fitted.criterion.replace("_", " ")
         impurities = number_texts(tree.impurity[nodes], 3, detail.decimals)

@@ -161,10 +161,15 @@ def quantity_text(number: float, column: Column, spell: Spelling = number_text) 
 
 
 def conjunction(
-    conditions: Iterable[Condition], spelling: Callable[[int], Spelling] = lambda _: exact_text
+    conditions: Iterable[Condition],
+    spelling: Callable[[int], Spelling] = lambda _: exact_text,
+    most_levels: int | None = None,
 ) -> str:
     """The conditions with `and` between them. spelling(feature) writes a feature's numbers."""
-    texts = ((asked.text(spelling(asked.feature)), asked.says_or_missing) for asked in conditions)
+    texts = (
+        (asked.text(spelling(asked.feature), most_levels), asked.says_or_missing)
+        for asked in conditions
+    )
     return " and ".join(f"({text})" if has_or else text for text, has_or in texts)
 
 

@@ -136,3 +136,14 @@ def test_bad_calls_are_refused():
         alternatives(model, X[30:], y[30:], node=1)
     with pytest.raises(ValueError, match="ModelTreeRegressor"):
         alternatives(ModelTreeRegressor().fit(X, y), X, y)
+
+
+def test_rules_with_many_levels_stay_in_proportion_to_the_leaves(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"code": rng.integers(0, 300, 600).astype(str), "x": rng.random(600)})
+    model = DecisionTreeRegressor(categorical_split="subset", max_depth=1)
+    assert not any("more" in rule for rule in leaf_table(model.fit(X, rng.random(600)))["rule"])
+    monkeypatch.setattr("cartcore.reading.leaf_table.LEVELS_IN_ALL", 1000)
+    rules = leaf_table(model.set_params(max_depth=None).fit(X, rng.random(600)))["rule"]
+    assert any(" more}" in rule for rule in rules)
+    assert max(map(len, rules)) < 150

@@ -58,7 +58,7 @@ def test_shares_that_are_weighted_say_so(limit):
     model = DecisionTreeClassifier(min_samples_split=limit, class_weight="balanced").fit(X, y)
     model = unrecorded(model)
     for text in export_text(model), repr(rules(model)), str(explain(model, X[:1])):
-        assert text.count("%") == text.count(" (weighted)") > 0
+        assert text.count("%") - text.count("% of weight") == text.count(" (weighted)") > 0
 
 
 def test_shrinkage_is_named_and_leaves_the_shares_as_observed():
@@ -90,10 +90,10 @@ def test_means_are_named_and_say_if_they_are_weighted():
     assert export_text(median).startswith("all  [4 rows, median 4]")
     weighted = DecisionTreeRegressor().fit(X, y, [4, 2, 1, 1])
     assert export_text(weighted).splitlines()[:2] == [
-        "all  [4 rows, mean 4.25 (weighted)]",
-        "|- x0 <= 0.5 -> 2 (weighted)  [3 rows]",
+        "all  [4 rows, mean 4.25 (weighted), 100% of weight]",
+        "|- x0 <= 0.5 -> 2 (weighted)  [3 rows, 87.5% of weight]",
     ]
-    assert str(explain(weighted, [0])).endswith("-> 2.0 (weighted)  [3 rows]")
+    assert str(explain(weighted, [0])).endswith("-> 2.0 (weighted)  [3 rows, 87.5% of weight]")
 
 
 @pytest.mark.parametrize(
