@@ -13,7 +13,7 @@ import numpy as np
 from cartcore.tree.schema import Column
 
 Check = tuple[str, str]  # a test of a row's value, and what is wrong with the column if it holds
-Step = dict[str, str]  # float64 expressions by name, which may use the names of the step before
+Step = dict[str, str]  # expressions by name, which may use the names of the step before
 
 _NO_ZONE = "has no time zone, but had one in training"
 
@@ -182,6 +182,14 @@ class PostgreSQL(Dialect):
                 is_kind = f"pg_typeof({self.name(label)}) = CAST('{kind}' AS regtype)"
                 is_rounded = "CAST(current_setting('extra_float_digits') AS integer) < 1"
                 yield f"{is_kind} AND {is_rounded}", "needs SET extra_float_digits = 1"
+
+    def subquery(self, steps: list[Step], answer: str) -> str:
+        """The server would spend minutes compiling a query whose estimated cost is high.
+
+        So a last step offers many rows and takes one, and the planner counts only that share.
+        """
+        last = {"answer": answer, "spare": "generate_series(1, 1000000000)"}
+        return super().subquery([*steps, last], "answer")
 
     def identity(self, name: str) -> object:
         return name.encode()[:63].decode(errors="ignore")

@@ -122,3 +122,11 @@ def test_more_columns_than_a_database_selects_are_refused(monkeypatch):
         export_sql(model, output="leaf")
     with pytest.raises(ValueError, match="may have 3 classes"):
         export_sql(model)
+
+
+def test_postgresql_does_not_compile_a_forest():
+    model = RandomForestRegressor(200, random_state=0).fit(PLAIN, NUMBERS[:, 0])
+    database = Database("postgresql").store(pd.concat([PLAIN] * 100, ignore_index=True))
+    with closing(database.connection):
+        plan = database.execute(f"EXPLAIN SELECT {export_sql(model, 'postgresql')} FROM t")
+        assert ("JIT:",) not in plan.fetchall()
