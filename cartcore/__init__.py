@@ -21,6 +21,7 @@ from cartcore.estimators.forests import (
 from cartcore.estimators.model_tree import ModelTreeRegressor
 from cartcore.estimators.protocol import NotFittedError
 from cartcore.estimators.regressor import DecisionTreeRegressor, ExtraTreeRegressor
+from cartcore.estimators.tuned import TunedForestClassifier, TunedForestRegressor
 from cartcore.export.files import load, save
 from cartcore.export.onnx import export_onnx
 from cartcore.export.scikit_learn import to_sklearn
@@ -49,6 +50,8 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Split",
+    "TunedForestClassifier",
+    "TunedForestRegressor",
     "alternatives",
     "best_split",
     "explain",

@@ -24,6 +24,7 @@ class Answers:
     value: np.ndarray  # (nodes, outputs, classes)
     classes: Classes  # the labels of each output; empty for regression
     tree: Tree | None = None  # whose costs and equations apply
+    costs: np.ndarray | None = None  # of a forest, which has no `tree`
 
     @staticmethod
     def of(tree: Tree, classes: Classes) -> "Answers":
@@ -71,7 +72,8 @@ class Answers:
     @cached_property
     def _winners(self) -> list[np.ndarray]:
         """Per output, the code of the class that each node predicts."""
-        codes = choose_classes(self.value, None) if self.tree is None else self.tree.class_codes
+        tree = self.tree
+        codes = choose_classes(self.value, self.costs) if tree is None else tree.class_codes
         return list(np.ascontiguousarray(codes.T))
 
 

@@ -14,7 +14,7 @@ from cartcore._data.rows import Data, count_features, count_rows
 from cartcore._grow import builder
 from cartcore.estimators import large
 from cartcore.estimators.fitted import FittedModel
-from cartcore.estimators.model import Model
+from cartcore.estimators.model import GrowthOptions, Model
 from cartcore.estimators.paths import path_matrix
 from cartcore.estimators.pruning import PruningMixin
 from cartcore.estimators.routing import leaves_in_memory
@@ -40,7 +40,7 @@ class FitInputs(NamedTuple):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BaseTree(Model, PruningMixin):
+class BaseTree(Model, PruningMixin, GrowthOptions):
     """Fitted state is one FittedModel, from which every attribute that ends in "_" derives."""
 
     # These are fixed, until a subclass makes one a parameter by annotating it.

@@ -1,35 +1,23 @@
-"""What every forest shares: draw the rows, grow a tree on each draw, and keep them together."""
+"""What every forest shares: its trees, the rows that they drew, and their out-of-bag score."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 
-from cartcore._data.rows import Data, column_of
-from cartcore._grow import builder
-from cartcore.estimators.base import BaseTree, FitInputs
+from cartcore.estimators.base import BaseTree
 from cartcore.estimators.fitted_forest import (
     MAX_DRAWS,
-    Batch,
     FittedForest,
-    FittedMember,
     OutOfBag,
     unpack_forest,
 )
 from cartcore.estimators.model import Model
-from cartcore.estimators.out_of_bag import matched_to_rows, score_out_of_bag
 from cartcore.estimators.paths import forest_path_matrix
 from cartcore.estimators.routing import leaves_in_memory
-from cartcore.inputs.features import relearn_levels
 from cartcore.inputs.frames import is_dask
 from cartcore.inputs.notices import warn
 from cartcore.inputs.parameters import draw_seed, is_integer
-from cartcore.inputs.weights import balancing_weights
-from cartcore.tree import Tree
-from cartcore.tree.forest import Forest
-from cartcore.tree.packing import PackedTree
-from cartcore.tree.sampling import Sampling
-from cartcore.tree.schema import UNSEEN
 from cartcore.tree.state import State, not_in_file
 
 FEW_DRAWS = 10
@@ -41,40 +29,10 @@ class BaseForest(Model):
     """Fitted state is one FittedForest, from which every attribute that ends in "_" derives."""
 
     n_estimators: int = field(default=100, kw_only=False)
-    bootstrap: bool = True
     max_samples: int | float | None = None
-    oob_score: Any = False
-    warm_start: bool = False
     monotonic_cst: Any = None
 
     _tree_kind: ClassVar[type[BaseTree]]
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees, and return the estimator. If anything fails, it stays as it was.
-
-        A Dask X is refused. Parameters are as in `DecisionTreeClassifier.fit`.
-        """
-        earlier = self._state if self.warm_start else None
-        n_grown = len(earlier.forest.trees) if earlier else 0
-        self._check_call(X, n_grown)
-        template = self.estimator_  # it checks the rows, and draws no seed of its own
-        template.class_weight, template.random_state = self._class_weight, 0
-        inputs = self._pose(template, earlier, X, y, sample_weight)
-        if earlier and self.oob_score:
-            earlier = matched_to_rows(earlier, inputs.data, self.n_jobs)
-
-        fitted = earlier
-        if self.n_estimators > n_grown:
-            fitted = self._add_trees(template, earlier, inputs)
-        else:
-            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
-        assert fitted is not None
-        if self.oob_score:
-            metric = self.oob_score if callable(self.oob_score) else None
-            scored = score_out_of_bag(fitted, inputs.data, metric, self.n_jobs)
-            fitted = replace(fitted, out_of_bag=scored)
-        self._state = fitted
-        return self
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """A SciPy CSR matrix with 1 at each node that a row passes, and where each tree starts.
@@ -98,7 +56,7 @@ class BaseForest(Model):
         """The numbers of the rows that each tree drew."""
         fitted = self._fitted()
         if any(batch.sampling.lacks_weights for batch in fitted.batches):
-            raise not_in_file("a weighted forest's estimators_samples_")
+            raise not_in_file("estimators_samples_ under weights or groups")
         return [batch.sampling.rows(seed) for batch, seed in fitted.origins()]
 
     @property
@@ -142,91 +100,24 @@ class BaseForest(Model):
         names = self._tree_kind().get_params().keys() - _NOT_PASSED_ON
         return {name: value for name, value in self.get_params(False).items() if name in names}
 
-    @property
-    def _balances_each_draw(self) -> bool:
-        choice = self.class_weight
-        return isinstance(choice, str) and choice == "balanced_subsample" and bool(self.bootstrap)
-
-    @property
-    def _class_weight(self) -> Any:
-        """The part of class_weight that is the same for every tree."""
-        if not isinstance(self.class_weight, str):
-            return self.class_weight
-        return None if self._balances_each_draw else "balanced"
-
-    def _check_call(self, X: Any, n_grown: int) -> None:
-        """Where scikit-learn refuses too, in its words, which its users' programs may match."""
+    def _check_call(self, X: Any) -> None:
         self._check_parameters()
         if is_dask(X):
             raise ValueError(
                 f"{type(self).__name__}.fit is not supported with Dask collections: each tree "
                 "needs all the rows. Call .compute() on X, or write it to a memory map."
             )
-        if not self.bootstrap and self.max_samples is not None:
-            raise ValueError(
-                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
-                "`bootstrap=True` or set `max_sample=None`."
-            )
-        if not self.bootstrap and self.oob_score:
-            raise ValueError("Out of bag estimation only available if bootstrap=True.")
-        if self.n_estimators < n_grown:
-            raise ValueError(
-                f"n_estimators={self.n_estimators} must be larger or equal to "
-                f"len(estimators_)={n_grown} when warm_start==True."
-            )
 
-    def _pose(
-        self, template: BaseTree, earlier: FittedForest | None, X: Any, y: Any, sample_weight: Any
-    ) -> FitInputs:
-        """The checked rows. More trees for an earlier forest must read them as its own do."""
-        inputs = template._pose(X, y, sample_weight)
-        if earlier is None:
-            return inputs
-        schema, classes = relearn_levels(X, earlier.schema, type(self).__name__), earlier.classes
-        template._state = FittedMember(Forest(earlier.forest.trees[:1]), schema, classes)
-        with template._held_out(X, y, sample_weight) as data:
-            _refuse_novelties(data)
-            return FitInputs(data, template._growth_parameters(schema, data), schema, classes)
+    def _template(self, class_weight: Any) -> BaseTree:
+        """The tree that checks the rows and resolves the limits. It draws no seed of its own."""
+        template = self.estimator_
+        template.class_weight, template.random_state = class_weight, 0
+        return template
 
-    def _sampling(self, data: Data) -> Sampling:
-        """Weights are the rows' chances to be drawn. They are copied, being the caller's."""
-        n_rows, weights = len(data.y), data.weights
-        if not self.bootstrap:
-            return Sampling(n_rows)
-        n_draws = _count_draws(self.max_samples, n_rows, weights)
-        return Sampling(n_rows, n_draws, None if weights is None else weights.copy())
-
-    def _add_trees(
-        self, template: BaseTree, earlier: FittedForest | None, inputs: FitInputs
-    ) -> FittedForest:
-        data, growth, schema, classes = inputs
-        grown, batches = (earlier.forest.packed, earlier.batches) if earlier else ((), ())
-        # Tree i has the same seed however many trees there are, and whenever it is added.
+    def _seeds(self) -> np.ndarray:
+        """Tree i has the same seed however many trees there are, and whenever it is added."""
         stream = np.random.SeedSequence(draw_seed(self.random_state))
-        seeds = stream.generate_state(int(self.n_estimators))[len(grown) :]
-        sampling, balances = self._sampling(data), self._balances_each_draw
-        if self.bootstrap:
-            data = data._replace(weights=None)
-        criterion = None if any(growth.monotonic) else growth.criterion  # bounds change the means
-
-        def plan(at: int) -> tuple[int, np.ndarray | None, np.ndarray | None]:
-            seed = int(seeds[at])
-            counts = sampling.counts(seed)
-            return seed, counts, balancing_weights(data.y, classes, counts) if balances else None
-
-        def finish(at: int, tree: Tree, counts: np.ndarray | None) -> PackedTree:
-            if tree.observed_value is not None:  # it would double the size of the forest
-                tree = replace(tree, observed_value=None)
-            return PackedTree.of(template._finish(tree, classes), criterion)
-
-        trees = builder.grow_many(
-            data, growth, len(seeds), plan, finish, self.n_jobs, bool(self.verbose)
-        )
-        # A copy leaves the tables for drawing behind, and a like sampling is kept only once.
-        kept = next((b.sampling for b in batches if b.sampling.is_like(sampling)), None)
-        batch = Batch(self._tree_params(), kept or replace(sampling), seeds)
-        forest = Forest.of([*grown, *trees])
-        return FittedForest(forest, schema, classes, self._tree_kind, (*batches, batch))
+        return stream.generate_state(int(self.n_estimators))
 
     def _fitted(self) -> FittedForest:
         return super()._fitted()
@@ -235,7 +126,7 @@ class BaseForest(Model):
         self._state = unpack_forest(saved, self._tree_kind)
 
 
-def _count_draws(max_samples: Any, n_rows: int, weights: np.ndarray | None) -> int:
+def count_draws(max_samples: Any, n_rows: int, weights: np.ndarray | None) -> int:
     """As in scikit-learn, a fraction is of the total weight. Rows of weight zero never count."""
     if max_samples is None:
         return n_rows if weights is None else int(np.count_nonzero(weights))
@@ -254,18 +145,3 @@ def _count_draws(max_samples: Any, n_rows: int, weights: np.ndarray | None) -> i
             "Give a smaller number of rows."
         )
     return max(1, int(n_draws))
-
-
-def _refuse_novelties(data: Data) -> None:
-    """The trees of one forest number their classes and levels alike."""
-    novelties = ["y has a class"] if data.n_classes and (data.y == UNSEEN).any() else []
-    novelties += [
-        f"Column {at} of X has a level"
-        for at, n_levels in enumerate(data.n_levels)
-        if n_levels and (column_of(data.X, at) == UNSEEN).any()
-    ]
-    if novelties:
-        raise ValueError(
-            f"{novelties[0]} that the forest's first fit did not see, so warm_start cannot add to "
-            "it. Fit with warm_start=False."
-        )

@@ -18,6 +18,7 @@ from cartcore.estimators.forests import (
 from cartcore.estimators.model import Model
 from cartcore.estimators.model_tree import ModelTreeRegressor
 from cartcore.estimators.regressor import DecisionTreeRegressor, ExtraTreeRegressor
+from cartcore.estimators.tuned import TunedForestClassifier, TunedForestRegressor
 from cartcore.inputs.parameters import is_integer
 from cartcore.tree.state import State, require, take_array
 
@@ -34,6 +35,8 @@ _KINDS: dict[str, type[Model]] = {
         RandomForestRegressor,
         ExtraTreesClassifier,
         ExtraTreesRegressor,
+        TunedForestClassifier,
+        TunedForestRegressor,
     )
 }
 _CV_COLUMNS = {

@@ -21,7 +21,7 @@ MAX_DRAWS = 2**31 - 1  # a row's count has 32 bits
 
 
 class Batch(NamedTuple):
-    """The trees that one call of `fit` added. Only warm_start makes several."""
+    """The trees that one call of `fit` added. A warm start or a tuned forest has several."""
 
     params: dict[str, Any]  # of each tree's estimator, apart from its random_state
     sampling: Sampling
@@ -119,10 +119,10 @@ class FittedForest(PackedModel):
         }
 
 
-def unpack_forest(saved: State, kind: type[BaseTree]) -> FittedForest:
+def unpack_forest(saved: State, kind: type[BaseTree], are_scaled: bool = False) -> FittedForest:
     """The record that was packed, or a ValueError that names the damaged part."""
     schema, classes = state.unpack_labels(saved)
-    trees = unpack_trees(saved["trees"], schema, classes)
+    trees = unpack_trees(saved["trees"], schema, classes, are_scaled)
     samplings = list(map(_unpack_sampling, saved["samplings"]))
     batches = tuple(
         Batch(
@@ -153,6 +153,7 @@ def _pack_sampling(sampling: Sampling) -> State:
         "n_draws": sampling.n_draws,
         "is_weighted": sampling.lacks_weights or sampling.weights is not None,
         "weights": sampling.weights,
+        "groups": sampling.groups,
     }
 
 
@@ -163,4 +164,8 @@ def _unpack_sampling(saved: State) -> Sampling:
     if weights is not None:
         weights = take_array(saved, "weights", np.float64, n_rows)
         require(weights.min() >= 0 and 0 < weights.max() < np.inf, "weights")
-    return Sampling(n_rows, n_draws, weights, bool(saved["is_weighted"]) and weights is None)
+    if (groups := saved.get("groups")) is not None:
+        groups = take_array(saved, "groups", np.int32, n_rows)
+        require(weights is None and groups.min() >= -1 and 0 <= groups.max() < n_rows, "groups")
+    lacks_weights = bool(saved["is_weighted"]) and weights is None
+    return Sampling(n_rows, n_draws, weights, lacks_weights, groups)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from cartcore.estimators.base_forest import BaseForest
 from cartcore.estimators.classifier import Classifier, DecisionTreeClassifier, ExtraTreeClassifier
+from cartcore.estimators.plain_forest import PlainForest
 from cartcore.estimators.regressor import DecisionTreeRegressor, ExtraTreeRegressor, Regressor
 from cartcore.inputs.parameters import FOREST_REQUIREMENTS
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RandomForestClassifier(Classifier, BaseForest):
+class RandomForestClassifier(Classifier, PlainForest):
     """The mean probabilities of exact trees, each grown on its own draw of the rows.
 
     It predicts the class of greatest mean probability. docs/forests.md has examples. Other
@@ -55,7 +55,7 @@ class RandomForestClassifier(Classifier, BaseForest):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RandomForestRegressor(Regressor, BaseForest):
+class RandomForestRegressor(Regressor, PlainForest):
     """The mean prediction of exact trees, each grown on its own draw of the rows.
 
     By default each node tries every feature. docs/forests.md has examples. Parameters are as in

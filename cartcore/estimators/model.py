@@ -16,8 +16,8 @@ from cartcore.tree.versions import VersionedPickle
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Model(VersionedPickle, Estimator):
-    """The base of every tree and forest. DecisionTreeClassifier describes these parameters."""
+class GrowthOptions:
+    """The parameters of all but the tuned forests. DecisionTreeClassifier describes them."""
 
     max_depth: int | None = None
     min_samples_split: int | float = 2
@@ -26,11 +26,17 @@ class Model(VersionedPickle, Estimator):
     min_impurity_decrease: float = 0.0
     max_leaf_nodes: int | None = None
     max_features: int | float | str | None = None
-    random_state: Any = None
     ccp_alpha: float = 0.0
-    categorical_features: Any = "from_dtype"
     categorical_split: str = "auto"
     search: str = "auto"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Model(VersionedPickle, Estimator):
+    """The base of every tree and forest. DecisionTreeClassifier describes these parameters."""
+
+    random_state: Any = None
+    categorical_features: Any = "from_dtype"
     n_jobs: int | None = None
     verbose: int = 0
 

@@ -1,7 +1,6 @@
 """Model trees: a linear equation in every leaf."""
 
 import math
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,6 @@ from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data
 from cartcore.estimators.base import BaseTree
 from cartcore.estimators.regressor import Regressor
-from cartcore.inputs.notices import warn
 from cartcore.inputs.parameters import (
     REQUIREMENTS,
     TRUE_OR_FALSE,
@@ -20,6 +18,7 @@ from cartcore.inputs.parameters import (
     is_number,
     or_none,
 )
+from cartcore.inputs.targets import require_one_output
 from cartcore.inputs.terms import choose_terms
 from cartcore.tree import Equations, Tree
 from cartcore.tree.equations import describe_terms
@@ -88,17 +87,7 @@ class ModelTreeRegressor(Regressor, BaseTree):
         self, y: Any, weights: np.ndarray | None, n_rows: int
     ) -> tuple[np.ndarray, np.ndarray | None, Classes]:
         targets, weights, classes = super()._learn_targets(y, weights, n_rows)
-        if targets.shape[1] > 1:
-            raise ValueError(
-                f"{type(self).__name__} does not support several outputs, and y has "
-                f"{targets.shape[1]} columns. Fit one model per column."
-            )
-        if isinstance(y, np.ndarray) and y.ndim == 2:  # scikit-learn asks for these very words
-            exceptions = sys.modules.get("sklearn.exceptions")
-            warn(
-                "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
-                getattr(exceptions, "DataConversionWarning", UserWarning),
-            )
+        require_one_output(y, targets, type(self).__name__)
         return targets, weights, classes
 
     def _growth_parameters(self, schema: Schema, data: Data) -> GrowthParameters:

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from cartcore._data.rows import is_sparse
 from cartcore.inputs.arrays import as_array, extremes
 from cartcore.inputs.columns import check_zone, refuse_other_sort
 from cartcore.inputs.frames import Frame, is_dask, is_frame, is_series, read_series
+from cartcore.inputs.notices import warn
 from cartcore.inputs.vectors import Vector, read_array
 from cartcore.tree.schema import UNSEEN
 
@@ -117,6 +119,21 @@ def encode_labels(y: Any, n_rows: int, classes: tuple[np.ndarray, ...]) -> np.nd
 
 def _is_zoned(labels: np.ndarray) -> bool:
     return isinstance(labels[0], datetime.datetime) and labels[0].tzinfo is not None
+
+
+def require_one_output(y: Any, targets: np.ndarray, owner: str) -> None:
+    """`targets` is the caller's y, once it is read."""
+    if targets.shape[1] > 1:
+        raise ValueError(
+            f"{owner} does not support several outputs, and y has {targets.shape[1]} columns. "
+            "Fit one model per column."
+        )
+    if isinstance(y, np.ndarray) and y.ndim == 2:  # scikit-learn asks for these very words
+        exceptions = sys.modules.get("sklearn.exceptions")
+        warn(
+            "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
+            getattr(exceptions, "DataConversionWarning", UserWarning),
+        )
 
 
 def check_outputs(y: np.ndarray, n_outputs: int) -> None:

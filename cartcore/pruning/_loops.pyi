@@ -34,6 +34,16 @@ def find_links(
 ) -> int: ...
 def number_steps(strength: ndarray, slack: ndarray, steps: ndarray) -> None: ...
 def cap_by_ancestors(right: ndarray, values: ndarray) -> None: ...
+def add_shrunk_leaves(
+    right: ndarray,
+    weight: ndarray,
+    value: ndarray,
+    strengths: ndarray,
+    least_ratio: float,
+    rows: ndarray,
+    leaves: ndarray,
+    totals: ndarray,
+) -> None: ...
 def number_losses(
     nodes: ndarray,
     spans: ndarray,

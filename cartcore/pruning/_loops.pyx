@@ -178,6 +178,37 @@ def sum_steps(
                     )
 
 
+def add_shrunk_leaves(
+    const int32_t[::1] right, const double[::1] weight, const double[:, ::1] value,
+    const double[::1] strengths, double least_ratio, const Py_ssize_t[::1] rows,
+    const Py_ssize_t[::1] leaves, double[:, :, ::1] totals,
+):
+    """Add to totals[row, column, i] the value of leaves[row] under strengths[i], for these rows.
+
+    A split has no effect under a strength of which it weighs less than `least_ratio`.
+    """
+    cdef double[::1] factors = np.empty(strengths.shape[0])
+    cdef Py_ssize_t at, row, node, child, column, i, n
+    cdef double step
+    with nogil:
+        for at in range(rows.shape[0]):
+            row, node, n = rows[at], 0, strengths.shape[0]
+            for column in range(value.shape[1]):
+                for i in range(n):
+                    totals[row, column, i] += value[0, column]
+            while node != leaves[row]:
+                child = right[node] if leaves[row] >= right[node] else node + 1
+                while n and weight[node] < least_ratio * strengths[n - 1]:  # strengths ascend
+                    n -= 1
+                for i in range(n):
+                    factors[i] = weight[node] / (weight[node] + strengths[i])
+                for column in range(value.shape[1]):
+                    step = value[child, column] - value[node, column]
+                    for i in range(n):
+                        totals[row, column, i] += factors[i] * step
+                node = child
+
+
 def number_losses(
     const Py_ssize_t[::1] nodes, const int32_t[:, ::1] spans, const double[:, ::1] y,
     const double[:, :, ::1] value, double scale, Definition loss, double[::1] losses,

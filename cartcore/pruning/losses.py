@@ -55,11 +55,11 @@ class Scale(NamedTuple):
 
     @staticmethod
     def of(data: Data, tree: Tree) -> "Scale":
-        weight = 1.0 if data.weights is None else _inverse_magnitude(data.weights)
+        weight = 1.0 if data.weights is None else inverse_magnitude(data.weights)
         if data.n_classes:
-            return Scale(1.0 if tree.costs is None else _inverse_magnitude(tree.costs), weight)
+            return Scale(1.0 if tree.costs is None else inverse_magnitude(tree.costs), weight)
         y = data.y if data.weights is None else data.y[data.weights > 0]
-        return Scale(_inverse_magnitude(y, tree.value), weight)
+        return Scale(inverse_magnitude(y, tree.value), weight)
 
     def undo(self, losses: np.ndarray, loss: str) -> np.ndarray:
         """Scaled losses in the units of y."""
@@ -68,7 +68,7 @@ class Scale(NamedTuple):
             return np.ldexp(losses, -power * round(math.log2(self.y)))
 
 
-def _inverse_magnitude(*arrays: np.ndarray) -> float:
+def inverse_magnitude(*arrays: np.ndarray) -> float:
     largest = max(max(array.max(), -array.min()) for array in arrays)
     return 2.0 ** -max(math.frexp(largest)[1], -1000)
 

@@ -12,11 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cartcore.pruning._loops import sum_steps
+from cartcore.pruning._loops import add_shrunk_leaves, sum_steps
+from cartcore.pruning.subtrees import subtree
+from cartcore.tree.blocks import over_blocks
 from cartcore.tree.equations import map_nodes
 from cartcore.tree.nodes import NO_CHILD, Equations, Tree
 
 STRENGTHS_PER_DECADE = 2
+# A forest cuts a split that weighs less than this share of the strength. Little of its step would
+# be left, and that little is noise, which the other trees cancel.
+LEAST_RATIO = 0.25
+STEPS_PER_STRENGTH = 16  # what a row's path costs, as over_blocks counts
 
 
 class NodeModels(NamedTuple):
@@ -70,6 +76,34 @@ def shrink(tree: Tree, strength: float) -> Tree:
     return replace(
         tree, value=value, equations=equations, shrinkage=strength, unshrunk_value=tree.value
     )
+
+
+def cut_and_shrink(tree: Tree, strength: float) -> Tree:
+    """`shrink`, without the branches that it would leave with next to no effect."""
+    is_split = tree.children_right != NO_CHILD
+    is_kept = is_split & (tree.weighted_n_node_samples >= LEAST_RATIO * strength)
+    return shrink(tree if is_kept.sum() == is_split.sum() else subtree(tree, is_kept), strength)
+
+
+def add_shrunk_values(
+    tree: Tree,
+    values: np.ndarray,
+    strengths: np.ndarray,
+    rows: np.ndarray,
+    leaves: np.ndarray,
+    totals: np.ndarray,
+    n_jobs: int | None,
+) -> None:
+    """Add to totals[row, :, i] what each of `rows` gets from `cut_and_shrink(tree, strengths[i])`.
+
+    `values` is (nodes, columns), and stands for the tree's own. A row ends at leaves[row].
+    """
+    nodes = tree.children_right, tree.weighted_n_node_samples, values
+
+    def add_block(start: int, stop: int) -> None:
+        add_shrunk_leaves(*nodes, strengths, LEAST_RATIO, rows[start:stop], leaves, totals)
+
+    over_blocks(add_block, len(rows), STEPS_PER_STRENGTH * totals[0].size, n_jobs)
 
 
 def candidate_strengths(weights: np.ndarray | None, n_rows: int) -> np.ndarray:

@@ -46,8 +46,13 @@ def pack_trees(trees: Sequence[PackedTree]) -> State:
     } | {name: np.concatenate(each) for name, each in zip(_NAMES, parts, strict=True)}
 
 
-def unpack_trees(saved: State, schema: Schema, classes: Classes) -> list[PackedTree]:
-    """The trees that were packed, or a ValueError that names the damaged part."""
+def unpack_trees(
+    saved: State, schema: Schema, classes: Classes, are_scaled: bool
+) -> list[PackedTree]:
+    """The trees that were packed, or a ValueError that names the damaged part.
+
+    The values of trees that `are_scaled`, as a tuned forest's are, may be negative for a class too.
+    """
     criteria, n_outputs = saved["criteria"], saved["n_outputs"]
     known = [None, *(name for name in LOSSES if CRITERIA[name].classifies == bool(classes))]
     require(criteria and all(name in known for name in criteria), "criteria")
@@ -64,7 +69,8 @@ def unpack_trees(saved: State, schema: Schema, classes: Classes) -> list[PackedT
     _check_sizes(sizes, np.array([name is None for name in criteria]), width)
     is_split = _check_preorder(arrays, sizes["feature"])
     _check_splits(arrays, sizes, is_split, schema)
-    _check_leaves(arrays, sizes, arrays["number"].compress(~is_split), width, bool(classes))
+    shared = () if are_scaled else classes  # those whose values are shares
+    _check_leaves(arrays, sizes, arrays["number"].compress(~is_split), width, bool(shared))
 
     pieces = zip(*(_split(arrays[name], sizes[name]) for name in _NAMES), strict=True)
     n, n_features = len(Outline._fields), len(schema.columns)
@@ -75,7 +81,7 @@ def unpack_trees(saved: State, schema: Schema, classes: Classes) -> list[PackedT
     is_padded = len(set(map(len, classes))) > 1
     for tree in trees:
         if tree.criterion is None or is_padded:
-            check_statistics(tree.unpack(), classes)
+            check_statistics(tree.unpack(), shared)
     return trees
 
 

@@ -1,6 +1,6 @@
 """Which rows each tree of a forest is grown on. A tree's seed tells, so no sample is kept."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,18 +13,25 @@ class Sampling:
     n_rows: int
     n_draws: int | None = None  # with replacement; None takes every row once
     weights: np.ndarray | None = None  # a row's chance to be drawn is in proportion to its own
-    lacks_weights: bool = False  # there were some, but a file left them out: it cannot draw
+    lacks_weights: bool = False  # a file left out the weights or the groups, so it cannot draw
+    # If the draws are of whole groups: each row's, numbered from 0, or -1 for an absent row.
+    groups: np.ndarray | None = None
+
+    @cached_property
+    def n_groups(self) -> int:
+        """Without groups, each row is one."""
+        return self.n_rows if self.groups is None else int(self.groups.max()) + 1
 
     def rows(self, seed: int) -> np.ndarray:
         if self.n_draws is None:
             return np.arange(self.n_rows, dtype=np.int32)
+        if self.groups is not None:
+            return np.arange(self.n_rows, dtype=np.int32).repeat(self._draw_counts(seed))
         return self._bootstrap.draw(seed, self.n_draws, as_counts=False)
 
     def counts(self, seed: int) -> np.ndarray | None:
         """How often each row is among `rows(seed)`; None without a bootstrap."""
-        if self.n_draws is None:
-            return None
-        return self._bootstrap.draw(seed, self.n_draws, as_counts=True)
+        return None if self.n_draws is None else self._draw_counts(seed)
 
     def in_bag(self, seed: int) -> np.ndarray:
         """Whether each row is among `rows(seed)`, as the bits that `Forest.average` takes."""
@@ -33,7 +40,9 @@ class Sampling:
         return np.packbits(is_drawn, bitorder="little")
 
     def without_weights(self) -> "Sampling":
-        return self if self.weights is None else replace(self, weights=None, lacks_weights=True)
+        if self.weights is None and self.groups is None:
+            return self
+        return Sampling(self.n_rows, self.n_draws, lacks_weights=True)
 
     def is_like(self, other: "Sampling") -> bool:
         if (self.n_rows, self.n_draws) != (other.n_rows, other.n_draws) or self.lacks_weights:
@@ -42,9 +51,14 @@ class Sampling:
             return self.weights is other.weights
         return np.array_equal(self.weights, other.weights)
 
+    def _draw_counts(self, seed: int) -> np.ndarray:
+        assert self.n_draws is not None
+        counts = self._bootstrap.draw(seed, self.n_draws, as_counts=True)
+        return counts if self.groups is None else np.append(counts, np.int32(0))[self.groups]
+
     @cached_property
     def _bootstrap(self) -> Bootstrap:
-        return Bootstrap(self.n_rows, self.weights)
+        return Bootstrap(self.n_groups, self.weights)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Sampling, (self.n_rows, self.n_draws, self.weights, self.lacks_weights)
+        return Sampling, (self.n_rows, self.n_draws, self.weights, self.lacks_weights, self.groups)

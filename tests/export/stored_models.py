@@ -27,6 +27,8 @@ PARAMETERS = {
     "RandomForestRegressor": BAGGED,
     "ExtraTreesClassifier": FOREST,
     "ExtraTreesRegressor": FOREST,
+    "TunedForestClassifier": {"n_estimators": 2, "costs": {("low", "mid"): 3}, "random_state": 0},
+    "TunedForestRegressor": {"n_estimators": 2, "criterion": "poisson", "random_state": 0},
 }
 
 

@@ -1,0 +1,1 @@
+"""Forests that choose their shrinkage, blend and calibration on out-of-bag rows."""
