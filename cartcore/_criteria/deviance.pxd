@@ -5,7 +5,7 @@
 #   the side's loss = its deviance from c - W deviance(m from c),
 # of which the first term is a plain sum over rows. The sums of w y follow those of numbers.pxd.
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
 from cartcore._core.arena cimport Arena, take
@@ -13,11 +13,11 @@ from cartcore._core.node cimport Entry, Rows, RowStore, Statistics
 from cartcore._core.summation cimport add_compensated
 from cartcore._core.tuning cimport MIN_BOUNDED_ROWS
 from cartcore._criteria.criterion cimport (
-    LINEAR, PLAIN_SUM_ROWS, WEIGHT, Criterion, Objective, Run, Search, Side, gain_of_sides,
-    least_useful_gain, weight_of_row,
+    LINEAR, PLAIN_SUM_ROWS, SQUARED, WEIGHT, Criterion, Edge, Objective, Run, Search, Side,
+    gain_of_sides, has_both_sides, least_useful_gain, outer_bound, weight_of_row,
 )
 from cartcore._criteria.numbers cimport (
-    add_numbers, criterion_for_numbers, lay_out_numbers, write_centres,
+    add_numbers, criterion_for_numbers, lay_out_numbers, scatter_of_numbers, write_centres,
 )
 from cartcore._criteria.scans cimport score_by_sums
 
@@ -82,6 +82,50 @@ cdef inline double deviance_cost(
         if stats.centre[output] > 0:
             cost += side_cost(deviance, totals_of(objective, sums, output), stats.centre[output])
     return cost
+
+
+cdef inline double deviance_bound(
+    Deviance deviance, const Search* search, const Edge* first, const double* inside,
+    const Edge* last, double left_out, double enough,
+) noexcept nogil:
+    """The gain is convex in the left side's sums, so it is greatest at a corner of the tube that
+    they stay in. docs/search.md has the proof. `left_out` is as in outer_bound().
+    """
+    cdef const Objective* objective = search.objective
+    cdef double bound = outer_bound(search, first, last, left_out)
+    if bound < enough or not has_both_sides(first, last):
+        return bound
+    cdef double scatter = scatter_of_numbers(objective, inside) + 1e-9 * inside[SQUARED]
+    cdef double centre, stray, at_first = search.cost, at_last = search.cost
+    cdef Py_ssize_t output
+    for output in range(objective.n_outputs):
+        centre = search.stats.centre[output]
+        stray = min(sqrt(inside[WEIGHT] * scatter) / 2, totals_of(objective, inside, output).sum_y)
+        if centre > 0:
+            at_first -= least_cost_near(deviance, objective, first, output, centre, stray)
+            at_last -= least_cost_near(deviance, objective, last, output, centre, stray)
+    return min(bound, max(at_first, at_last))
+
+
+cdef inline double least_cost_near(
+    Deviance deviance, const Objective* objective, const Edge* edge, Py_ssize_t output,
+    double centre, double stray,
+) noexcept nogil:
+    """Of the edge's two sides, if `stray` of the total of y may move from either to the other."""
+    cdef Totals left = totals_of(objective, edge.left_sums, output)
+    cdef Totals right = totals_of(objective, edge.right_sums, output)
+    if not 2 * stray < min(left.sum_y, right.sum_y):  # a mean could come too near to 0
+        return -INFINITY
+    return min(
+        side_cost(deviance, shifted(left, stray), centre)
+        + side_cost(deviance, shifted(right, -stray), centre),
+        side_cost(deviance, shifted(left, -stray), centre)
+        + side_cost(deviance, shifted(right, stray), centre),
+    )
+
+
+cdef inline Totals shifted(Totals side, double amount) noexcept nogil:
+    return Totals(side.weight, side.sum_r + amount, side.sum_y + amount)
 
 
 cdef inline void describe_by_deviance(

@@ -11,11 +11,11 @@ from libc.stdint cimport int32_t
 from cartcore._core.node cimport Rows, RowStore, Statistics
 from cartcore._core.pool cimport Worker
 from cartcore._criteria.criterion cimport (
-    Criterion, Edge, Objective, Run, Search, define, outer_bound, weight_of_row,
+    Criterion, Edge, Objective, Run, Search, define, weight_of_row,
 )
 from cartcore._criteria.deviance cimport (
-    Totals, add_totals, atanh_tail, criterion_for_a_deviance, describe_by_deviance, deviance_cost,
-    lay_out_totals, score_by_deviance,
+    Totals, add_totals, atanh_tail, criterion_for_a_deviance, describe_by_deviance, deviance_bound,
+    deviance_cost, lay_out_totals, score_by_deviance,
 )
 
 
@@ -65,9 +65,10 @@ cdef double cost(
 
 
 cdef double upper_bound(
-    const Search* search, const Edge* first, const double* inside, const Edge* last, double _enough
+    const Search* search, const Edge* first, const double* inside, const Edge* last, double enough
 ) noexcept nogil:
-    return outer_bound(search, first, last, inside[search.objective.width - 1])
+    cdef double left_out = inside[search.objective.width - 1]
+    return deviance_bound(deviance, search, first, inside, last, left_out, enough)
 
 
 cdef int describe(

@@ -5,12 +5,10 @@ from libc.math cimport INFINITY, NAN, fabs, log
 
 from cartcore._core.node cimport Rows, Statistics
 from cartcore._core.pool cimport Worker
-from cartcore._criteria.criterion cimport (
-    SQUARED, Criterion, Edge, Objective, Run, Search, define, outer_bound,
-)
+from cartcore._criteria.criterion cimport SQUARED, Criterion, Edge, Objective, Run, Search, define
 from cartcore._criteria.deviance cimport (
-    Totals, atanh_tail, criterion_for_a_deviance, describe_by_deviance, deviance_cost,
-    score_by_deviance,
+    Totals, atanh_tail, criterion_for_a_deviance, describe_by_deviance, deviance_bound,
+    deviance_cost, score_by_deviance,
 )
 
 
@@ -33,7 +31,7 @@ cdef double cost(
 
 
 cdef double upper_bound(
-    const Search* search, const Edge* first, const double* inside, const Edge* last, double _enough
+    const Search* search, const Edge* first, const double* inside, const Edge* last, double enough
 ) noexcept nogil:
     """A row's deviance from the centre c is at most r^2 / c."""
     cdef double least_centre = INFINITY
@@ -41,7 +39,8 @@ cdef double upper_bound(
     for output in range(search.objective.n_outputs):
         if search.stats.centre[output] > 0:
             least_centre = min(least_centre, search.stats.centre[output])
-    return outer_bound(search, first, last, inside[SQUARED] / least_centre)
+    cdef double left_out = inside[SQUARED] / least_centre
+    return deviance_bound(deviance, search, first, inside, last, left_out, enough)
 
 
 cdef int describe(

@@ -4,7 +4,7 @@ A search relies only on each bin's range of values. So the bins decide how much 
 and never which split wins.
 """
 
-from libc.math cimport INFINITY, fabs, fabsf, floor, isfinite, nextafter
+from libc.math cimport INFINITY, fabs, fabsf, floor, isfinite, nextafter, sqrt
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -14,7 +14,7 @@ from cartcore._core.node cimport Entry, Range, count_present, is_missing, widen
 from cartcore._core.pool cimport Part, ThreadPool, Worker, count_work, parallel_for, plan_parts
 from cartcore._core.random cimport random_below
 from cartcore._core.sort cimport sort_values
-from cartcore._core.tuning cimport BIN_SAMPLE_ROWS, BINNING_BLOCK, FREQUENT_VALUE
+from cartcore._core.tuning cimport BIN_SAMPLE_ROWS, BINNING_BLOCK, FINER_ENDS, FREQUENT_VALUE
 from cartcore._data.columns cimport Column, gather_values, read_values
 from cartcore._data.dataset cimport MAX_BINS, Dataset, DatasetView, has_bins
 
@@ -62,6 +62,7 @@ cdef struct Mapping:
 cdef struct Distinct:
     double* values
     int32_t* counts
+    double* masses  # the counts, weighted by how finely their part of the order must be binned
     Py_ssize_t n
     Py_ssize_t n_rows
 
@@ -348,13 +349,23 @@ cdef int find_distinct(
     sort_values(worker, values, NULL, n, entries)
     distinct.values = take_doubles(&worker.scratch, n)
     distinct.counts = take_ints(&worker.scratch, n)
+    distinct.masses = take_doubles(&worker.scratch, n)
     distinct.n, distinct.n_rows = 0, count_present(entries, n)
     for i in range(distinct.n_rows):
         if i + 1 == distinct.n_rows or entries[i].rank != entries[i + 1].rank:
             distinct.values[distinct.n] = values[entries[i].row]
             distinct.counts[distinct.n] = i + 1 - start
+            distinct.masses[distinct.n] = (i + 1 - start) * fineness(
+                (i + 1 + start) / (2.0 * distinct.n_rows)
+            )
             distinct.n, start = distinct.n + 1, i + 1
     return 0
+
+
+cdef inline double fineness(double quantile) noexcept nogil:
+    """A bin's bound grows as 1 / sqrt(the rows on its shorter side), so the ends get finer bins."""
+    cdef double depth = FINER_ENDS * min(quantile, 1 - quantile)
+    return 1 if depth >= 1 else 1 / sqrt(depth)
 
 
 cdef inline bint is_frequent(const Distinct* distinct, Py_ssize_t i) noexcept nogil:
@@ -406,7 +417,7 @@ cdef bint try_even_grid(BinMapper* mapper, const Distinct* distinct) noexcept no
     """Even slots suit many distinct values, if no slot would fill several bins."""
     if mapper.has_few_values or distinct.n < 2:
         return False
-    cdef Py_ssize_t i, in_slot = 0, tail = distinct.n_rows // 512
+    cdef Py_ssize_t i, in_slot = 0, tail = distinct.n_rows // 2048
     mapper.grid, mapper.origin = EVEN_GRID, quantile(distinct, tail)
     cdef double span = quantile(distinct, distinct.n_rows - 1 - tail) - mapper.origin
     if not 1e-300 + 1e-9 * fabs(mapper.origin) < span < 1e300:
@@ -441,16 +452,16 @@ cdef void start_a_bin_at_each_slot(BinMapper* mapper) noexcept nogil:
 
 
 cdef void choose_starts(BinMapper* mapper, const Distinct* distinct) noexcept nogil:
-    """Bins of about equal counts, which start at a slot's edge where they can.
+    """Bins of about equal mass, which start at a slot's edge where they can.
 
     A frequent value gets a bin to itself, so the next bin starts just above it.
     """
-    cdef Py_ssize_t i, spare_bins, in_bin = 0, n_frequent = 0, rows_left = distinct.n_rows
-    cdef double value, edge, wanted
+    cdef Py_ssize_t i, spare_bins, n_frequent = 0
+    cdef double value, edge, wanted, in_bin = 0, mass_left = 0
     cdef bint is_edge_between
     for i in range(distinct.n):
-        if is_frequent(distinct, i):
-            n_frequent, rows_left = n_frequent + 1, rows_left - distinct.counts[i]
+        n_frequent += is_frequent(distinct, i)
+        mass_left += 0 if is_frequent(distinct, i) else distinct.masses[i]
     mapper.n_bins, mapper.starts[0] = 1, -INFINITY
     for i in range(distinct.n):
         value, spare_bins = distinct.values[i], MAX_BINS - mapper.n_bins - 2 * n_frequent
@@ -464,15 +475,15 @@ cdef void choose_starts(BinMapper* mapper, const Distinct* distinct) noexcept no
         if in_bin and distinct.n - i <= spare_bins:
             add_start(mapper, value)
         elif in_bin and spare_bins > 0:
-            wanted = <double>(rows_left + in_bin) / (spare_bins + 1)
-            if in_bin + distinct.counts[i] / 2.0 >= wanted:
+            wanted = (mass_left + in_bin) / (spare_bins + 1)
+            if in_bin + distinct.masses[i] / 2 >= wanted:
                 edge = slot_start(mapper, slot_of(mapper, value))
                 is_edge_between = distinct.values[i - 1] < edge <= value
                 if is_edge_between or in_bin >= 2 * wanted:
                     add_start(mapper, edge if is_edge_between else value)
                     in_bin = 0
-        in_bin += distinct.counts[i]
-        rows_left -= distinct.counts[i]
+        in_bin += distinct.masses[i]
+        mass_left -= distinct.masses[i]
 
 
 cdef inline void add_start(BinMapper* mapper, double value) noexcept nogil:

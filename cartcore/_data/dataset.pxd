@@ -44,6 +44,9 @@ cdef struct DatasetView:
     Py_ssize_t n_exact  # features with exact bins
     Py_ssize_t n_few_valued
     const uint8_t* bins  # (features, rows); NULL if the rows are elsewhere
+    const uint8_t* slices  # as in a RowStore, if they have been made for all the rows
+    const Range* slice_ranges
+    int slice_bits
 
     const int32_t* ranks  # (n_ranked, rows), or NULL
     Py_ssize_t n_ranked

@@ -7,6 +7,7 @@ from libc.math cimport NAN
 from libc.string cimport memcpy
 
 from cartcore._core.arena cimport address_of, take, take_doubles, take_ints
+from cartcore._core.compiler cimport bit_length
 from cartcore._core.node cimport MISSING_RANK
 from cartcore._core.pool cimport Job, Part, ThreadPool, count_work, parallel_for, plan_parts
 from cartcore._core.sort cimport MAX_KEY, sort_values
@@ -47,12 +48,13 @@ cdef class Dataset:
         return dataset
 
     def adopt(self, binning):
-        """Take on the result of `binning.bin_values`."""
+        """Take on the result of `binning.bin_values`, or of `slices.slice_values`."""
         cdef Py_ssize_t j, n_features = self.view.n_features
         cdef const Py_ssize_t* offsets = <Py_ssize_t*>address_of(binning.offsets)
         ranges, described = binning.ranges.copy(), np.empty(n_features * sizeof(FeatureBins), "u1")
         cdef FeatureBins* each = <FeatureBins*>address_of(described)
         cdef Range* bin_ranges = <Range*>address_of(ranges)
+        self.view.n_exact = self.view.n_few_valued = 0
         for j in range(n_features):
             describe_bins(&each[j], bin_ranges, offsets[j], offsets[j + 1])
             each[j].is_exact &= has_bins(&self.view.columns[j])
@@ -65,6 +67,10 @@ cdef class Dataset:
         self.arrays += ranges, described
         self.view.feature_bins, self.view.bin_ranges = each, bin_ranges
         self.view.bins, self.view.n_bins = <uint8_t*>address_of(binning.bins), offsets[n_features]
+        if binning.slices is not None:
+            self.view.slices = <uint8_t*>address_of(binning.slices)
+            self.view.slice_ranges = <Range*>address_of(binning.slice_ranges)
+            self.view.slice_bits = bit_length(len(binning.slice_ranges) // self.view.n_bins) - 1
 
     def rank(self, ThreadPool pool):
         """Rank the values of each feature whose bins are not exact, for quicker sorts."""

@@ -20,6 +20,7 @@ from cartcore._data.binning import bin_values, fit_mappers
 from cartcore._data.dataset import Dataset
 from cartcore._data.repeats import find_representatives
 from cartcore._data.rows import Binning, Data, Sparse, as_dense, count_features, is_sparse
+from cartcore._data.slices import slice_bits_for, slice_values
 
 
 def criterion_of(growth: GrowthParameters) -> Definition:
@@ -45,6 +46,9 @@ def with_dataset(data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits:
     sorts_at_each_node = growth.max_features is not None and not growth.random_cuts
     if sorts_at_each_node and n_fits >= MIN_FITS_TO_RANK and len(data.y) < MAX_RANKED_ROWS:
         dataset.rank(pool)
+    elif sorts_at_each_node and n_fits > 1 and len(data.y) >= MAX_RANKED_ROWS:
+        # Every tree will draw weak features somewhere, so all share one set of slices.
+        dataset.adopt(slice_values(dataset, pool, slice_bits_for(len(data.y))))
     representatives = None
     if data.y.shape[1] == 1:
         representatives = find_representatives(dataset, data.y, n_fits > 1)

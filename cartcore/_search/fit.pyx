@@ -32,6 +32,8 @@ cdef class FitHolder:
         store.weights = <double*>address_of(weighting.weights)
         store.repeats = <int32_t*>address_of(weighting.repeats)
         store.bins, store.ranks = dataset.view.bins, dataset.view.ranks
+        store.slices, store.slice_ranges = dataset.view.slices, dataset.view.slice_ranges
+        store.slice_bits = dataset.view.slice_bits
 
         objective.criterion = (<Definition?>criterion).criterion
         objective.class_factors = <double*>address_of(weighting.class_factors)

@@ -1,13 +1,12 @@
-from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
 
 from cartcore._core.arena cimport give_back
 from cartcore._core.compiler cimport bit_length
-from cartcore._core.node cimport MAX_SLICE_BITS, Histogram, Node
+from cartcore._core.node cimport Histogram, Node
 from cartcore._core.pool cimport Worker
-from cartcore._core.tuning cimport CELLS_PER_ROOT_OF_ROWS
 from cartcore._criteria.cells cimport cell_size, load_cells
 from cartcore._data.dataset cimport MAX_BINS
+from cartcore._data.slices cimport slice_bits_for
 from cartcore._search.fit cimport Fit
 
 
@@ -21,14 +20,9 @@ cdef int hand_down_histogram(
 
 
 cdef inline int ideal_slice_bits(const Fit* fit, Py_ssize_t n_rows) noexcept nogil:
-    """Noise gains about the same in any node, but a cell's bound grows with its rows. So the cells
-    must number a few times the square root of the rows. They may not outweigh the rows' values.
-    The factor of 2 rounds to the nearest power of two, where bit_length() would round down.
-    """
-    cdef double n_cells = min(
-        CELLS_PER_ROOT_OF_ROWS * sqrt(2.0 * n_rows), 4.0 * n_rows / cell_size(&fit.objective)
-    )
-    return min(bit_length(<uint64_t>n_cells // (MAX_BINS + 1)) - 1, MAX_SLICE_BITS)
+    """The cells may not outweigh the rows' values, taken as 4 bytes each."""
+    cdef uint64_t most_cells = 4 * n_rows // cell_size(&fit.objective)
+    return min(slice_bits_for(n_rows), bit_length(most_cells // (MAX_BINS + 1)) - 1)
 
 
 cdef inline size_t histogram_size(const Fit* fit, int slice_bits) noexcept nogil:

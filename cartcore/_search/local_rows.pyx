@@ -1,21 +1,24 @@
 """The RowSource of rows that are in memory. Threads share a large node in blocks of rows."""
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t
-from libc.string cimport memchr, memcpy, memmove, memset
+from libc.string cimport memchr, memcpy
 
 from cartcore._core.arena cimport Arena, take, take_doubles, take_ints, take_zeros
+from cartcore._core.compiler cimport prefetch
 from cartcore._core.node cimport (
     MAX_SLICE_BITS, Range, RowStore, Statistics, bins_of, cell_of, goes_left, slices_of, widen,
 )
 from cartcore._core.partition cimport select
 from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
-from cartcore._core.tuning cimport BINNING_BLOCK, BLOCK_ROWS, READ_BLOCK, SCREENED_ROWS_APART
+from cartcore._core.tuning cimport BLOCK_ROWS, READ_BLOCK, SCREENED_ROWS_APART
 from cartcore._criteria.criterion cimport PLAIN_SUM_ROWS, Objective, add_block, clear, sum_rows
 from cartcore._data.columns cimport gather_values
 from cartcore._data.dataset cimport (
-    MAX_BINS, copy_targets, feature_at, has_bins, ranges_of, renumber_rows,
+    MAX_BINS, DatasetView, copy_targets, feature_at, has_bins, ranges_of, renumber_rows,
 )
+from cartcore._data.slices cimport write_slices
+from cartcore._search.fit cimport Candidate, count_rows_to_sort
 from cartcore._search.histogram cimport build_histogram, count_cells, ideal_slice_bits
 from cartcore._search.levels cimport sum_levels_of_rows
 
@@ -23,24 +26,12 @@ from cartcore._search.levels cimport sum_levels_of_rows
 cdef enum:
     LOOK_INSIDE = 2  # neither left nor right: the threshold falls inside the bin
 
-# Which rows lie in candidate cells.
-cdef struct Filtering:
-    const Node* node
+# Which of one feature's cells are candidates, and the rows that have been found in them.
+cdef struct Sieve:
     Py_ssize_t feature
     uint8_t[MAX_BINS + 1] has_wanted_cell  # per bin
-    const uint8_t* is_wanted  # per cell
-    int32_t* kept  # each part writes from its own start
-    Py_ssize_t* n_kept
-
-# How a value finds its slice within one bin.
-cdef struct Ruler:
-    double origin
-    double scale
-    int tail  # -1 or 1 if the bin has no lower or upper end; else 0
-
-cdef struct Slicing:
-    const DatasetView* dataset
-    const Rows* rows
+    uint8_t* is_wanted  # per cell
+    Rows* kept
 
 cdef struct Gathering:
     const Fit* fit
@@ -94,135 +85,68 @@ cdef int slice_bins(
     return write_slices(worker, dataset, &node.rows)
 
 
-cdef int write_slices(Worker* worker, const DatasetView* dataset, const Rows* rows) except -1 nogil:
-    """Fill in the store's slices for these rows, and the slices' ranges."""
-    cdef Slicing task = Slicing(dataset, rows)
-    cdef Py_ssize_t n = dataset.n_features
-    return parallel_for(worker, slice_features, &task, n, plan_parts(worker, n, 2 * n * rows.n))
-
-
-cdef int slice_features(Worker* worker, void* context, Part features) except -1 nogil:
-    cdef const DatasetView* dataset = (<Slicing*>context).dataset
-    cdef Rows rows = (<Slicing*>context).rows[0]
-    cdef const RowStore* store = rows.store
-    cdef Arena mark = worker.scratch
-    cdef int bits = store.slice_bits
-    cdef Range* ranges = <Range*>store.slice_ranges
-    cdef uint8_t* is_mixed = <uint8_t*>take_zeros(&worker.scratch, dataset.n_bins << bits)
-    cdef Ruler* rulers = <Ruler*>take(&worker.scratch, dataset.n_bins * sizeof(Ruler))
-    cdef double[BINNING_BLOCK] values
-    cdef double n_slices = 1 << bits
-    cdef Py_ssize_t i, j, n, row, bin, cell, slice, offset, start = 0
-    cdef const uint8_t* bins
-    cdef uint8_t* slices
-    for j in range(features.start, features.stop):
-        offset = dataset.feature_bins[j].offset
-        for bin in range(dataset.feature_bins[j].missing + 1):
-            rulers[offset + bin] = ruler_of(dataset, j, bin, n_slices)
-            for cell in range((offset + bin) << bits, (offset + bin + 1) << bits):
-                ranges[cell] = Range(INFINITY, -INFINITY)
-    while start < rows.n:
-        n = min(BINNING_BLOCK, rows.n - start)
-        for j in range(features.start, features.stop):
-            offset, bins = dataset.feature_bins[j].offset, bins_of(store, j)
-            slices = <uint8_t*>slices_of(store, j)
-            gather_values(&dataset.columns[j], store.origin, rows.numbers + start, n, values)
-            for i in range(n):
-                row = rows.numbers[start + i]
-                bin = offset + bins[row]
-                slice = slice_of(&rulers[bin], values[i], n_slices)
-                slices[row], cell = slice << (MAX_SLICE_BITS - bits), (bin << bits) + slice
-                if not is_mixed[cell]:  # two values are enough to know, and spare the larger table
-                    widen(&ranges[cell], values[i])
-                    is_mixed[cell] = ranges[cell].low < ranges[cell].high
-            count_work(worker, n)
-        start += n
-    worker.scratch = mark
-    return 0
-
-
-cdef Ruler ruler_of(
-    const DatasetView* dataset, Py_ssize_t feature, Py_ssize_t bin, double n_slices
-) noexcept nogil:
-    """A bin without an end is measured in widths of its neighbour."""
-    cdef const Range* own = ranges_of(dataset, feature) + bin
-    cdef Ruler tail = Ruler(0, 0, 0)
-    if own.low == -INFINITY and bin + 1 < dataset.feature_bins[feature].missing:
-        tail = Ruler(own.high, 1 / (own[1].high - own.high), -1)
-    elif own.high == INFINITY and bin > 0:
-        tail = Ruler(own.low, 1 / (own.low - own[-1].low), 1)
-    if 0 < tail.scale < INFINITY:
-        return tail
-    return Ruler(own.low, n_slices / (own.high - own.low), 0)
-
-
-cdef inline Py_ssize_t slice_of(const Ruler* ruler, double value, double n_slices) noexcept nogil:
-    """Slices are of one width, but in a tail they widen outwards: 1 / (1 + distance) is even."""
-    cdef double place = (value - ruler.origin) * ruler.scale
-    if ruler.tail:
-        place = n_slices / (1 + fabs(place))
-        place = place if ruler.tail < 0 else n_slices - place
-    place = place if place > 0 else 0  # NaN fails this too
-    return <Py_ssize_t>(place if place < n_slices - 1 else n_slices - 1)
-
-
 cdef int keep_candidate_rows(
-    Worker* worker, const Fit* fit, const Node* node, const Piece* piece, Rows* rows
+    Worker* worker, const Fit* fit, const Node* node, const Piece* pieces, Py_ssize_t n_pieces,
+    Rows* kept,
 ) except -1 nogil:
-    """List, in scratch memory, those of the node's rows that the piece has to sort."""
-    cdef Py_ssize_t i, n, n_parts = plan_parts(worker, node.rows.n, node.rows.n)
-    cdef Filtering task
-    task.node, task.feature = node, piece.candidates.feature
-    cdef uint8_t* is_wanted = <uint8_t*>take_zeros(
-        &worker.scratch, count_cells(fit, node, task.feature)
-    )
-    memset(task.has_wanted_cell, False, sizeof(task.has_wanted_cell))
-    for i in range(piece.n_candidates):
-        if piece.candidates[i].n_to_sort:
-            is_wanted[piece.candidates[i].cell] = True
-            task.has_wanted_cell[piece.candidates[i].cell >> node.slice_bits] = True
-    task.is_wanted, task.kept = is_wanted, take_ints(&worker.scratch, node.rows.n)
-    task.n_kept = <Py_ssize_t*>take(&worker.scratch, n_parts * sizeof(Py_ssize_t))
-    parallel_for(worker, filter_rows, &task, node.rows.n, n_parts)
-    n = task.n_kept[0]
-    for i in range(1, n_parts):
-        memmove(
-            task.kept + n, task.kept + node.rows.n * i // n_parts, task.n_kept[i] * sizeof(int32_t)
-        )
-        n += task.n_kept[i]
-    rows[0] = Rows(node.rows.store, task.kept, n)
+    """List, in scratch memory, those of the node's rows that each piece has to sort."""
+    cdef Sieve* sieves = <Sieve*>take_zeros(&worker.scratch, n_pieces * sizeof(Sieve))
+    cdef Sieve* sieve
+    cdef const Candidate* candidate
+    cdef Py_ssize_t i, p, n, n_sieves = 0, start = 0, spare = min(BLOCK_ROWS, node.rows.n)
+    for p in range(n_pieces):
+        n = min(count_rows_to_sort(&pieces[p]), node.rows.n)
+        kept[p] = Rows(node.rows.store, take_ints(&worker.scratch, n + spare), 0)
+        sieve, n_sieves = &sieves[n_sieves], n_sieves + (n > 0)
+        sieve.feature, sieve.kept = pieces[p].candidates.feature, &kept[p]
+        n = count_cells(fit, node, sieve.feature)
+        sieve.is_wanted = <uint8_t*>take_zeros(&worker.scratch, n)
+        for i in range(pieces[p].n_candidates):
+            candidate = &pieces[p].candidates[i]
+            if candidate.n_to_sort:
+                sieve.is_wanted[candidate.cell] = True
+                sieve.has_wanted_cell[candidate.cell >> node.slice_bits] = True
+    cdef int32_t* starts = take_ints(&worker.scratch, spare // 8 + 1)
+    cdef Rows block
+    while start < node.rows.n:  # a block of rows stays in cache for all the pieces
+        n = min(BLOCK_ROWS, node.rows.n - start)
+        block, start = Rows(node.rows.store, node.rows.numbers + start, n), start + n
+        for p in range(n_sieves):
+            sieves[p].kept.n += sift(&sieves[p], block, node.slice_bits, starts)
+        count_work(worker, n * n_sieves)
     return 0
 
 
-cdef int filter_rows(Worker* worker, void* context, Part part) except -1 nogil:
-    """By their bins first. Few rows are wanted, so eight at a time can usually be passed over."""
-    cdef const Filtering* task = <Filtering*>context
-    cdef const RowStore* store = task.node.rows.store
-    cdef const int32_t* rows = task.node.rows.numbers
-    cdef const uint8_t* bins = bins_of(store, task.feature)
-    cdef const uint8_t* has_wanted_cell = task.has_wanted_cell
-    cdef int32_t* kept = task.kept + part.start
-    cdef Py_ssize_t i, k, row, start, n = 0, n_kept = 0
+cdef inline Py_ssize_t sift(
+    const Sieve* sieve, Rows rows, int slice_bits, int32_t* starts
+) noexcept nogil:
+    """Few rows are wanted. So narrow them down eight at a time, then by bins, then by slices."""
+    cdef const uint8_t* bins = bins_of(rows.store, sieve.feature)
+    cdef const uint8_t* slices = slices_of(rows.store, sieve.feature) if slice_bits else NULL
+    cdef const uint8_t* has_wanted_cell = sieve.has_wanted_cell
+    cdef int32_t* kept = sieve.kept.numbers + sieve.kept.n
+    cdef Py_ssize_t i, k, row, n_starts = 0, n = 0, n_kept = 0
     cdef uint8_t is_any_wanted
-    for start in range(part.start, part.stop, 8):
-        is_any_wanted = start + 8 > part.stop
-        if not is_any_wanted:
-            for k in range(8):
-                is_any_wanted |= has_wanted_cell[bins[rows[start + k]]]
-        if is_any_wanted:
-            for i in range(start, min(start + 8, part.stop)):
-                kept[n] = row = rows[i]
-                n += has_wanted_cell[bins[row]]
-    cdef int n_dropped_bits = MAX_SLICE_BITS - task.node.slice_bits
-    if task.node.slice_bits:
-        for i in range(n):
-            kept[n_kept] = row = kept[i]
-            n_kept += task.is_wanted[
-                cell_of(bins[row], slices_of(store, task.feature)[row], n_dropped_bits)
-            ]
-        n = n_kept
-    task.n_kept[part.index] = n
-    return count_work(worker, part.stop - part.start)
+    for i in range(0, rows.n - 7, 8):
+        is_any_wanted = False
+        for k in range(8):
+            is_any_wanted |= has_wanted_cell[bins[rows.numbers[i + k]]]
+        starts[n_starts], n_starts = i, n_starts + is_any_wanted
+    for i in range(n_starts):
+        for k in range(8):
+            kept[n] = row = rows.numbers[starts[i] + k]
+            n += has_wanted_cell[bins[row]]
+        if slice_bits:
+            prefetch(slices + row)
+    for i in range(rows.n - rows.n % 8, rows.n):
+        kept[n] = row = rows.numbers[i]
+        n += has_wanted_cell[bins[row]]
+    if slice_bits == 0:
+        return n
+    for i in range(n):
+        kept[n_kept] = row = kept[i]
+        n_kept += sieve.is_wanted[cell_of(bins[row], slices[row], MAX_SLICE_BITS - slice_bits)]
+    return n_kept
 
 
 cdef int gather(
@@ -233,24 +157,21 @@ cdef int gather(
     return parallel_for(worker, gather_pieces, &task, n_pieces, n_parts)
 
 
-cdef int gather_pieces(Worker* worker, void* context, Part pieces) except -1 nogil:
+cdef int gather_pieces(Worker* worker, void* context, Part part) except -1 nogil:
     cdef const Gathering* task = <Gathering*>context
     cdef Arena mark = worker.scratch
-    cdef const Piece* piece
-    cdef Py_ssize_t p
-    cdef Rows rows
-    for p in range(pieces.start, pieces.stop):
-        piece = &task.pieces[p]
-        if piece.store.n == 0:
-            continue
-        keep_candidate_rows(worker, task.fit, task.node, piece, &rows)
-        assert rows.n <= piece.store.n, "a candidate holds more rows than its histogram says"
-        copy_targets(piece.store, &rows, task.fit.objective.n_outputs)
+    cdef const Piece* pieces = task.pieces + part.start
+    cdef Py_ssize_t p, n_pieces = part.stop - part.start
+    cdef Rows* kept = <Rows*>take(&worker.scratch, n_pieces * sizeof(Rows))
+    keep_candidate_rows(worker, task.fit, task.node, pieces, n_pieces, kept)
+    for p in range(n_pieces):
+        assert kept[p].n <= pieces[p].store.n, "a candidate holds more rows than its histogram says"
+        copy_targets(pieces[p].store, &kept[p], task.fit.objective.n_outputs)
         gather_values(
-            &task.fit.dataset.columns[piece.candidates.feature], rows.store.origin, rows.numbers,
-            rows.n, piece.values,
+            &task.fit.dataset.columns[pieces[p].candidates.feature], kept[p].store.origin,
+            kept[p].numbers, kept[p].n, pieces[p].values,
         )
-        worker.scratch = mark
+    worker.scratch = mark
     return 0
 
 

@@ -6,14 +6,13 @@ outline: its centring and its targets' spread.
 """
 
 from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t
 
-from cartcore._core.arena cimport Arena, address_of, array_over, take_doubles
+from cartcore._core.arena cimport Arena, address_of, array_over, take, take_doubles
 from cartcore._core.node cimport Histogram, Node, Range, Rows, RowStore, Statistics, TreeNode
 from cartcore._core.pool cimport ThreadPool, Worker
 from cartcore._criteria.criterion cimport CLASS_COUNTS, SQUARED, Levels
 from cartcore._data.columns cimport gather_values
-from cartcore._data.dataset cimport DatasetView
 from cartcore._search.fit cimport (
     Candidate, Fit, FitHolder, Piece, RowSource, RowSourceHolder, new_node,
 )
@@ -21,7 +20,7 @@ from cartcore._search.histogram cimport (
     drop_histogram, histogram_size, ideal_slice_bits, open_histogram,
 )
 from cartcore._search.levels cimport open_levels
-from cartcore._search.local_rows cimport keep_candidate_rows, local_row_source, write_slices
+from cartcore._search.local_rows cimport keep_candidate_rows, local_row_source
 
 import numpy as np
 
@@ -153,10 +152,8 @@ cdef class Responder(FitHolder):
     cdef Node* node
     cdef TreeNode split
 
-    def __init__(self, data, criterion, ThreadPool pool, slices=None):
+    def __init__(self, data, criterion, ThreadPool pool):
         self.describe_fit(data.dataset, data, Weighting(weights=data.weights), criterion, pool)
-        self.owners.append(slices)
-        self.store.slices = <uint8_t*>address_of(slices)
         self.fit.source, self.worker = local_row_source(), pool.queue.workers
         self.start, self.node = self.worker.scratch, new_node(self.worker, &self.fit, &self.split)
 
@@ -220,38 +217,28 @@ cdef class Responder(FitHolder):
             return rows[:n_left].copy(), rows[n_left:]
         return rows[:n_left], rows[n_left:].copy()
 
-    def slice_bins(self, int slice_bits):
-        """The slices of all the partition's rows, and their ranges."""
-        cdef const DatasetView* dataset = self.fit.dataset
-        slices = np.empty((dataset.n_features, dataset.n_rows), np.uint8)
-        ranges = np.empty((dataset.n_bins << slice_bits, 2))
-        rows = np.arange(dataset.n_rows, dtype=np.int32)
-        self.turn_to(rows, None)
-        self.store.slices, self.store.slice_bits = <uint8_t*>address_of(slices), slice_bits
-        self.store.slice_ranges = <Range*>address_of(ranges)
-        with nogil:
-            write_slices(self.worker, dataset, &self.node.rows)
-        return slices, ranges
-
-    def find_candidate_rows(self, rows, tuple outline, list pieces):
+    def find_candidate_rows(self, rows, tuple outline, list described):
         """For each piece, its feature, and its rows here with their values."""
-        cdef Piece piece
-        cdef Rows found
-        cdef double* values
-        answers = []
-        for described in pieces:
-            self.turn_to(rows, outline)
-            piece.candidates = <Candidate*>address_of(described)
-            piece.n_candidates = len(described) // sizeof(Candidate)
-            with nogil:
-                keep_candidate_rows(self.worker, &self.fit, self.node, &piece, &found)
-                values = take_doubles(&self.worker.scratch, found.n)
+        self.turn_to(rows, outline)
+        cdef Arena* scratch = &self.worker.scratch
+        cdef Py_ssize_t p, n = len(described)
+        cdef Piece* pieces = <Piece*>take(scratch, n * sizeof(Piece))
+        cdef Rows* kept = <Rows*>take(scratch, n * sizeof(Rows))
+        for p in range(n):
+            pieces[p].candidates = <Candidate*>address_of(described[p])
+            pieces[p].n_candidates = len(described[p]) // sizeof(Candidate)
+        with nogil:
+            keep_candidate_rows(self.worker, &self.fit, self.node, pieces, n, kept)
+            for p in range(n):
+                pieces[p].values = take_doubles(scratch, kept[p].n)
                 gather_values(
-                    &self.fit.dataset.columns[piece.candidates.feature], NULL, found.numbers,
-                    found.n, values,
+                    &self.fit.dataset.columns[pieces[p].candidates.feature], NULL, kept[p].numbers,
+                    kept[p].n, pieces[p].values,
                 )
-            answers.append((
-                piece.candidates.feature, array_over(found.numbers, found.n, "i4").copy(),
-                array_over(values, found.n, float).copy(),
-            ))
-        return answers
+        return [
+            (
+                pieces[p].candidates.feature, array_over(kept[p].numbers, kept[p].n, "i4").copy(),
+                array_over(pieces[p].values, kept[p].n, float).copy(),
+            )
+            for p in range(n)
+        ]

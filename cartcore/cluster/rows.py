@@ -142,7 +142,7 @@ class RemoteRows:
         submit = partial(self.shards.submit, criterion=self._criterion)
         if self._slice_bits and self._slice_ranges is None:
             settings = {"ranges": self._merged.ranges, "slice_bits": self._slice_bits}
-            self._binnings = submit(tasks.slice_shard, self._binnings, **settings)
+            self._binnings = self.shards.submit(tasks.slice_shard, self._binnings, **settings)
             self._slice_ranges = self._merge_binnings().slice_ranges
         if splits := {node: split for _, some in letters for node, split in some.items()}:
             self._placements = submit(tasks.divide, self._binnings, self._placements, splits=splits)

@@ -15,6 +15,7 @@ from cartcore._criteria import CRITERIA
 from cartcore._data.binning import bin_values
 from cartcore._data.dataset import Dataset
 from cartcore._data.rows import Binning, Data, join_rows, take_rows
+from cartcore._data.slices import slice_values
 from cartcore._grow import builder
 from cartcore.cluster._remote import Responder
 from cartcore.tree import Tree
@@ -52,15 +53,11 @@ def merge_binnings(binnings: list[Binning]) -> Binning:
 
 
 def slice_shard(
-    shard: list[Data], binnings: list[Binning], criterion: str, ranges: np.ndarray, slice_bits: int
+    shard: list[Data], binnings: list[Binning], ranges: np.ndarray, slice_bits: int
 ) -> list[Binning]:
     """Every partition cuts the bins' merged `ranges`, so that their slices are the same."""
-    binnings = [binning._replace(ranges=ranges) for binning in binnings]
-    made = [part.slice_bins(slice_bits) for part in _parts(shard, binnings, criterion)]
-    return [
-        binning._replace(slices=slices, slice_ranges=slice_ranges)
-        for binning, (slices, slice_ranges) in zip(binnings, made, strict=True)
-    ]
+    parts = _binned(shard, [binning._replace(ranges=ranges) for binning in binnings])
+    return [slice_values(data.dataset, ThreadPool(), slice_bits) for data in parts]
 
 
 def divide(
@@ -111,9 +108,13 @@ def merge(kind: str, replies: list[Any]) -> Any:
 
 
 def _parts(shard: list[Data], binnings: list[Binning], criterion: str) -> Iterator[Responder]:
+    return (Responder(data, CRITERIA[criterion], ThreadPool()) for data in _binned(shard, binnings))
+
+
+def _binned(shard: list[Data], binnings: list[Binning]) -> Iterator[Data]:
     for data, binning in zip(map(_with_dataset, shard), binnings, strict=True):
         data.dataset.adopt(Binning(*map(_aligned, binning)))
-        yield Responder(data, CRITERIA[criterion], ThreadPool(), _aligned(binning.slices))
+        yield data
 
 
 def _with_dataset(data: Data) -> Data:
