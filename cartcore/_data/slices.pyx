@@ -5,10 +5,10 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from cartcore._core.arena cimport Arena, address_of, take, take_zeros
 from cartcore._core.compiler cimport bit_length
-from cartcore._core.node cimport MAX_SLICE_BITS, Range, RowStore, bins_of, slices_of, widen
+from cartcore._core.node cimport MAX_SLICE_BITS, Range, RowStore, bins_of, cell_of, slices_of, widen
 from cartcore._core.pool cimport Part, ThreadPool, count_work, parallel_for, plan_parts
 from cartcore._core.tuning cimport CELLS_PER_ROOT_OF_ROWS, READ_BLOCK
-from cartcore._data.columns cimport gather_values
+from cartcore._data.columns cimport Column, gather_values, read_values
 from cartcore._data.dataset cimport MAX_BINS, Dataset, ranges_of
 
 import numpy as np
@@ -60,50 +60,87 @@ cdef int slice_features(Worker* worker, void* context, Part features) except -1 
     cdef const DatasetView* dataset = (<Slicing*>context).dataset
     cdef const Rows* rows = (<Slicing*>context).rows
     cdef Arena mark = worker.scratch
-    cdef int bits = rows.store.slice_bits
-    cdef uint8_t* is_mixed = <uint8_t*>take_zeros(&worker.scratch, dataset.n_bins << bits)
     cdef Ruler* rulers = <Ruler*>take(&worker.scratch, dataset.n_bins * sizeof(Ruler))
-    cdef Py_ssize_t j, bin, cell, offset, start = 0
+    cdef uint8_t* is_continuous = <uint8_t*>take_zeros(&worker.scratch, dataset.n_features)
+    cdef double[READ_BLOCK] values
+    cdef Py_ssize_t j, bin, offset, start = 0
     cdef Rows block
     for j in range(features.start, features.stop):
         offset = dataset.feature_bins[j].offset
         for bin in range(dataset.feature_bins[j].missing + 1):
-            rulers[offset + bin] = ruler_of(dataset, j, bin, 1 << bits)
-            for cell in range((offset + bin) << bits, (offset + bin + 1) << bits):
-                (<Range*>rows.store.slice_ranges)[cell] = Range(INFINITY, -INFINITY)
+            rulers[offset + bin] = ruler_of(dataset, j, bin, 1 << rows.store.slice_bits)
+        set_ranges(dataset, rows.store, j, Range(INFINITY, -INFINITY))
     while start < rows.n:
         block = Rows(rows.store, rows.numbers + start, min(READ_BLOCK, rows.n - start))
         for j in range(features.start, features.stop):
-            offset = dataset.feature_bins[j].offset
-            slice_block(dataset, block, j, rulers + offset, is_mixed + (offset << bits))
+            read_block(&dataset.columns[j], block, values)
+            slice_block(block, j, rulers + dataset.feature_bins[j].offset, values)
+            if not is_continuous[j] and not widen_ranges(dataset, block, j, values):
+                is_continuous[j] = True
+                set_ranges(dataset, rows.store, j, Range(-INFINITY, INFINITY))
             count_work(worker, block.n)
         start += block.n
     worker.scratch = mark
     return 0
 
 
+cdef inline void read_block(const Column* column, Rows rows, double* values) noexcept nogil:
+    if rows.store.origin == NULL and rows.numbers[rows.n - 1] - rows.numbers[0] < rows.n:
+        read_values(column, rows.numbers[0], rows.n, values)
+    else:
+        gather_values(column, rows.store.origin, rows.numbers, rows.n, values)
+
+
 cdef void slice_block(
-    const DatasetView* dataset, Rows rows, Py_ssize_t feature, const Ruler* rulers,
-    uint8_t* is_mixed,
+    Rows rows, Py_ssize_t feature, const Ruler* rulers, const double* values
 ) noexcept nogil:
-    """Two values are enough to know that a slice is mixed, which then spares the larger table."""
-    cdef int bits = rows.store.slice_bits
+    cdef int n_spare_bits = MAX_SLICE_BITS - rows.store.slice_bits
+    cdef double n_slices = 1 << rows.store.slice_bits
     cdef const uint8_t* bins = bins_of(rows.store, feature)
     cdef uint8_t* slices = <uint8_t*>slices_of(rows.store, feature)
-    cdef Range* ranges = <Range*>rows.store.slice_ranges
-    cdef double[READ_BLOCK] values
-    cdef int32_t[READ_BLOCK] cells
-    cdef Py_ssize_t i, bin, n_slices = 1 << bits
-    ranges += dataset.feature_bins[feature].offset << bits
-    gather_values(&dataset.columns[feature], rows.store.origin, rows.numbers, rows.n, values)
+    cdef Py_ssize_t i, row
+    for i in range(rows.n):
+        row = rows.numbers[i]
+        slices[row] = slice_of(rulers[bins[row]], values[i], n_slices) << n_spare_bits
+
+
+cdef inline Range* slice_ranges_of(
+    const DatasetView* dataset, const RowStore* store, Py_ssize_t feature
+) noexcept nogil:
+    return <Range*>store.slice_ranges + (dataset.feature_bins[feature].offset << store.slice_bits)
+
+
+cdef void set_ranges(
+    const DatasetView* dataset, const RowStore* store, Py_ssize_t feature, Range every
+) noexcept nogil:
+    cdef Range* ranges = slice_ranges_of(dataset, store, feature)
+    cdef Py_ssize_t cell
+    for cell in range((dataset.feature_bins[feature].missing + 1) << store.slice_bits):
+        ranges[cell] = every
+
+
+cdef bint widen_ranges(
+    const DatasetView* dataset, Rows rows, Py_ssize_t feature, const double* values
+) noexcept nogil:
+    """Return whether any of the rows lies in a slice of one value, in a bin of several.
+
+    The ranges serve only to show such slices. If a whole block meets none, they are too rare.
+    """
+    cdef const Range* bin_ranges = ranges_of(dataset, feature)
+    cdef Range* ranges = slice_ranges_of(dataset, rows.store, feature)
+    cdef const uint8_t* bins = bins_of(rows.store, feature)
+    cdef const uint8_t* slices = slices_of(rows.store, feature)
+    cdef int n_spare_bits = MAX_SLICE_BITS - rows.store.slice_bits
+    cdef Py_ssize_t i, bin, cell
+    cdef bint has_met_one = False
     for i in range(rows.n):
         bin = bins[rows.numbers[i]]
-        cells[i] = bin * n_slices + slice_of(rulers[bin], values[i], n_slices)
-    for i in range(rows.n):
-        slices[rows.numbers[i]] = <uint8_t>(cells[i] << (MAX_SLICE_BITS - bits))
-        if not is_mixed[cells[i]]:
-            widen(&ranges[cells[i]], values[i])
-            is_mixed[cells[i]] = ranges[cells[i]].low < ranges[cells[i]].high
+        cell = cell_of(bin, slices[rows.numbers[i]], n_spare_bits)
+        widen(&ranges[cell], values[i])
+        has_met_one |= (ranges[cell].low == ranges[cell].high) & (
+            bin_ranges[bin].low < bin_ranges[bin].high
+        )
+    return has_met_one
 
 
 cdef Ruler ruler_of(
