@@ -16,7 +16,7 @@ cpdef enum:
     ROWS_PER_SAMPLED_ROW = 16  # for drawing the bins of a single fit [1.22 at 1]
     BIN_SAMPLE_ROWS = 8192  # at most [1.13 with no limit]
     FREQUENT_VALUE = 48  # a value that fills one in this many rows gets its own bin [3.5 off]
-    FINER_ENDS = 16  # one in this many rows, at each end of a feature, has finer bins
+    FINER_ENDS = 16  # one in this many rows, at each end of a feature, gets finer bins [1.12 off]
     BINNING_BLOCK = 128  # rows whose features are all binned while in cache [1.10 at 16]
     MIN_FITS_TO_RANK = 8  # so many fits that draw features rank every column [1.07 off]
     MAX_RANKED_ROWS = 1 << 18  # limits their memory; on 50,000 rows they already gained nothing

@@ -47,6 +47,7 @@ cdef struct DatasetView:
     const uint8_t* slices  # as in a RowStore, if they have been made for all the rows
     const Range* slice_ranges
     int slice_bits
+    const int32_t* origin  # as in a RowStore
 
     const int32_t* ranks  # (n_ranked, rows), or NULL
     Py_ssize_t n_ranked

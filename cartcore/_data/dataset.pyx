@@ -67,6 +67,7 @@ cdef class Dataset:
         self.arrays += ranges, described
         self.view.feature_bins, self.view.bin_ranges = each, bin_ranges
         self.view.bins, self.view.n_bins = <uint8_t*>address_of(binning.bins), offsets[n_features]
+        self.view.origin = <int32_t*>address_of(binning.origin)
         if binning.slices is not None:
             self.view.slices = <uint8_t*>address_of(binning.slices)
             self.view.slice_ranges = <Range*>address_of(binning.slice_ranges)
@@ -206,6 +207,22 @@ cdef int renumber_rows(
     for i in range(rows.n):
         rows.numbers[i] = i
     return 0
+
+
+def reorder_rows(Number[:, ::1] columns, const int32_t[::1] order, ThreadPool pool):
+    """In place, give row i of each column what row order[i] has."""
+    cdef Worker* worker = pool.queue.workers
+    cdef Arena mark = worker.scratch
+    cdef RowStore store
+    cdef Rows rows = Rows(&store, <int32_t*>&order[0], len(order))
+    cdef Py_ssize_t n, j = 0
+    cdef Number* first
+    store.n = rows.n
+    with nogil:
+        while j < columns.shape[0]:
+            first, n = &columns[j, 0], min(FEATURES_PER_TILE, columns.shape[0] - j)
+            memcpy(first, copy_columns(worker, first, &rows, n), n * rows.n * sizeof(Number))
+            worker.scratch, j = mark, j + n
 
 
 cdef inline void copy_numbers(

@@ -54,7 +54,8 @@ class Binning(NamedTuple):
     offsets: np.ndarray  # where each feature's bins start among all, and the end
     ranges: np.ndarray  # (bins, 2): no value in a bin lies outside its range
     slices: np.ndarray | None = None  # like `bins`, once a node has needed them
-    slice_ranges: np.ndarray | None = None  # per bin and slice: its one value, or some two
+    slice_ranges: np.ndarray | None = None  # per bin and slice: its one value, or several
+    origin: np.ndarray | None = None  # int32: each row's number in X, if their order is another
 
     @staticmethod
     def merged_ranges(ranges: Any) -> np.ndarray:

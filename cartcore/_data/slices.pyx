@@ -41,7 +41,8 @@ def slice_values(Dataset dataset, ThreadPool pool, int slice_bits):
     ranges = np.empty((view.n_bins << slice_bits, 2))
     numbers = np.arange(view.n_rows, dtype=np.int32)
     cdef RowStore store
-    store.n, store.origin, store.bins, store.slice_bits = view.n_rows, NULL, view.bins, slice_bits
+    store.n, store.origin, store.bins = view.n_rows, view.origin, view.bins
+    store.slice_bits = slice_bits
     store.slices, store.slice_ranges = <uint8_t*>address_of(slices), <Range*>address_of(ranges)
     cdef Rows rows = Rows(&store, <int32_t*>address_of(numbers), view.n_rows)
     with nogil:

@@ -33,7 +33,7 @@ cdef class FitHolder:
         store.repeats = <int32_t*>address_of(weighting.repeats)
         store.bins, store.ranks = dataset.view.bins, dataset.view.ranks
         store.slices, store.slice_ranges = dataset.view.slices, dataset.view.slice_ranges
-        store.slice_bits = dataset.view.slice_bits
+        store.slice_bits, store.origin = dataset.view.slice_bits, dataset.view.origin
 
         objective.criterion = (<Definition?>criterion).criterion
         objective.class_factors = <double*>address_of(weighting.class_factors)

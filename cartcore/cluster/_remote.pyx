@@ -232,8 +232,8 @@ cdef class Responder(FitHolder):
             for p in range(n):
                 pieces[p].values = take_doubles(scratch, kept[p].n)
                 gather_values(
-                    &self.fit.dataset.columns[pieces[p].candidates.feature], NULL, kept[p].numbers,
-                    kept[p].n, pieces[p].values,
+                    &self.fit.dataset.columns[pieces[p].candidates.feature], self.store.origin,
+                    kept[p].numbers, kept[p].n, pieces[p].values,
                 )
         return [
             (

@@ -10,6 +10,7 @@ import numpy as np
 from cartcore._core.parameters import GrowthParameters
 from cartcore._core.pool import ThreadPool
 from cartcore._core.threads import count_threads
+from cartcore._core.tuning import SCREENED_ROWS_APART
 from cartcore._data.rows import MAX_ROWS, Data, mapped_bytes, take_rows
 from cartcore._data.weighting import Weighting
 from cartcore._grow import builder
@@ -68,7 +69,7 @@ def grow(
     engine = Engine(data, weighting, criterion_of(growth), growth, pool, 0, RemoteSource(rows))
     if engine.root is None:
         return builder.assemble(engine, data, growth)
-    leaves = [engine.root]
+    leaves, n_groups = [engine.root], 1
     buds: list[Bud] = []
     subtrees: dict[int, Tree] = {}
     histogram_bytes = engine.histogram_bytes() * len(rows.shards.futures)
@@ -85,6 +86,9 @@ def grow(
                     buds.append(_set_aside(engine, leaf, growth))
                 else:
                     screened.append(leaf)
+            if _is_worth_grouping(screened, n_groups, growth):
+                rows.group_by_node()
+                n_groups = len(screened)
             leaves = _split_depth(engine, screened, rows, most_nodes)
             progress = engine.planned_progress - work_in(leaves + [bud.leaf for bud in buds])
             show(progress)
@@ -108,6 +112,13 @@ def _split_depth(engine: Engine, leaves: list[Leaf], rows: RemoteRows, most: int
         for children in run_together(engine.split, leaves[at : at + size], rows.exchange)
         for child in children
     ]
+
+
+def _is_worth_grouping(leaves: list[Leaf], n_groups: int, growth: GrowthParameters) -> bool:
+    """Whether the leaves' rows have become mingled, and will be read for two more depths."""
+    if len(leaves) <= SCREENED_ROWS_APART * n_groups:
+        return False
+    return leaves[0].depth + 2 <= (growth.max_depth or MAX_ROWS)
 
 
 def _most_gathered_rows(rows: RemoteRows) -> float:

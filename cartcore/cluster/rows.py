@@ -13,7 +13,7 @@ from cartcore._core.tuning import BIN_SAMPLE_ROWS
 from cartcore._data.binning import fit_mappers
 from cartcore._data.dataset import Dataset
 from cartcore._data.rows import Binning, Data, columns_of, count_levels, join_rows, take_rows
-from cartcore.cluster import tasks
+from cartcore.cluster import binned, tasks
 from cartcore.cluster.rounds import ask
 from cartcore.cluster.shards import Shards
 from cartcore.cluster.tasks import Question
@@ -44,8 +44,8 @@ class RemoteRows:
 
     def __init__(self, shards: Shards, n_rows: int, sample: Data) -> None:
         self.shards, self.n_rows = shards, n_rows
-        self._placements = shards.submit(tasks.place_in_root)
-        self._nodes = {0: tasks.ROOT}  # by first row
+        self._placements = shards.submit(binned.place_in_root)
+        self._nodes = {0: binned.ROOT}  # by first row
         self._known: defaultdict[int, dict[Any, Any]] = defaultdict(dict)  # replies, by first row
         self._unbinned = [j for j, n in enumerate(sample.n_levels) if n > 255]
 
@@ -60,14 +60,22 @@ class RemoteRows:
         self._criterion = criterion
         dataset = Dataset(sample.X, sample.n_levels)
         mappers, _ = fit_mappers(dataset, ThreadPool(), len(sample.y))
-        self._binnings = self.shards.submit(tasks.bin_shard, mappers=mappers)
-        self._merged = self._merge_binnings()
+        self._binned = self.shards.submit(binned.bin_shard, mappers=mappers)
+        self._merged = self._merge_ranges()
         dataset.adopt(self._merged)
         return dataset
 
-    def _merge_binnings(self) -> Binning:
-        merged = self.shards.runner.map(tasks.merge_binnings, self._binnings)
-        return tasks.merge_binnings(self.shards.runner.gather(merged))
+    def _merge_ranges(self) -> Binning:
+        merged = self.shards.runner.map(binned.merge_ranges, self._binned)
+        return binned.merge_ranges(self.shards.runner.gather(merged)).binning
+
+    def group_by_node(self) -> None:
+        """Between two rounds, have every partition put each node's rows together."""
+        submit, in_place = self.shards.submit, not self.shards.runner.may_repeat_tasks
+        self._binned = submit(
+            binned.group_by_node, self._binned, self._placements, in_place=in_place
+        )
+        self._placements = submit(binned.place_in_groups, self._placements)
 
     def count_levels(self, features: list[int]) -> list[np.ndarray]:
         counted = self.shards.on_each_partition(count_levels, features)
@@ -124,7 +132,7 @@ class RemoteRows:
     def finish(self, first_rows: list[int], growth: list[GrowthParameters]) -> Any:
         """The future of these leaves' subtrees. Their rows go from worker to worker, not here."""
         nodes = [self._nodes[first_row] for first_row in first_rows]
-        extracts = self.shards.submit(tasks.extract, self._placements, nodes=nodes)
+        extracts = self.shards.submit(tasks.extract, self._binned, self._placements, nodes=nodes)
         one_task = ([extract] for extract in extracts)
         return self.shards.runner.map(partial(tasks.finish, growth=growth), *one_task)[0]
 
@@ -142,11 +150,11 @@ class RemoteRows:
         submit = partial(self.shards.submit, criterion=self._criterion)
         if self._slice_bits and self._slice_ranges is None:
             settings = {"ranges": self._merged.ranges, "slice_bits": self._slice_bits}
-            self._binnings = self.shards.submit(tasks.slice_shard, self._binnings, **settings)
-            self._slice_ranges = self._merge_binnings().slice_ranges
+            self._binned = self.shards.submit(binned.slice_shard, self._binned, **settings)
+            self._slice_ranges = self._merge_ranges().slice_ranges
         if splits := {node: split for _, some in letters for node, split in some.items()}:
-            self._placements = submit(tasks.divide, self._binnings, self._placements, splits=splits)
+            self._placements = submit(tasks.divide, self._binned, self._placements, splits=splits)
         asked = [question for questions, _ in letters for question in questions]
-        answers = submit(tasks.answer, self._binnings, self._placements, questions=asked)
+        answers = submit(tasks.answer, self._binned, self._placements, questions=asked)
         replies = zip(*self.shards.runner.gather(answers), strict=True)
         return [[next(replies) for _ in questions] for questions, _ in letters]

@@ -10,6 +10,8 @@ from cartcore._core.pool import ThreadPool
 class Workers:
     """The current Dask client."""
 
+    may_repeat_tasks = True
+
     def __init__(self) -> None:
         self.client = _current_client()
         self._futures: WeakValueDictionary[int, Any] = WeakValueDictionary()
@@ -53,6 +55,8 @@ def _current_client() -> Any:
 
 class Threads:
     """The thread pool here. Its tasks are done when `map` returns: a result is its own future."""
+
+    may_repeat_tasks = False
 
     def __init__(self, size: int) -> None:
         self._pool = ThreadPool(size)

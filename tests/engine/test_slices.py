@@ -1,9 +1,12 @@
 """Where the signal is weak the screen cuts its bins into slices, and the splits stay the same."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import cartcore
+from cartcore._grow import preparation
 from comparing import assert_same_bits, assert_same_splits
 from problems import (
     ADDITIVE_CRITERIA,
@@ -52,7 +55,25 @@ def test_under_other_limits(params):
     assert_same_splits(problem.fit("auto", force=False), problem.fit("sorted"))
 
 
-def test_in_a_forest():
+@pytest.mark.parametrize("criterion", ADDITIVE_CRITERIA)
+@unchecked_only
+def test_noise_is_not_presorted(criterion):
+    """That would take 8 bytes a value."""
+    rng = np.random.default_rng(3)
+    X = rng.standard_normal((300_000, 24), np.float32)
+    y = make_target(rng, criterion, np.zeros(len(X)), 2, rounded=False)
+    problem = Problem(X, y, None, {"criterion": criterion, "max_depth": 2})
+    tracemalloc.start()
+    problem.fit("auto", force=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * X.size
+
+
+@pytest.mark.parametrize("slices_once", [False, True])
+def test_in_a_forest(slices_once, monkeypatch):
+    if slices_once:
+        monkeypatch.setattr(preparation, "MAX_RANKED_ROWS", ROWS)
     rng = np.random.default_rng(2)
     X, y = awkward_columns(rng), rng.integers(0, 2, ROWS)
     forest = cartcore.RandomForestClassifier(2, max_depth=4, random_state=0).fit(X, y)
