@@ -20,6 +20,7 @@ from cartcore.estimators.forests import (
 )
 from cartcore.estimators.model_tree import ModelTreeRegressor
 from cartcore.estimators.protocol import NotFittedError
+from cartcore.estimators.quantile import QuantileForestRegressor
 from cartcore.estimators.regressor import DecisionTreeRegressor, ExtraTreeRegressor
 from cartcore.estimators.tuned import TunedForestClassifier, TunedForestRegressor
 from cartcore.export.files import load, save
@@ -30,6 +31,7 @@ from cartcore.reading.alternatives import alternatives
 from cartcore.reading.charts import plot_fit, plot_pruning
 from cartcore.reading.explorer import export_html
 from cartcore.reading.graphviz import export_graphviz
+from cartcore.reading.importances import oob_importances
 from cartcore.reading.leaf_table import leaf_table
 from cartcore.reading.rules import explain, rules
 from cartcore.reading.shap import shap_values
@@ -47,6 +49,7 @@ __all__ = [
     "ModelTreeRegressor",
     "NotFittedError",
     "PrunedTreeCV",
+    "QuantileForestRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Split",
@@ -62,6 +65,7 @@ __all__ = [
     "export_text",
     "leaf_table",
     "load",
+    "oob_importances",
     "plot_fit",
     "plot_pruning",
     "plot_tree",

@@ -17,6 +17,7 @@ from cartcore.estimators.forests import (
 )
 from cartcore.estimators.model import Model
 from cartcore.estimators.model_tree import ModelTreeRegressor
+from cartcore.estimators.quantile import QuantileForestRegressor
 from cartcore.estimators.regressor import DecisionTreeRegressor, ExtraTreeRegressor
 from cartcore.estimators.tuned import TunedForestClassifier, TunedForestRegressor
 from cartcore.inputs.parameters import is_integer
@@ -35,6 +36,7 @@ _KINDS: dict[str, type[Model]] = {
         RandomForestRegressor,
         ExtraTreesClassifier,
         ExtraTreesRegressor,
+        QuantileForestRegressor,
         TunedForestClassifier,
         TunedForestRegressor,
     )

@@ -9,13 +9,15 @@ import numpy as np
 from cartcore._data.rows import Data
 from cartcore.estimators.answers import Answers
 from cartcore.estimators.fitted_forest import Batch, FittedForest, OutOfBag
+from cartcore.estimators.fitted_tuned import FittedTunedForest
 from cartcore.estimators.regressor import mean_r_squared
 from cartcore.inputs.notices import warn
 from cartcore.inputs.weights import balancing_weights, relative
 from cartcore.tree.blocks import over_blocks
 from cartcore.tree.forest import Forest
 from cartcore.tree.packing import PackedTree
-from cartcore.tree.state import Classes
+from cartcore.tree.schema import UNSEEN
+from cartcore.tree.state import Classes, not_in_file
 
 STEPS_PER_DRAW = 8  # a draw takes about as long as so many steps down a tree
 # A score misleads if weights put more than this share of the rows out of its reach,
@@ -29,7 +31,7 @@ def score_out_of_bag(
     fitted: FittedForest, data: Data, metric: Callable[[Any, Any], float] | None, n_jobs: int | None
 ) -> OutOfBag:
     """The score leaves out rows of weight zero, and rows that every tree drew."""
-    values = fitted.forest.average(data.X, n_jobs, _in_bag(fitted, len(data.y), n_jobs))
+    values = fitted.forest.average(data.X, n_jobs, in_bag_bits(fitted, len(data.y), n_jobs))
     is_scored = ~np.isnan(values[:, 0, 0])
     is_present = np.ones(len(values), bool) if data.weights is None else data.weights > 0
     misleads = not is_scored.all() and _report_missed_rows(fitted, data, ~is_scored, is_present)
@@ -99,13 +101,20 @@ def _tilt(chances: np.ndarray, y: np.ndarray, are_classes: bool) -> float:
     return float(max(means) - means[0])
 
 
-def matched_to_rows(fitted: FittedForest, data: Data, n_jobs: int | None) -> FittedForest:
-    """A forest of an earlier fit, ready to score these rows; or a ValueError if they have changed.
+def matched_to_rows(
+    fitted: FittedForest, data: Data, n_jobs: int | None, step: int = 1
+) -> FittedForest | None:
+    """A forest of an earlier fit, ready to score these rows; or None if they have changed.
 
     A seed tells only the positions that a tree drew. Its nodes tell whether the rows that are now
     there are the ones that it grew on, so no record of the rows is needed. Weights that a file left
-    out are taken from `data`, and are tested along with the rows.
+    out are taken from `data`, and are tested along with the rows. Trees are tested `step` apart.
     """
+    is_tuned = isinstance(fitted, FittedTunedForest)
+    if is_tuned and fitted.batches[0].sampling.lacks_weights:
+        raise not_in_file("the groups, or the rows of weight 0, that the trees were drawn by")
+    if fitted.classes and (data.y == UNSEEN).any():
+        return None
     weights = None if data.weights is None else data.weights.copy()
     batches = tuple(
         batch._replace(sampling=replace(batch.sampling, weights=weights, lacks_weights=False))
@@ -114,23 +123,23 @@ def matched_to_rows(fitted: FittedForest, data: Data, n_jobs: int | None) -> Fit
         for batch in fitted.batches
     )
     fitted = replace(fitted, batches=batches)
-    routed = _leaves_by_tree(fitted.forest, data, n_jobs)
-    for (tree, leaves), (batch, seed) in zip(routed, fitted.origins(), strict=True):
-        if batch.sampling.n_rows == len(data.y):
-            counts = batch.sampling.counts(seed)
-            if counts is None:  # without a bootstrap, the tree scores no row
-                continue
-            if _grew_on(tree, leaves, data.y, counts, fitted.classes, batch.params["criterion"]):
-                continue
-        raise ValueError(
-            "oob_score needs all the trees to draw from the same rows, but warm_start was given "
-            "other rows, targets or weights, or the same in another order. So it cannot tell which "
-            "rows the earlier trees drew. Pass those of the earlier fit, or set oob_score=False."
-        )
+    routed = leaves_by_tree(Forest(fitted.forest.trees[::step]), data, n_jobs)
+    for (tree, leaves), (batch, seed) in zip(routed, list(fitted.origins())[::step], strict=True):
+        if batch.sampling.n_rows != len(data.y):
+            return None
+        counts = batch.sampling.counts(seed)
+        if counts is None:  # without a bootstrap, the tree scores no row
+            continue
+        if not _fill_leaves(tree, leaves, counts > 0, tree.sums.counts):
+            return None
+        # A tuned forest's values are no longer those of its rows.
+        loss = batch.params["criterion"]
+        if not (is_tuned or _give_root(tree, leaves, data.y, counts, fitted.classes, loss)):
+            return None
     return fitted
 
 
-def _leaves_by_tree(
+def leaves_by_tree(
     forest: Forest, data: Data, n_jobs: int | None
 ) -> Iterator[tuple[PackedTree, np.ndarray]]:
     n_trees = 1 + MOST_LEAVES // len(data.y)
@@ -139,7 +148,16 @@ def _leaves_by_tree(
         yield from zip(some.packed, some.apply(data.X, n_jobs).T, strict=True)
 
 
-def _grew_on(
+def _fill_leaves(
+    tree: PackedTree, leaves: np.ndarray, amounts: np.ndarray, recorded: np.ndarray
+) -> bool:
+    """Whether the rows' amounts add up to what each leaf has recorded."""
+    is_leaf = tree.forks.preorder()[1] < 0
+    found = np.bincount(leaves, amounts, len(is_leaf)).compress(is_leaf)
+    return bool((abs(found - recorded) <= 1e-9 * found).all())
+
+
+def _give_root(
     tree: PackedTree,
     leaves: np.ndarray,
     y: np.ndarray,
@@ -147,21 +165,15 @@ def _grew_on(
     classes: Classes,
     loss: str,
 ) -> bool:
-    """Whether rows drawn so often give the tree's leaves their sizes, and its root its value."""
-    feature, nodes = tree.statistics()
+    """Whether rows drawn so often give the root its value, and for classes each leaf its weight."""
+    _, nodes = tree.statistics()
     root = nodes.value[0]
-
-    def fill_leaves(amounts: np.ndarray, recorded: np.ndarray) -> bool:
-        found = np.bincount(leaves, amounts, len(feature)).compress(feature < 0)
-        return bool((abs(found - recorded) <= 1e-9 * found).all())
 
     def give_classes(weights: np.ndarray) -> bool:
         totals = [np.bincount(output, weights, root.shape[1]) for output in y.T]
         same_shares = abs(totals / weights.sum() - root).max() <= 1e-8
-        return same_shares and fill_leaves(weights, tree.sums.weights)
+        return same_shares and _fill_leaves(tree, leaves, weights, tree.sums.weights)
 
-    if not fill_leaves(counts > 0, tree.sums.counts):
-        return False
     if classes:  # each draw may have been balanced
         return give_classes(counts) or give_classes(counts * balancing_weights(y, classes, counts))
     shares, tolerance = counts / counts.sum(), 1e-9 * abs(y).max()
@@ -170,7 +182,8 @@ def _grew_on(
     return bool(abs(shares @ y - root[:, 0]).max() <= tolerance)
 
 
-def _in_bag(fitted: FittedForest, n_rows: int, n_jobs: int | None) -> np.ndarray:
+def in_bag_bits(fitted: FittedForest, n_rows: int, n_jobs: int | None) -> np.ndarray:
+    """(trees, bytes): whether each tree drew each row, as `Forest.average` takes it."""
     origins = list(fitted.origins())
     in_bag = np.empty((len(origins), (n_rows + 7) // 8), np.uint8)
 

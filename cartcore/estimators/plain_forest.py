@@ -47,6 +47,13 @@ class PlainForest(BaseForest, GrowthOptions):
         inputs = self._pose(template, earlier, X, y, sample_weight)
         if earlier and self.oob_score:
             earlier = matched_to_rows(earlier, inputs.data, self.n_jobs)
+            if earlier is None:
+                raise ValueError(
+                    "oob_score needs all the trees to draw from the same rows, but warm_start was "
+                    "given other rows, targets or weights, or the same in another order. So it "
+                    "cannot tell which rows the earlier trees drew. Pass those of the earlier fit, "
+                    "or set oob_score=False."
+                )
 
         fitted = earlier
         if self.n_estimators > n_grown:
@@ -135,7 +142,8 @@ class PlainForest(BaseForest, GrowthOptions):
         )
         # A copy leaves the tables for drawing behind, and a like sampling is kept only once.
         kept = next((b.sampling for b in batches if b.sampling.is_like(sampling)), None)
-        batch = Batch(self._tree_params(), kept or replace(sampling), seeds)
+        params = {name: getattr(template, name) for name in self._tree_params()}
+        batch = Batch(params, kept or replace(sampling), seeds)
         forest = Forest.of([*grown, *trees])
         return FittedForest(forest, schema, classes, self._tree_kind, (*batches, batch))
 

@@ -39,6 +39,11 @@ class Sampling:
         is_drawn = np.ones(self.n_rows, bool) if counts is None else counts > 0
         return np.packbits(is_drawn, bitorder="little")
 
+    def deal(self, n_folds: int, rng: "np.random.Generator") -> np.ndarray:
+        """A fold for each row, at random. A group lies in one fold."""
+        folds = rng.permutation(self.n_groups) % n_folds
+        return folds if self.groups is None else folds[self.groups]
+
     def without_weights(self) -> "Sampling":
         if self.weights is None and self.groups is None:
             return self

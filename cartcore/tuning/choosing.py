@@ -35,11 +35,8 @@ class Choice(Generic[Option]):
 
 
 class Chooser:
-    """A group lies in one fold."""
-
     def __init__(self, data: Data, sampling: Sampling, seed: int) -> None:
-        folds = np.random.default_rng(seed).permutation(sampling.n_groups) % N_FOLDS
-        self._folds = folds if sampling.groups is None else folds[sampling.groups]
+        self._folds = sampling.deal(N_FOLDS, np.random.default_rng(seed))
         self._weights = relative(data.weights)
 
     def choose(

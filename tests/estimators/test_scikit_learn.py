@@ -25,6 +25,7 @@ from cartcore import (
     ExtraTreesRegressor,
     ModelTreeRegressor,
     PrunedTreeCV,
+    QuantileForestRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
     TunedForestClassifier,
@@ -49,7 +50,9 @@ def test_check_estimator(kind):
 
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit")
 @pytest.mark.filterwarnings("ignore:Too few rows")
-@pytest.mark.parametrize("kind", [*FORESTS, TunedForestClassifier, TunedForestRegressor])
+@pytest.mark.parametrize(
+    "kind", [*FORESTS, QuantileForestRegressor, TunedForestClassifier, TunedForestRegressor]
+)
 def test_check_estimator_on_forests(kind):
     """A bootstrap draws among rows, so a repeated row is not one row of more weight."""
     results = check_estimator(kind(5), on_skip=None, on_fail=None)

@@ -27,6 +27,7 @@ PARAMETERS = {
     "RandomForestRegressor": BAGGED,
     "ExtraTreesClassifier": FOREST,
     "ExtraTreesRegressor": FOREST,
+    "QuantileForestRegressor": FOREST,
     "TunedForestClassifier": {"n_estimators": 2, "costs": {("low", "mid"): 3}, "random_state": 0},
     "TunedForestRegressor": {"n_estimators": 2, "criterion": "poisson", "random_state": 0},
 }
