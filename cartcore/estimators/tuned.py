@@ -31,6 +31,7 @@ from cartcore.tuning.recipe import Tuned, Tuner
 
 FEATURE_SHARES = {"best": 1 / 3, "random": 0.7}  # that a node tries, by splitter
 LEAST_UNITS = 20  # rows or groups. Among fewer, a choice would follow the noise
+MOST_DRAWS_PER_ROW = 2  # a row is then out of bag in one tree of seven
 MOST_TOTAL_WEIGHT = 1e300  # shrinkage adds weights up
 
 
@@ -58,7 +59,8 @@ class BaseTunedForest(BaseForest):
         data, _, schema, classes = inputs
         require_one_output(y, data.y, type(self).__name__)
         sampling = self._sampling_of_groups(data, number_groups(groups, len(data.y)))
-        chooses = _has_enough_to_choose(sampling, "rows" if groups is None else "groups")
+        units = "rows" if groups is None else "groups"
+        chooses = _has_enough_to_choose(sampling, data.weights, units)
         tuned = self._tune(template, inputs, sampling, chooses)
 
         costs = cost_matrix(template.costs, classes)
@@ -95,6 +97,11 @@ class BaseTunedForest(BaseForest):
         is_present = np.ones(n_rows, bool) if data.weights is None else data.weights > 0
         n_present = int(is_present.sum())
         n_draws = count_draws(self.max_samples, n_present, None)
+        if n_draws > MOST_DRAWS_PER_ROW * n_present:
+            raise ValueError(
+                f"max_samples={self.max_samples} leaves too few rows out of bag to tune by. Draw "
+                f"at most {MOST_DRAWS_PER_ROW} times the {n_present:,} rows."
+            )
         if groups is None and n_present == n_rows:
             return Sampling(n_rows, n_draws)
         labels = (np.arange(n_rows) if groups is None else groups)[is_present]
@@ -155,13 +162,20 @@ class BaseTunedForest(BaseForest):
         return tags
 
 
-def _has_enough_to_choose(sampling: Sampling, units: str) -> bool:
-    if sampling.n_groups < LEAST_UNITS:
+def _has_enough_to_choose(sampling: Sampling, weights: np.ndarray | None, units: str) -> bool:
+    """Units of unequal weight count as sum(w)² / sum(w²) equal ones, whose mean varies as much."""
+    shares = np.ones(sampling.n_rows) if weights is None else weights / weights.max()
+    if sampling.groups is not None:
+        shares = np.bincount(sampling.groups + 1, shares)[1:]
+    n_units = round(shares.sum() ** 2 / (shares**2).sum())
+    if n_units < LEAST_UNITS:
+        unequal = f", so unequal that they count as {n_units}" * (n_units < len(shares))
         warn(
-            f"Too few {units} to tune by: {sampling.n_groups}, where {LEAST_UNITS} are needed. The "
-            "forest falls back to fixed settings, an even blend of unshrunk random and extra trees."
+            f"Too few {units} to tune by: {len(shares):,}{unequal}, where {LEAST_UNITS} are needed. "
+            "The forest falls back to fixed settings, an even blend of unshrunk random and extra "
+            "trees."
         )
-    return sampling.n_groups >= LEAST_UNITS
+    return n_units >= LEAST_UNITS
 
 
 def _score(
@@ -207,8 +221,8 @@ class TunedForestClassifier(Classifier, BaseTunedForest):
         n_estimators: The number of all its trees together.
         criterion: The loss that the splits and the choices lower. "gini" judges probabilities by
             the Brier score, and "entropy" by log-loss.
-        max_samples: How many rows a tree draws, with replacement: a count, or a float that
-            multiplies their number. None is their number. Groups are drawn in that proportion.
+        max_samples: How many rows a tree draws, with replacement: a count, or a float of at
+            most 2 that multiplies their number. None is 1.0. Groups are drawn in that proportion.
         class_weight: As for a tree. It tilts the probabilities too, so to catch more of a rare
             class while they stay true, use `costs`.
         costs: As for a tree. The forest predicts the class that is cheapest under `predict_proba`.

@@ -221,6 +221,12 @@ def test_too_few_rows_or_groups_give_fixed_settings(n_rows, groups):
     assert Y[:n_rows].min() - 1e-12 <= model.predict(NEW).min()
 
 
+def test_one_row_that_outweighs_the_rest_leaves_too_few():
+    with pytest.warns(UserWarning, match="600, so unequal that they count as 1,"):
+        model = tuned().fit(X, Y, np.append(1e9, WEIGHTS[1:]))
+    assert model.score(NEW, signal(NEW)) > 0.8
+
+
 @pytest.mark.parametrize("n_estimators", [1, 2, 41])
 def test_any_number_of_trees_on_sparse_rows(n_estimators):
     model = tuned("three", n_estimators).fit(sparse.csr_array(X), TARGETS["three"])
@@ -239,9 +245,11 @@ def test_one_bar_shows_the_progress(capsys):
         ({}, {"y": X}, "several outputs"),
         ({}, {"groups": [1, 2]}, "groups"),
         ({}, {"sample_weight": 1e305}, "too large"),
+        ({"max_samples": 5.0}, {}, "too few rows out of bag"),
         ({"n_estimators": 0}, {}, "'n_estimators' parameter of TunedForestRegressor"),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_bad_input_is_named(params, arguments, message):
     with pytest.raises(ValueError, match=message):
         tuned(**params).fit(X, **{"y": Y} | arguments)
