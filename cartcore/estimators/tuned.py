@@ -59,12 +59,12 @@ class BaseTunedForest(BaseForest):
         data, _, schema, classes = inputs
         require_one_output(y, data.y, type(self).__name__)
         sampling = self._sampling_of_groups(data, number_groups(groups, len(data.y)))
+        weights = read_weights(sample_weight, len(data.y))  # without class_weight
         units = "rows" if groups is None else "groups"
-        chooses = _has_enough_to_choose(sampling, data.weights, units)
+        chooses = _has_enough_to_choose(sampling, weights, units)
         tuned = self._tune(template, inputs, sampling, chooses)
 
         costs = cost_matrix(template.costs, classes)
-        weights = read_weights(sample_weight, len(data.y))
         self._state = FittedTunedForest(
             tuned.forest,
             schema,
@@ -171,9 +171,9 @@ def _has_enough_to_choose(sampling: Sampling, weights: np.ndarray | None, units:
     if n_units < LEAST_UNITS:
         unequal = f", so unequal that they count as {n_units}" * (n_units < len(shares))
         warn(
-            f"Too few {units} to tune by: {len(shares):,}{unequal}, where {LEAST_UNITS} are needed. "
-            "The forest falls back to fixed settings, an even blend of unshrunk random and extra "
-            "trees."
+            f"Too few {units} to tune by: {len(shares):,}{unequal}, where {LEAST_UNITS} are "
+            "needed. The forest falls back to fixed settings, an even blend of unshrunk random and "
+            "extra trees."
         )
     return n_units >= LEAST_UNITS
 
