@@ -10,7 +10,7 @@ duration  microseconds                                             threshold
 """
 
 import math
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple, TypeAlias
@@ -89,25 +89,49 @@ class Schema:
         """The schema of a plain numeric matrix."""
         return Schema((Column(),) * n_features)
 
+    @cached_property
+    def distinct(self) -> tuple[tuple[Column, ...], np.ndarray]:
+        """The different columns, and which of them each column is. A wide matrix has very few.
+
+        Columns with levels all count as different, since the levels 1 and True are equal.
+        """
+        columns, first = self.columns, self.columns[0]
+        if self.names is not None:
+            return columns, np.arange(len(columns))
+        if not first.levels and columns.count(first) == len(columns):
+            return (first,), np.zeros(len(columns), np.uint8)
+        places: dict[Column | int, int] = {}
+        keys = (at if column.levels else column for at, column in enumerate(columns))
+        order = np.array([places.setdefault(key, len(places)) for key in keys])
+        return tuple(columns[key] if isinstance(key, int) else key for key in places), order
+
+    def each(self, measure: Callable[[Column], object]) -> np.ndarray:
+        """measure(column) for every column. It is called once for those that are alike."""
+        columns, order = self.distinct
+        return np.array([measure(column) for column in columns]).take(order, 0)
+
     def with_levels_only_of(self, features: Container[int]) -> "Schema":
-        columns = enumerate(self.columns)
-        return Schema(tuple(c if at in features else c.without_levels() for at, c in columns))
+        columns = list(self.columns)
+        for at in self._positions(lambda column: bool(column.levels)):
+            columns[at] = columns[at] if at in features else columns[at].without_levels()
+        return Schema(tuple(columns))
 
     @cached_property
     def omitted_columns(self) -> tuple[int, ...]:
         """The positions of the columns whose levels a file left out."""
-        return tuple(at for at, column in enumerate(self.columns) if column.omitted_levels)
+        return self._positions(lambda column: bool(column.omitted_levels))
 
     @cached_property
     def names(self) -> tuple[str, ...] | None:
-        names = tuple(column.name for column in self.columns if column.name is not None)
-        return names or None
+        if self.columns[0].name is None:
+            return None
+        return tuple(column.name for column in self.columns if column.name is not None)
 
     @cached_property
     def n_levels(self) -> tuple[int, ...]:
         """As `Data.n_levels` wants it."""
-        counts = tuple(len(c.levels) if c.kind == "category" else 0 for c in self.columns)
-        return counts if any(counts) else ()
+        counts = self.each(lambda c: len(c.levels) if c.kind == "category" else 0)
+        return tuple(counts.tolist()) if counts.any() else ()
 
     @cached_property
     def level_indices(self) -> tuple[LevelIndex, ...]:
@@ -117,12 +141,14 @@ class Schema:
     @cached_property
     def encoded_columns(self) -> tuple[int, ...]:
         """The positions of the columns that the tree does not read as they stand."""
-        plain = "number", "boolean"
-        return tuple(at for at, column in enumerate(self.columns) if column.kind not in plain)
+        return self._positions(lambda column: column.kind not in ("number", "boolean"))
 
     @cached_property
     def is_numeric(self) -> bool:
         return not self.encoded_columns
+
+    def _positions(self, holds: Callable[[Column], bool]) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(self.each(holds)).tolist())
 
 
 def to_microseconds(times: np.ndarray) -> np.ndarray:

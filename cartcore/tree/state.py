@@ -4,6 +4,7 @@ The kernels run without bounds checks, so `unpack` checks everything that they t
 """
 
 import sys
+from collections.abc import Sized
 from dataclasses import fields
 from typing import Any, get_args
 
@@ -21,10 +22,16 @@ _MOST_MICROSECONDS = 2.0**63 * 1e6  # NumPy counts seconds in 64 bits
 
 
 def pack_labels(schema: Schema, classes: Classes) -> State:
-    """What the trees of a forest have in common. Plain columns share one dict, to pickle once."""
-    plain, packed = Column(), _pack_column(Column())
-    columns = [packed if column == plain else _pack_column(column) for column in schema.columns]
-    return {"columns": columns, "classes": list(classes)}
+    """What the trees of a forest have in common. Columns that are alike are listed once."""
+    columns, order = schema.distinct
+    state: State = {"columns": list(map(_pack_column, columns)), "classes": list(classes)}
+    if len(columns) < len(order):
+        state["column_order"] = order.astype(_order_type(columns))
+    return state
+
+
+def _order_type(columns: Sized) -> type:
+    return np.uint8 if len(columns) <= 256 else np.uint32
 
 
 def _pack_column(column: Column) -> State:
@@ -48,7 +55,7 @@ def unpack(state: State) -> tuple[Tree, Schema, Classes]:
 
 
 def unpack_labels(state: State) -> tuple[Schema, Classes]:
-    schema, classes = _unpack_schema(state["columns"]), tuple(state["classes"])
+    schema, classes = _unpack_schema(state), tuple(state["classes"])
     require(all(map(_are_labels, classes)), "classes")
     return schema, classes
 
@@ -120,20 +127,25 @@ def _are_labels(labels: Any) -> bool:
     return within(code_points, 0, sys.maxunicode)
 
 
-def _unpack_schema(saved: list[State]) -> Schema:
-    columns = tuple(Column(**each)._replace(levels=tuple(each["levels"])) for each in saved)
+def _unpack_schema(saved: State) -> Schema:
+    columns = tuple(Column(**each | {"levels": tuple(each["levels"])}) for each in saved["columns"])
     names = [column.name for column in columns if column.name is not None]
     require(columns and all(isinstance(name, str) for name in names), "columns")
     require(not names or len(set(names)) == len(columns), "column names")
-    for column in set(columns):
-        require(column.kind in get_args(Kind) and isinstance(column.zoned, bool), "column kinds")
-        require(column.level_type in get_args(LevelType), "column kinds")
+    kinds, level_types = get_args(Kind), get_args(LevelType)
+    for column in {Column(None, *column[1:]) for column in columns}:
+        require(column.kind in kinds and isinstance(column.zoned, bool), "column kinds")
+        require(column.level_type in level_types, "column kinds")
         require(column.has_levels or not (column.levels or column.omitted_levels), "column levels")
         omissions = (None,) if column.levels else (None, "text", "numbers")
         require(column.omitted_levels in omissions, "column levels")
         require(all(isinstance(level, Level) for level in column.levels), "column levels")
         require(len(set(column.levels)) == len(column.levels), "column levels")
-    return Schema(columns)
+    if "column_order" not in saved:
+        return Schema(columns)
+    order = take_array(saved, "column_order", _order_type(columns), None)
+    require(len(order) and order.max() < len(columns) and not names, "column_order")
+    return Schema(tuple(np.fromiter(columns, object).take(order).tolist()))
 
 
 def _unpack_equations(saved: State, n_nodes: int, schema: Schema) -> Equations:
@@ -183,8 +195,8 @@ def _check_splits(tree: Tree, splits: np.ndarray, schema: Schema) -> None:
     require(offsets[0] == 0 and offsets[-1] == len(tree.levels), "level_offsets")
     require(within(offsets, 0, len(tree.levels)), "level_offsets")
     n_listed = np.diff(offsets)
-    require(not n_listed[~by_level].any(), "level_offsets")
-    questions = tree.feature[splits], tree.threshold[splits]
+    require(not (n_listed * ~by_level).any(), "level_offsets")
+    questions = tree.feature.take(splits), tree.threshold.take(splits)
     check_questions(*questions, n_listed[by_level], tree.levels, schema)
 
 
@@ -196,34 +208,33 @@ def check_questions(
     schema: Schema,
 ) -> None:
     """Of some splits. Each categorical one lists the next `n_listed` of the levels."""
-    n_features = len(schema.columns)
-    require(within(features, 0, n_features - 1), "feature")
-    n_levels = np.array(schema.n_levels) if schema.n_levels else np.zeros(n_features, int)
-    asked = np.flatnonzero(np.bincount(features))
-    require(not np.isin(asked, schema.omitted_columns).any(), "feature")
+    require(within(features, 0, len(schema.columns) - 1), "feature")
+    if schema.omitted_columns:
+        require(not np.isin(features, schema.omitted_columns).any(), "feature")
 
-    by_level = np.isnan(thresholds)
-    require(np.array_equal(by_level, (n_levels > 0).take(features)), "threshold")
+    by_level, n_levels = np.isnan(thresholds), np.array(schema.n_levels, int)
+    is_categorical = n_levels.take(features) > 0 if len(n_levels) else False
+    require((by_level == is_categorical).all(), "threshold")
     require(len(n_listed) == np.count_nonzero(by_level), "threshold")
     require(within(n_listed, 0, np.inf) and n_listed.sum(dtype=np.int64) == len(levels), "levels")
-    lists = np.repeat(np.arange(len(n_listed)), n_listed)
-    require(((levels >= 0) & (levels < n_levels[features[by_level]][lists])).all(), "levels")
-    require(((np.diff(levels) > 0) | (np.diff(lists) > 0)).all(), "levels")
+    if len(levels):
+        lists = np.repeat(np.arange(len(n_listed)), n_listed)
+        require(((levels >= 0) & (levels < n_levels[features[by_level]][lists])).all(), "levels")
+        require(((np.diff(levels) > 0) | (np.diff(lists) > 0)).all(), "levels")
 
     # A cut lies between values that its column can hold, or at inf, to set the missing apart.
-    if ranges := {at: limits for at in asked.tolist() if (limits := _range_of(schema.columns[at]))}:
-        least, greatest = np.full(n_features, -np.inf), np.full(n_features, np.inf)
-        least[list(ranges)], greatest[list(ranges)] = zip(*ranges.values(), strict=True)
+    if any(column.kind != "number" for column in schema.distinct[0]):
+        least, greatest = schema.each(_range_of).T
         is_outside = (thresholds < least.take(features)) | (thresholds >= greatest.take(features))
         require(not (is_outside & (thresholds < np.inf)).any(), "threshold")
 
 
-def _range_of(column: Column) -> tuple[float, float] | None:
+def _range_of(column: Column) -> tuple[float, float]:
     if column.kind in ("datetime", "duration"):
         return -_MOST_MICROSECONDS, _MOST_MICROSECONDS
     if column.kind == "ordered":
         return 0, len(column.levels) - 1
-    return (0, 1) if column.kind == "boolean" else None
+    return (0, 1) if column.kind == "boolean" else (-np.inf, np.inf)
 
 
 def check_statistics(tree: Tree, classes: Classes) -> None:

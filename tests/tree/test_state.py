@@ -1,5 +1,6 @@
 """What a saved state may hold for each kind of column."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -71,3 +72,15 @@ def test_a_split_on_a_column_without_its_levels_is_refused():
     state["columns"][0].update(levels=[], omitted_levels="text")
     with pytest.raises(ValueError, match="invalid feature"):
         unpack(state)
+
+
+def test_columns_that_are_alike_are_saved_once():
+    X = np.zeros((4, 5000), object)
+    X[:, 1], X[:, 2] = [0, 1, 0, 1], [False, False, True, True]
+    model = DecisionTreeRegressor(categorical_features=[1, 2]).fit(X, [0, 1, 2, 3])
+    state = model.__getstate__()
+    assert len(state["fitted"]["columns"]) == 3
+    assert repr(pickle.loads(pickle.dumps(model)).schema_) == repr(model.schema_)
+    state["fitted"]["column_order"][-1] = 3
+    with pytest.raises(ValueError, match="invalid column_order"):
+        model.__setstate__(state)
