@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cartcore._core.tuning import TIE_TOLERANCE
-from cartcore.estimators.stumps import rows_at
+from cartcore.estimators.stumps import Stump, rows_at
 from cartcore.estimators.unwrapping import unwrap
 from cartcore.inputs.weights import relative
 from cartcore.reading.arguments import check_node
 from cartcore.reading.surrogates import best_surrogate
-from cartcore.tree import Tree
 from cartcore.tree.conditions import Condition, branches, feature_name
 from cartcore.tree.notation import number_text
 from cartcore.tree.schema import Schema
@@ -55,15 +54,16 @@ def alternatives(
     pull = np.where(rows.leaves < tree.children_right[node], 1.0, -1.0)
     if (weights := relative(rows.data.weights)) is not None:
         pull *= weights
+    sides = float(pull[pull > 0].sum()), float(-pull[pull < 0].sum())
 
     competitors, surrogates = [], []
-    for feature, (values, stump) in enumerate(rows.stumps()):
+    for feature, stump in enumerate(rows.stumps()):
         blank = Condition(
             feature, feature_name(schema, feature), rows.schema.columns[feature], False
         )
         competitors.append(_competitor(stump, blank))
         is_leaf = tree.feature[node] < 0
-        surrogates.append(Surrogate() if is_leaf else _surrogate(blank, values, pull))
+        surrogates.append(Surrogate() if is_leaf else _surrogate(blank, stump, pull, *sides))
 
     is_taken = np.arange(tree.n_features) == tree.feature[node]
     shares = np.array([competitor.gain_share for competitor in competitors])
@@ -79,19 +79,23 @@ def alternatives(
     return table
 
 
-def _competitor(stump: Tree, blank: Condition) -> Competitor:
-    if stump.node_count == 1:
+def _competitor(stump: Stump, blank: Condition) -> Competitor:
+    if stump.tree.node_count == 1:
         return Competitor()
-    (_, left), _ = branches(stump, Schema((blank.column,)), 0, brief=True)
-    loss, share = stump.impurity[0] * stump.weighted_n_node_samples[0], float(stump.gain_share[0])
+    (_, left), _ = branches(stump.tree, Schema((blank.column,)), 0, brief=True)
     words = _words(replace(left, name=blank.name))
-    return Competitor(words, float(loss * share), share, int(stump.n_node_samples[1]))
+    return Competitor(words, stump.gain, stump.gain_share, stump.left_rows)
 
 
-def _surrogate(blank: Condition, values: np.ndarray, pull: np.ndarray) -> Surrogate:
+def _surrogate(
+    blank: Condition, stump: Stump, pull: np.ndarray, left: float, right: float
+) -> Surrogate:
     """Adjusted agreement is the share made good of what the majority's way would get wrong."""
-    condition, passed = best_surrogate(blank, values.astype(float), pull)
-    left, right = pull[pull > 0].sum(), -pull[pull < 0].sum()
+    values = stump.values.astype(float)
+    if stump.rows is not None:  # one 0 stands for all
+        pull = pull[stump.rows]
+        values, pull = np.append(values, 0), np.append(pull, left - right - pull.sum())
+    condition, passed = best_surrogate(blank, values, pull)
     agreed, majority = right + passed, max(left, right)
     if agreed <= majority * (1 + TIE_TOLERANCE):
         return Surrogate(None, majority / (left + right), 0.0)

@@ -1,11 +1,13 @@
 """leaf_table and alternatives."""
 
+import warnings
 from itertools import product
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.sparse import csr_array
 
 from cartcore import (
     DecisionTreeClassifier,
@@ -147,3 +149,35 @@ def test_rules_with_many_levels_stay_in_proportion_to_the_leaves(monkeypatch):
     rules = leaf_table(model.set_params(max_depth=None).fit(X, rng.random(600)))["rule"]
     assert any(" more}" in rule for rule in rules)
     assert max(map(len, rules)) < 150
+
+
+@pytest.mark.parametrize(
+    "criterion", ["gini", "entropy", "squared_error", "poisson", "gamma", "absolute_error"]
+)
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("min_samples_leaf", [1, 6])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sparse_alternatives_are_the_dense_ones(criterion, n_outputs, min_samples_leaf, weighted):
+    rng = np.random.default_rng(0)
+    X = rng.choice([-2, -1, 1, 2, 3, np.nan], (200, 14))
+    X *= 1 + (np.arange(14) < 13) * rng.integers(0, 3, X.shape) / 4
+    X[rng.random(X.shape) > [0, 1, 0.97, *np.geomspace(0.005, 0.5, 11)]] = 0
+    y = rng.integers(0, 3, (200, n_outputs)) + (X[:, 12:13] > 0)
+    y = {"gamma": y + 0.5, "squared_error": y + 1e9}.get(criterion, y)
+    kind = DecisionTreeClassifier if criterion in ("gini", "entropy") else DecisionTreeRegressor
+    model = kind(criterion=criterion, max_depth=2, min_samples_leaf=min_samples_leaf)
+    weights = rng.random(200) if weighted else None
+    model.set_params(categorical_features=[13]).fit(X, y, weights)
+    found, expected = (
+        pd.DataFrame(alternatives(model, rows, y, 0, weights)).sort_values("column")
+        for rows in (csr_array(X), X)
+    )
+    pd.testing.assert_frame_equal(*(each.reset_index(drop=True) for each in (found, expected)))
+
+
+def test_a_column_of_names_does_not_silence_the_others():
+    X = pd.DataFrame({"name": [f"person {at}" for at in range(200)], "x": np.arange(200)})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        model = DecisionTreeRegressor(max_depth=1).fit(X, X["x"] // 100)
+        assert alternatives(model, X, X["x"] // 100)["split"] == ["x <= 99.5", None]
