@@ -5,7 +5,7 @@
 # else to the second. NaN fails that test, so the sign and the order of the children put the missing
 # side second. A leaf reads NaN in every row, and its second child is itself. So no step branches.
 
-from libc.math cimport fabs, signbit
+from libc.math cimport copysign, fabs
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 cpdef enum:  # what a Tree holds at a leaf, as in scikit-learn
@@ -48,6 +48,7 @@ cdef class Forks:
     cdef const Fork* each
     cdef Lists lists
     cdef object memory
+    cdef list rights
     cdef readonly object flags, values, positions  # uint8 for each node in preorder; the Lists
     cdef readonly Py_ssize_t node_count, depth
     cdef Py_ssize_t n_categorical, n_levels  # splits, and the levels that they list
@@ -64,6 +65,13 @@ cdef inline Py_ssize_t feature_of(const Fork* fork) noexcept nogil:
     return <Py_ssize_t>((fork.source & SIGNED_FEATURE) >> 1) - 1
 
 
+cdef inline void add_pair(double code, double scale, double* totals) noexcept nogil:
+    """With the sign as 0 or 1, the two subtractions give each share exactly, and with no branch."""
+    cdef double is_second = 0.5 - copysign(0.5, code)
+    totals[0] += scale * fabs(is_second - fabs(code))
+    totals[1] += scale * fabs(1 - is_second - fabs(code))
+
+
 cdef inline void add_leaf(
     double code, const Lists* lists, Py_ssize_t width, double scale, double* totals
 ) noexcept nogil:
@@ -75,9 +83,7 @@ cdef inline void add_leaf(
     """
     cdef Py_ssize_t k, at = <Py_ssize_t>code - 1 - width
     if code < 1:
-        k = signbit(code) != 0
-        totals[k] += scale * fabs(code)
-        totals[1 - k] += scale * (1 - fabs(code))
+        add_pair(code, scale, totals)
     elif at < 0:
         totals[at + width] += scale
     elif lists.positions == NULL:

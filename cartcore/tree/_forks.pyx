@@ -29,7 +29,7 @@ cdef class Forks:
         const int32_t[::1] counts,
     ):
         cdef Py_ssize_t i, n = len(feature), n_listing = 0
-        self.flags, self.values, self.positions = flags, values, positions
+        self.flags, self.values, self.positions, self.rights = flags, values, positions, []
         self.node_count, self.n_categorical, self.n_levels = n, len(n_listed), len(levels)
         if len(values):
             self.lists.values, self.largest = <double*>address_of(values), abs(values).max()
@@ -53,7 +53,7 @@ cdef class Forks:
 
     def preorder(self):
         """Each node's right child, feature and number; then `n_listed` and `levels`."""
-        cdef Py_ssize_t node, n = self.node_count, n_lists = 0, n_levels = 0
+        cdef Py_ssize_t node, place, is_leaf, n = self.node_count, n_lists = 0, n_levels = 0
         arrays = (
             np.empty(n, INT), np.empty(n, INT), np.empty(n), np.empty(self.n_categorical, INT),
             np.empty(self.n_levels + 1, INT),
@@ -62,24 +62,31 @@ cdef class Forks:
         cdef double[::1] number
         cdef int32_t[::1] node_at = np.empty(n + 1, INT)
         cdef const uint8_t[::1] flag = self.flags
+        cdef Test plain, flipped
         cdef const Fork* fork
         right, feature, number, n_listed, levels = arrays
         with nogil:
             for node in range(n):
                 node_at[places[node]] = node
-            for node in range(n):
+            for node in range(n):  # as in write_forks(), a branch on leaves would often be missed
                 fork = &self.each[places[node]]
-                right[node], feature[node], number[node] = NO_CHILD, UNDEFINED, fork.test.code
-                if fork.jump < 0:
-                    continue
-                right[node] = node_at[places[node] + fork.jump + 1 - (flag[node] & MISSING_LEFT)]
-                feature[node] = feature_of(fork)
+                is_leaf, place = fork.jump < 0, places[node] + fork.jump + 1
+                right[node] = node_at[place - (flag[node] & MISSING_LEFT)] | -is_leaf
+                feature[node] = feature_of(fork) - is_leaf
+                plain, flipped.threshold = fork.test, next_double(-fork.test.threshold, -1)
+                plain.mask ^= (plain.mask ^ flipped.mask) & -<int64_t>(flag[node] & MISSING_LEFT)
+                number[node] = plain.threshold
                 if fork.source >> CATEGORICAL_BIT:
                     number[node], n_listed[n_lists] = NAN, read_levels(fork, &levels[n_levels])
                     n_lists, n_levels = n_lists + 1, n_levels + n_listed[n_lists]
-                elif fork.source & 1:
-                    number[node] = next_double(-fork.test.threshold, -1)
         return (*arrays[:4], arrays[4][:n_levels])
+
+    def right_children(self):
+        """For each pair of forks, the right one's number; 1 for the root's pair. They are kept."""
+        if not self.rights:  # a list, so that no thread frees what another has made
+            right = self.preorder()[0]
+            self.rights.append(np.append(np.int32(1), right.compress(right != NO_CHILD)))
+        return self.rights[0]
 
     def places(self):
         """Where each node's fork lies."""

@@ -9,14 +9,14 @@ from libc.string cimport memcpy, memset
 from cartcore._core.arena cimport address_of
 from cartcore._core.compiler cimport prefetch
 from cartcore._core.node cimport is_missing
-from cartcore._data.columns cimport Column, Columns, read_values, value_at
+from cartcore._data.columns cimport Column, Columns, read_values
 from cartcore.tree._descent cimport (
     BATCH, BY_SOURCE, FETCHES_PER_STEP, LANES, SCATTERED, SIDE_BY_SIDE, Pace, Real, Rows, Source,
     Walks, choose_pace, descend, goes_second, is_above, scattered_value,
 )
 from cartcore.tree._forks cimport (
-    CATEGORICAL_BIT, MISSING_LEFT, NO_CHILD, SIGNED_FEATURE, Fork, Forks, Lists, add_leaf,
-    feature_of, source_of,
+    CATEGORICAL_BIT, MISSING_LEFT, NO_CHILD, SIGNED_FEATURE, Fork, Forks, Lists, Test, add_leaf,
+    add_pair, feature_of, source_of,
 )
 
 import numpy as np
@@ -27,6 +27,8 @@ cdef enum:
     MOST_COPIED = 1 << 19  # values at a time, unless that makes too few rows
     MOST_COPIED_FOR_ONE_USE = 1 << 15  # these stay in cache, and take few fresh pages
     LEAST_ROWS = 16
+    STEPS_PER_ZERO = 16  # long walks repay more zeros, among which more rows go down together
+    ZEROS_PER_WIPE = 4  # so many are written in bulk in the time that wiping one value takes
     RUN = 128  # rows of one column that are copied in one go
     SHALLOW_BATCH = 128  # few enough rows for the next ones to be prefetched into the first cache
 
@@ -83,7 +85,7 @@ cdef class RowReader:
 
     def __init__(
         self, X, Selection selection, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t most_rows,
-        bint are_reread=False,
+        bint are_reread=False, Py_ssize_t steps_per_row=0,
     ):
         cdef Py_ssize_t n_features = selection.n_features
         if count_features(X) != n_features:
@@ -94,7 +96,8 @@ cdef class RowReader:
         cdef Py_ssize_t most = MOST_COPIED if are_reread else MOST_COPIED_FOR_ONE_USE
         if is_sparse(X):
             self.method = SCATTER
-            self.allocate(np.zeros, 2 + self.n_used, most)
+            most = min(<Py_ssize_t>MOST_COPIED, (stop - start) * steps_per_row // STEPS_PER_ZERO)
+            self.allocate(np.zeros, 2 + self.n_used, max(most, 2 * MOST_COPIED_FOR_ONE_USE))
             self.open_sparse(X, selection)
             return
         self.columns = Columns(X)
@@ -137,7 +140,8 @@ cdef class RowReader:
         stored = slice(bounds[0], bounds[self.stop - self.start])
         self.bounds = bounds - bounds[0]
         self.indices = np.ascontiguousarray(X.indices[stored], np.int32)
-        self.columns, self.table = Columns([X.data[stored]]), selection.columns()
+        values = np.ascontiguousarray(X.data[stored], "f4" if X.dtype == "f4" else "f8")
+        self.columns, self.table = Columns([values]), selection.columns()
         self.copied[NAN_COLUMN * self.capacity : (NAN_COLUMN + 1) * self.capacity] = NAN
         self.rows = Rows(
             SCATTERED, <size_t>self.copies, sizeof(double), False, NULL,
@@ -178,19 +182,30 @@ cdef class RowReader:
 
     cdef void scatter(self, bint wipes) noexcept nogil:
         cdef const int64_t* bounds = &self.bounds[self.first - self.start]
-        cdef const int32_t* columns = self.rows.columns + 1
-        cdef const int32_t* indices = &self.indices[0] if bounds[self.n] else NULL
-        cdef Py_ssize_t row, at, capacity = self.capacity
-        cdef double* copies = self.copies
-        cdef Column values = self.columns.each[0]
-        if wipes and self.n_used * capacity < 4 * (bounds[self.n] - bounds[0]):
-            memset(copies + 2 * capacity, 0, self.n_used * capacity * sizeof(double))
-            return
-        for row in range(self.n):
-            for at in range(bounds[row], bounds[row + 1]):
-                copies[columns[indices[at]] * capacity + row] = (
-                    0 if wipes else value_at(&values, at)
-                )
+        cdef Py_ssize_t n_cells = self.n_used * self.capacity
+        cdef const Column* stored = self.columns.each
+        cdef double zero = 0
+        if wipes and n_cells < ZEROS_PER_WIPE * (bounds[self.n] - bounds[0]):
+            memset(self.copies + 2 * self.capacity, 0, n_cells * sizeof(double))
+        elif wipes:
+            scatter_values(self, bounds, &zero, 0)
+        elif stored.kind == b"f":
+            scatter_values(self, bounds, <const float*>stored.data, 1)
+        else:
+            scatter_values(self, bounds, <const double*>stored.data, 1)
+
+
+cdef inline void scatter_values(
+    RowReader reader, const int64_t* bounds, const Real* values, Py_ssize_t step
+) noexcept nogil:
+    cdef const int32_t* columns = reader.rows.columns + 1
+    cdef const int32_t* indices = &reader.indices[0] if bounds[reader.n] else NULL
+    cdef Py_ssize_t row, at, capacity = reader.capacity
+    cdef double* cells
+    for row in range(reader.n):
+        cells = reader.copies + row
+        for at in range(bounds[row], bounds[row + 1]):
+            cells[columns[indices[at]] * capacity] = values[at * step]
 
 
 cdef bint copy_rows(RowReader reader, Real* copies) noexcept nogil:
@@ -273,7 +288,8 @@ cdef class Predictor(Routes):
         cdef const Fork* root = (<Forks>self.trees[0]).each
         cdef Pace pace = self.pace
         cdef RowReader reader = RowReader(
-            X, self.selection, start, stop, SHALLOW_BATCH if pace.arrive_together else BATCH
+            X, self.selection, start, stop, SHALLOW_BATCH if pace.arrive_together else BATCH, False,
+            self.steps_per_row,
         )
         cdef const Rows* rows = &reader.rows
         cdef char* out = <char*>address_of(results)
@@ -407,7 +423,7 @@ cdef struct WalkQueue:
 # What to make of the leaves: their numbers if `leaves` is set, and else the totals of their values.
 cdef struct Outcome:
     Py_ssize_t* leaves  # (rows, trees)
-    const int32_t* rights  # see ForestPredictor.route
+    const size_t* rights  # the address of each tree's Forks.right_children()
     double* totals  # (rows, values)
     const uint8_t* in_bag  # (trees, bag_size): a bit per row, set if the tree is to be passed over
     Py_ssize_t bag_size
@@ -416,7 +432,6 @@ cdef struct Outcome:
 cdef struct Member:  # one tree of a forest
     const Fork* forks
     Py_ssize_t n_forks
-    Py_ssize_t first_pair  # the number of pairs of forks in the trees before it
     Lists lists
 
 
@@ -433,22 +448,19 @@ cdef class ForestPredictor(Routes):
         self.n_trees, self.width, self.scale = len(trees), width, 1
         self.memory = np.empty(len(trees) * sizeof(Member), np.uint8)
         self.members = <Member*>address_of(self.memory)
-        cdef Py_ssize_t at, n_pairs = 0
+        cdef Py_ssize_t at
         cdef Forks tree
         for at, tree in enumerate(trees):
-            self.members[at] = Member(tree.each, tree.node_count + 1, n_pairs, tree.lists)
-            n_pairs += (tree.node_count + 1) // 2
+            self.members[at] = Member(tree.each, tree.node_count + 1, tree.lists)
             if tree.largest > DBL_MAX / 2 / self.n_trees:
                 self.scale = 0.5 ** (<object>self.n_trees).bit_length()
 
-    def route(
-        self, X, const int32_t[::1] rights, Py_ssize_t[:, ::1] leaves, Py_ssize_t start,
-        Py_ssize_t stop,
-    ):
-        """For each row from start to stop, write the number of its leaf in each tree.
-
-        For each pair of forks, tree after tree, `rights` has the number of the right one.
-        """
+    def route(self, X, Py_ssize_t[:, ::1] leaves, Py_ssize_t start, Py_ssize_t stop):
+        """For each row from start to stop, write the number of its leaf in each tree."""
+        cdef size_t[::1] rights = np.empty(self.n_trees, np.uintp)
+        cdef Py_ssize_t at
+        for at, tree in enumerate(self.trees):
+            rights[at] = <size_t>address_of(tree.right_children())
         self.visit(X, Outcome(&leaves[0, 0], &rights[0], NULL, NULL, 0), start, stop)
 
     def average(
@@ -477,7 +489,9 @@ cdef class ForestPredictor(Routes):
     cdef int visit(self, X, Outcome outcome, Py_ssize_t start, Py_ssize_t stop) except -1:
         cdef Py_ssize_t n_reads = self.steps_per_row - self.n_trees
         cdef bint are_reread = n_reads > READS_TO_COPY * self.selection.n_features
-        cdef RowReader reader = RowReader(X, self.selection, start, stop, FOREST_ROWS, are_reread)
+        cdef RowReader reader = RowReader(
+            X, self.selection, start, stop, FOREST_ROWS, are_reread, self.steps_per_row
+        )
         cdef Py_ssize_t tree, row
         cdef WalkQueue queue
         queue.count = 0
@@ -498,9 +512,8 @@ cdef class ForestPredictor(Routes):
     ) noexcept nogil:
         cdef Pace pace = self.pace
         cdef const Fork** leaves = queue.walks.leaves
-        cdef const Member* tree
         cdef double scale = self.scale
-        cdef Py_ssize_t i, right, n = queue.count, width = self.width
+        cdef Py_ssize_t i, tree, pair, n = queue.count, width = self.width
         if n and rows.layout == SIDE_BY_SIDE:
             pace.ahead = queue.walks.offsets[0] + 2 * LANES * rows.stride
             pace.fetch_step = fetch_step(rows, pace.first_steps)
@@ -508,20 +521,55 @@ cdef class ForestPredictor(Routes):
         queue.count = 0
         if outcome.leaves != NULL:
             for i in range(n):
-                tree = &self.members[queue.trees[i]]
-                right = outcome.rights[tree.first_pair + ((leaves[i] - tree.forks) >> 1)]
-                outcome.leaves[queue.rows[i] * self.n_trees + queue.trees[i]] = (
-                    right - 1 + leaves[i].source  # a left leaf comes just before its sibling
+                tree = queue.trees[i]
+                pair = (leaves[i] - self.members[tree].forks) >> 1
+                outcome.leaves[queue.rows[i] * self.n_trees + tree] = (  # a left leaf is one less
+                    (<const int32_t*>outcome.rights[tree])[pair] - 1 + leaves[i].source
                 )
         elif width == 1:
             for i in range(n):
                 outcome.totals[queue.rows[i]] += scale * leaves[i].test.code
         else:
-            for i in range(n):
-                add_leaf(
-                    leaves[i].test.code, &self.members[queue.trees[i]].lists, width, scale,
-                    outcome.totals + queue.rows[i] * width,
-                )
+            i = 0
+            while i < n:
+                tree = queue.trees[i]
+                i = add_tree(queue, i, n, &self.members[tree].lists, width, scale, outcome)
+
+
+cdef inline Py_ssize_t add_tree(
+    const WalkQueue* queue, Py_ssize_t i, Py_ssize_t n, const Lists* lists, Py_ssize_t width,
+    double scale, const Outcome* outcome,
+) noexcept nogil:
+    """Add the leaves of one tree's walks, from i on, and return where they end.
+
+    The commonest kind of code is added first, with no branch to miss. Other leaves add 0 there.
+    """
+    cdef int32_t[BATCH] others
+    cdef Py_ssize_t k, at, n_others = 0, tree = queue.trees[i]
+    cdef double* totals
+    cdef double code
+    cdef Test share
+    cdef bint is_common
+    while i < n and queue.trees[i] == tree:
+        code, totals = queue.walks.leaves[i].test.code, outcome.totals + queue.rows[i] * width
+        is_common = code < 1 if width == 2 else code <= width
+        share.threshold = scale
+        share.mask &= -<int64_t>is_common
+        if width == 2:
+            add_pair(code, share.threshold, totals)
+        else:
+            totals[(<Py_ssize_t>code - 1) & -<Py_ssize_t>is_common] += share.threshold
+        others[n_others] = i
+        i, n_others = i + 1, n_others + (not is_common)
+    for k in range(n_others):
+        at = <Py_ssize_t>queue.walks.leaves[others[k]].test.code - width
+        prefetch(lists.values + at)
+        if lists.positions != NULL:
+            prefetch(lists.positions + at)
+    for k in range(n_others):
+        totals = outcome.totals + queue.rows[others[k]] * width
+        add_leaf(queue.walks.leaves[others[k]].test.code, lists, width, scale, totals)
+    return i
 
 
 cdef inline void fetch_tree(const Member* tree, Py_ssize_t n_rows) noexcept nogil:
@@ -581,6 +629,36 @@ def trace_paths(
             for slot in range(bounds[row], bounds[row + 1]):
                 nodes[slot], right = node, children_right[node]
                 node += 1 + (right - node - 1 & -<int32_t>(leaves[row] >= right))  # in preorder
+
+
+ctypedef fused Index:
+    int32_t
+    int64_t
+
+
+def trace_forest(list trees, const Py_ssize_t[:, :] leaves, int64_t[:, :] ends, Index[::1] nodes):
+    """Each row's path in each of these Forks, whose nodes are numbered tree after tree.
+
+    Each is written from its `ends` on, which it moves along. With no `nodes`, they only move.
+    """
+    cdef const int32_t[::1] rights
+    cdef Py_ssize_t tree, row, node, pair, at, skip, leaf, first = 0
+    cdef bint writes = len(nodes) > 0
+    for tree in range(len(trees)):
+        rights = trees[tree].right_children()
+        with nogil:
+            for row in range(len(leaves)):
+                node, pair, at, leaf = 0, 1, ends[row, tree], leaves[row, tree]
+                while True:
+                    if writes:
+                        nodes[at] = first + node
+                    at += 1
+                    if node == leaf:
+                        break
+                    skip = (rights[pair] - node - 1) & -<Py_ssize_t>(leaf >= rights[pair])
+                    node, pair = node + 1 + skip, pair + 1 + (skip >> 1)
+                ends[row, tree] = at
+        first += 2 * len(rights) - 1
 
 
 def node_depths(const int32_t[::1] children_right, int32_t[::1] depths):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cartcore._data.rows import Features, count_rows
-from cartcore.tree._prediction import ForestPredictor
+from cartcore.tree._prediction import ForestPredictor, trace_forest
 from cartcore.tree.blocks import over_blocks
 from cartcore.tree.nodes import Tree
 from cartcore.tree.packing import PackedTree
@@ -84,9 +84,19 @@ class Forest:
     def apply(self, X: Features, n_jobs: int | None = 1) -> np.ndarray:
         """(rows, trees): the leaf that each row reaches in each tree."""
         leaves = np.empty((count_rows(X), len(self.trees)), np.intp)
-        route = partial(self._predictor.route, X, self._right_children, leaves)
+        route = partial(self._predictor.route, X, leaves)
         over_blocks(route, len(leaves), self._predictor.steps_per_row, n_jobs)
         return leaves
+
+    def paths(self, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `Tree.paths`, for the result of `apply`. The nodes are numbered tree after tree."""
+        forks, lengths = [tree.forks for tree in self.packed], np.zeros(leaves.shape, np.int64)
+        trace_forest(forks, leaves, lengths, np.empty(0, np.int32))
+        ends = lengths.cumsum().reshape(leaves.shape)
+        is_large = sum(tree.node_count for tree in forks) >= 2**31
+        nodes = np.empty(ends[-1, -1], np.int64 if is_large else np.int32)
+        trace_forest(forks, leaves, ends - lengths, nodes)
+        return nodes, np.append(0, ends[:, -1])
 
     def feature_importances(self) -> np.ndarray:
         """The mean of the trees' own, as shares of its total; all 0 if nothing was gained."""
@@ -104,13 +114,6 @@ class Forest:
     def _predictor(self) -> ForestPredictor:
         forks, (n_outputs, n_classes) = tuple(tree.forks for tree in self.packed), self.shape
         return ForestPredictor(forks, self.packed[0].n_features, n_outputs * n_classes)
-
-    @cached_property
-    def _right_children(self) -> np.ndarray:
-        """Tree after tree: 1, which stands for the root, and then that of each split."""
-        rights = (tree.forks.preorder()[0] for tree in self.packed)
-        root = np.ones(1, np.int32)
-        return np.concatenate([part for own in rights for part in (root, own.compress(own > 0))])
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Forest, (self.trees,)

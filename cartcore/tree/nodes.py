@@ -184,7 +184,7 @@ class Tree:
 
     def feature_importances(self) -> np.ndarray:
         """Each feature's share of the total gain; all 0 if nothing was gained."""
-        gains = self._gains()
+        gains = self._gains
         return gains / (gains.sum() or 1.0)
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
@@ -193,11 +193,13 @@ class Tree:
         Args:
             normalize: True gives shares of the total gain, and False the units of `impurity`.
         """
-        return self.feature_importances() if normalize else self._gains() * self.impurity[0]
+        return self.feature_importances() if normalize else self._gains * self.impurity[0]
 
+    @cached_property
     def _gains(self) -> np.ndarray:
-        is_split = self.feature != UNDEFINED
-        return np.bincount(self.feature[is_split], self.gain_share[is_split], self.n_features)
+        """By feature. The leaves' are counted in two places before the first."""
+        places = self.feature - UNDEFINED
+        return np.bincount(places, self.gain_share, self.n_features - UNDEFINED)[-UNDEFINED:]
 
     def apply(self, X: Features, n_jobs: int | None = 1) -> np.ndarray:
         """The leaf that each row reaches.
