@@ -133,7 +133,9 @@ def word_counts(rows: int, words: int = 60_000, topics: int = 4) -> Table:
     frequency = 1 / (np.arange(words) + 3)
     drawn = rng.choice(words, (rows, 100), p=frequency / frequency.sum())
     drawn[:, :10] += topic[:, None] - drawn[:, :10] % topics  # word w leans to topic w % topics
-    return Table(f"word counts {rows}", _csr(drawn, np.ones(drawn.shape), words), topic, True)
+    return Table(
+        f"word counts {rows, words}", _csr(drawn, np.ones(drawn.shape), words), topic, True
+    )
 
 
 def five_a_row(rows: int, features: int = 20_000) -> Table:

@@ -15,6 +15,7 @@ SELECTIONS = {
         "real",
         *(f"forest-dense/{kind}" for kind in [*STRONG, "rare-events"]),
         *("forest-real", "extra-trees", "forest-awkward"),
+        *("forest-warm-start", "forest-sparse", "forest-size"),
         *(f"accuracy/{table}" for table in TABLES),
         *("sparse", "wide", "predict/classification"),
         *("random-choices", "kinds/*/small", "calls"),

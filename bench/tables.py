@@ -187,6 +187,27 @@ def other(results: Results) -> str:
     return in_words(results, over_sklearn(results, "sparse", "wide", "predict"))
 
 
+def forest_shapes(results: Results) -> str:
+    """Of the awkward shapes, the fits alone."""
+    fits = [r for r in over_sklearn(results, "forest-awkward") if r.label == FOREST_SPEED]
+    return in_words(results, fits + over_sklearn(results, "forest-warm-start", "forest-sparse"))
+
+
+def forest_size(results: Results) -> str:
+    columns = {
+        "cartcore: bytes a node, in memory": "In memory",
+        "cartcore: bytes a node, saved": "Saved",
+        "scikit-learn: bytes a node, pickled": "scikit-learn's, pickled",
+    }
+    rows = (
+        [str(facts["classes"] or "none"), str(facts["min_rows"])]
+        + [number(results.value(case, label)) for label in columns]
+        for case, facts in results.facts.items()
+        if matches(case, "forest-size")
+    )
+    return markdown(["Classes", "`min_samples_leaf`", *columns.values()], rows, n_labels=2)
+
+
 def weakest(results: Results) -> str:
     return in_words(results, sorted(over_sklearn(results, "*"), key=lambda r: r.value)[:N_WEAKEST])
 
@@ -208,6 +229,8 @@ def large(suite: str, timed: dict[str, str], ratios: dict[str, str]) -> Callable
 
 BLOCKS: dict[str, Callable[[Results], str]] = {
     **{t.__name__: t for t in (setting, headline, dense, real, forests, accuracy, other, weakest)},
+    "forest-shapes": forest_shapes,
+    "forest-size": forest_size,
     "dense-large": large(
         "dense-large",
         {"cartcore auto": "Seconds", "lightgbm": "LightGBM's seconds"},

@@ -1,16 +1,21 @@
 """Forests of full trees with max_features="sqrt", and SHAP values."""
 
+import copy
 import pickle
+import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from operator import methodcaller
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 import cartcore
 from contenders import cartcore_tree
-from generated import KINDS, Table, dense, word_counts
+from generated import KINDS, Table, dense, five_a_row, stored_as, word_counts
 from session import TASKS, Session
 from timing import Job
 
@@ -47,23 +52,97 @@ def extra_trees(bench: Session) -> None:
 
 def awkward(bench: Session) -> None:
     """random forests whose trees each read little of the table, beside scikit-learn's"""
-    cases: dict[str, tuple[Callable[[int], Table], int, dict[str, Any]]] = {
-        "wide": (partial(dense, classes=2, features=50_000), 500, {}),
-        "sparse": (word_counts, 5000, {"max_features": "log2"}),
-        "few-samples": (partial(dense, classes=2), 500_000, {"max_samples": 0.002}),
+    sparse = "sparse word counts", word_counts, 3000
+    cases: dict[str, tuple[str, Callable[[int], Table], int, dict[str, Any]]] = {
+        "wide": ("numbers", partial(dense, classes=2, features=100_000), 100, {}),
+        "sparse": (*sparse, {"max_features": "log2"}),
+        "sparse-shallow": (*sparse, {"max_depth": 10}),
+        "dense-words": ("word counts held dense", _dense_word_counts, 3000, {}),
+        "few-samples": ("numbers", partial(dense, classes=2), 500_000, {"max_samples": 0.002}),
     }
-    for ((make, rows, params),) in bench.each(cases):
+    for ((content, make, rows, params),) in bench.each(cases):
         table = make(bench.rows(rows))
         options = "".join(f", `{name}={value!r}`" for name, value in params.items())
-        bench.note(model=f"a random forest on {table.size}{options}")
+        bench.note(model=f"a random forest on {content} in {table.size}{options}")
         models = race_forests(bench, table, bench.ensemble_size(), **params)
         bench.predictions(models, table.X)
 
 
+def _dense_word_counts(rows: int) -> Table:
+    return stored_as("dense", methodcaller("toarray"), word_counts(rows, 5000))
+
+
+def warm_start(bench: Session) -> None:
+    """one more tree for a forest of 1,000, beside scikit-learn's"""
+    for (classes,) in bench.each(TASKS):
+        table, size = dense(100, classes, 4), bench.rows(1000)
+        model = f"a random forest of {size:,} {bench.keys[0]} trees on {table.size}"
+        bench.note(action="adding a tree by `warm_start` to", model=model)
+        forests = _pair(bench, table, size, warm_start=True)
+        for forest in forests.values():
+            forest.fit(table.X, table.y)
+        bench.race(Job(name, partial(_add_tree, forests[name], table)) for name in forests)
+
+
+def _add_tree(forest: Any, table: Table) -> None:
+    """To a copy, so that each call starts from the same size."""
+    twin = copy.copy(forest)
+    if "estimators_" in vars(forest):  # scikit-learn extends this list in place
+        twin.estimators_ = forest.estimators_.copy()
+    twin.set_params(n_estimators=forest.n_estimators + 1).fit(table.X, table.y)
+
+
+def sparse_predictions(bench: Session) -> None:
+    """a random forest's predictions on very wide sparse rows, beside scikit-learn's"""
+    cases = {"words": partial(word_counts, words=2**18), "five-a-row": five_a_row}
+    for (make,) in bench.each(cases):
+        table = make(bench.rows(2000))
+        bench.note(model=f"a random forest on a sparse table of {table.size}")
+        forests = _pair(bench, table, bench.ensemble_size())
+        bench.predictions({n: forests[n].fit(table.X, table.y) for n in forests}, table.X)
+
+
+def bytes_a_node(bench: Session) -> None:
+    """a random forest's bytes a node in memory and saved, and scikit-learn's"""
+    for classes, min_rows in bench.each(TASKS | {"30-classes": 30}, {"full": 1, "leaves-of-5": 5}):
+        table = dense(bench.rows(10_000), classes)
+        bench.note(**table.shape, min_rows=min_rows)
+        forests = _pair(bench, table, bench.ensemble_size(), min_samples_leaf=min_rows)
+        for name, forest in forests.items():
+            pickled = pickle.dumps(forest.fit(table.X, table.y))
+            n_nodes = sum(tree.tree_.node_count for tree in forest.estimators_)
+            bench.add(f"{name}: bytes a node, pickled", len(pickled) / n_nodes)
+            if name == "cartcore":
+                bench.add("cartcore: bytes a node, in memory", _held(pickled, table) / n_nodes)
+                bench.add("cartcore: bytes a node, saved", _saved(forest) / n_nodes)
+
+
+def _held(pickled: bytes, table: Table) -> int:
+    """The bytes that a model takes once it has predicted."""
+    tracemalloc.start()
+    try:
+        model = pickle.loads(pickled)
+        model.predict(table.X)
+        return tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+
+
+def _saved(model: Any) -> int:
+    with TemporaryDirectory() as folder:
+        cartcore.save(model, path := Path(folder) / "forest.cart")
+        return path.stat().st_size
+
+
+def _pair(bench: Session, table: Table, size: int, **params: Any) -> dict[str, Any]:
+    """cartcore's random forest, then scikit-learn's if it takes part."""
+    names = ["cartcore", *{"scikit-learn"}.intersection(bench.peers)]
+    return {n: make_forest(n, "RandomForest", table, size).set_params(**params) for n in names}
+
+
 def race_forests(bench: Session, table: Table, size: int, **params: Any) -> dict[str, Any]:
     """Time the fit of cartcore's random forest beside scikit-learn's, and return the forests."""
-    names = ["cartcore", *{"scikit-learn"}.intersection(bench.peers)]
-    models = {n: make_forest(n, "RandomForest", table, size).set_params(**params) for n in names}
+    models = _pair(bench, table, size, **params)
     bench.race(Job(name, partial(models[name].fit, table.X, table.y)) for name in models)
     return models
 
