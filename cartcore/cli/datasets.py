@@ -34,6 +34,7 @@ class Training(NamedTuple):
     target: str
     task: str
     weighing: Weighing  # with its columns as the file spells them
+    repeats: str | None = None  # how rows that are alike are held out; None lets the table tell
 
 
 def read_training(

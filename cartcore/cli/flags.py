@@ -48,7 +48,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"cartcore {cartcore.__version__}")
     verbs = parser.add_subparsers(dest="verb", required=True)
     for name, add_flags, summary in (
-        ("fit", _add_fit_flags, "grow a tree from a table, prune it and print it"),
+        ("fit", _add_fit_flags, "grow a pruned tree or a forest from a table, and print it"),
         ("predict", _add_predict_flags, "write one prediction for each row of a table"),
         (
             "show",
@@ -127,20 +127,32 @@ def _add_growth_flags(parser: argparse.ArgumentParser) -> None:
         help="the only way that the prediction may move as COLUMN rises; of two classes, the rate "
         "of the one that the tree prints: 1 or True, or else the rarer; may be repeated",
     )
-    add("--trees", type=_tree_count, metavar="N", help="grow a random forest, scored out of bag")
+    add("--trees", type=_tree_count, metavar="N", help="grow a forest, scored out of bag")
+    add(
+        "--forest",
+        choices=("tuned", "random", "extra", "quantile"),
+        help="its kind (default: tuned, or random under a limit on growth); quantile is for "
+        "predict --quantiles",
+    )
     add("--seed", type=_seed, default=0, metavar="N", help="of the folds and draws (default: 0)")
     add("--jobs", type=int, metavar="N", help="threads (default: every usable CPU)")
 
 
 def _add_pruning_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("pruning").add_argument
+    add = parser.add_argument_group("pruning and scoring").add_argument
     add(
         "--prune",
         metavar="cv|none|FILE",
         help="by cross-validation (the default), not at all, or against the rows of FILE",
     )
     add("--folds", type=int, default=10, metavar="N", help="of cross-validation (default: 10)")
-    add("--group", metavar="COLUMN", help="such as a customer, whose rows stay in one fold")
+    add("--group", metavar="COLUMN", help="such as a customer, whose rows are held out together")
+    add(
+        "--repeats",
+        choices=("together", "apart"),
+        help="hold out identical rows, and those that --weight counts, together as copies or "
+        "apart as separate cases (default: inferred from the table)",
+    )
     add(
         "--rule",
         choices=("paired", "1se", "min"),
@@ -167,6 +179,12 @@ def _add_predict_flags(parser: argparse.ArgumentParser) -> None:
     add("--proba", action="store_true", help="add each class's probability")
     add("--leaf", action="store_true", help="add the number of each row's leaf")
     add("--shap", action="store_true", help="add what each column adds to each prediction")
+    add(
+        "--quantiles",
+        type=_quantiles,
+        metavar="Q,Q",
+        help="add these, such as 0.05,0.95 for a 90%% interval; needs fit --forest quantile",
+    )
     add("--keep", action="append", default=[], metavar="COLUMN", help="copy; may be repeated")
     add("-o", "--output", type=Path, metavar="FILE", help=".csv, .tsv or .parquet (default: print)")
     add("--skip-empty-rows", action="store_true", help="predict nothing for rows with no values")
@@ -249,6 +267,14 @@ def _amount(text: str, alternative: str = "") -> float:
         if 0 <= float(text) < math.inf:
             return float(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not {alternative}a finite number >= 0")
+
+
+def _quantiles(text: str) -> list[float]:
+    with suppress(ValueError):
+        levels = list(dict.fromkeys(map(float, text.split(","))))
+        if all(0 <= level <= 1 for level in levels):
+            return levels
+    raise argparse.ArgumentTypeError(f"{text!r} is not numbers from 0 to 1, such as 0.05,0.95")
 
 
 def _tree_count(text: str) -> int:

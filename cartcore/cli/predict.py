@@ -15,6 +15,7 @@ from cartcore.cli.messages import CommandError, note
 from cartcore.cli.outputs import check_outputs
 from cartcore.cli.rows import drop_padding, filled_rows
 from cartcore.cli.tables import Table
+from cartcore.estimators.tuned import TunedForestClassifier
 from cartcore.estimators.unwrapping import unwrap
 from cartcore.reading.shap import attribute
 from cartcore.tree.notation import count_text
@@ -26,6 +27,8 @@ def run(flags: Namespace) -> None:
     model = cartcore.load(flags.model)
     if flags.proba and not hasattr(model, "classes_"):
         raise CommandError(f"--proba needs a classifier, and {flags.model} predicts numbers")
+    if flags.quantiles and not hasattr(model, "predict_quantiles"):
+        raise CommandError("--quantiles needs a quantile forest; fit one with --forest quantile")
     trained, target = recall(model, model.schema_)
     table = Table(flags.data, stated_dialect(flags, trained), trained)
     found = load_columns(table, model.schema_, target)
@@ -64,6 +67,9 @@ def _answers(model: Any, X: pa.Table, flags: Namespace) -> list[tuple[str, np.nd
             shares, classes = [shares], [classes]
         for (prefix, output), labels in zip(_numbered("p", shares), classes, strict=True):
             columns += zip((f"{prefix}_{label}" for label in labels), output.T, strict=True)
+    if flags.quantiles:
+        names = (f"q_{np.format_float_positional(q, trim='-')}" for q in flags.quantiles)
+        columns += zip(names, model.predict_quantiles(X, flags.quantiles).T, strict=True)
     if flags.leaf:
         columns += _numbered("leaf", model.apply(X).reshape(len(X), -1).T)
     if flags.shap:
@@ -75,6 +81,8 @@ def _attributions(model: Any, X: pa.Table) -> list[tuple[str, np.ndarray]]:
     """For each class or output, its base and then each column's SHAP value."""
     fitted = unwrap(model, forests=True)
     values, base = attribute(fitted, fitted.encode(X))
+    if isinstance(model, TunedForestClassifier):
+        note("a tuned forest's SHAP values add up to its probabilities before they are calibrated")
     columns = []
     for output in range(len(base)):
         number = f"_{output}" * (len(base) > 1)

@@ -28,6 +28,10 @@ class Sample(NamedTuple):
     y: Cells
     weights: np.ndarray | None
 
+    def take(self, rows: np.ndarray) -> "Sample":
+        weights = None if self.weights is None else self.weights[rows]
+        return Sample(self.X.take(rows), self.y.take(rows), weights)
+
 
 def filled_rows(columns: list[Cells]) -> np.ndarray:
     """A mask of the rows that hold any value."""

@@ -37,7 +37,9 @@ def score_out_of_bag(forest: Any, guess: Any, sample: Sample) -> str:
     if not scored.any():
         return "unknown, since every tree drew every row"
     if sample.weights is not None and math.isnan(forest.oob_score_):
-        return "unknown, since every tree drew the rows of most weight; score others with --test"
+        return (
+            "unknown, since every tree drew the rows of most weight; pass --forest tuned or --test"
+        )
     weights = None if sample.weights is None else sample.weights[scored]
     text = _score_answers(answers[scored], guess, sample.y.filter(scored), weights)
     if sample.weights is None or scored.all():

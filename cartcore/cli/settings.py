@@ -13,7 +13,7 @@ from cartcore._criteria import CLASSIFICATION_CRITERIA, REGRESSION_CRITERIA
 from cartcore.cli.datasets import Training
 from cartcore.cli.flags import GROWTH_LIMITS, StatedCost
 from cartcore.cli.matching import level_key
-from cartcore.cli.messages import CommandError, listing
+from cartcore.cli.messages import CommandError, listing, note
 from cartcore.cli.tables import Table
 from cartcore.cli.trends import monotonic_signs
 
@@ -22,23 +22,31 @@ TREES = {
     "regression": "DecisionTreeRegressor",
     "linear": "ModelTreeRegressor",
 }
-FORESTS = {"classification": "RandomForestClassifier", "regression": "RandomForestRegressor"}
+FORESTS = {
+    "tuned": "TunedForest",
+    "random": "RandomForest",
+    "extra": "ExtraTrees",
+    "quantile": "QuantileForest",
+}
+GROWTH_FLAGS = (*GROWTH_LIMITS, "max_features", "categorical_split")
+
+
+def forest_kind(flags: Namespace) -> str | None:
+    """None is a single tree. A tuned forest chooses its own growth, so a limit asks for another."""
+    if flags.forest or not flags.trees:
+        return flags.forest
+    return "random" if _given(flags, *GROWTH_FLAGS) else "tuned"
 
 
 def pruning_method(flags: Namespace) -> str:
     """cv, none, or the name of a file."""
-    return flags.prune or ("none" if flags.trees else "cv")
+    return flags.prune or ("none" if forest_kind(flags) else "cv")
 
 
 def check_flags(flags: Namespace) -> None:
-    if flags.trees:
-        one_tree = "is for a single tree, and cannot go with --trees"
-        _refuse(flags, one_tree, "cost", "group", "rule", "risk", "shrinkage", "plot")
-        if flags.task == "linear":
-            raise CommandError(f"--task linear {one_tree}")
-        if pruning_method(flags) != "none":
-            raise CommandError(f"--prune {flags.prune} {one_tree}")
-    if pruning_method(flags) != "cv":
+    if kind := forest_kind(flags):
+        _check_forest_flags(flags, kind)
+    elif pruning_method(flags) != "cv":
         _refuse(flags, "needs --prune cv", "group", "risk", "shrinkage")
     if flags.task == "linear" or flags.risk == "error":
         _refuse(flags, "cannot go with --task linear or --risk error", "monotonic")
@@ -48,10 +56,30 @@ def check_flags(flags: Namespace) -> None:
         raise CommandError("for --task linear, --criterion is squared_error")
 
 
+def _check_forest_flags(flags: Namespace, kind: str) -> None:
+    one_tree = "is for a single tree, and cannot go with --trees or --forest"
+    _refuse(flags, one_tree, "rule", "risk", "shrinkage", "plot")
+    if flags.task == "linear":
+        raise CommandError(f"--task linear {one_tree}")
+    if pruning_method(flags) != "none":
+        raise CommandError(f"--prune {flags.prune} {one_tree}")
+    if kind == "tuned":
+        _refuse(flags, "is for other forests: a tuned one chooses its own growth", *GROWTH_FLAGS)
+        return
+    other = f"--forest {kind}" if flags.forest else _flag(next(iter(_given(flags, *GROWTH_FLAGS))))
+    _refuse(flags, f"needs a tuned forest, which cannot go with {other}", "cost", "group")
+    if not flags.forest:
+        note(f"a tuned forest takes no {other}, so this is --forest random")
+
+
 def _refuse(flags: Namespace, reason: str, *names: str) -> None:
     for name in names:
         if getattr(flags, name) not in (None, []):
-            raise CommandError(f"--{name.replace('_', '-')} {reason}")
+            raise CommandError(f"{_flag(name)} {reason}")
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def stated_task(flags: Namespace) -> str | None:
@@ -62,8 +90,11 @@ def stated_task(flags: Namespace) -> str | None:
         if flags.task == "regression":
             raise CommandError(f"--criterion {flags.criterion} is for classes, not for numbers")
         _refuse(flags, "is for numbers, not for classes", "exposure")
+        if flags.forest == "quantile":
+            raise CommandError("--forest quantile is for numbers, not for classes")
         return "classification"
-    return flags.task or ("regression" if flags.criterion or flags.exposure else None)
+    needs_numbers = flags.criterion or flags.exposure or flags.forest == "quantile"
+    return flags.task or ("regression" if needs_numbers else None)
 
 
 def check_task(flags: Namespace, training: Training) -> None:
@@ -101,7 +132,7 @@ def make_guess(flags: Namespace, training: Training) -> Any:
 
 def make_estimator(flags: Namespace, training: Training, table: Table) -> Any:
     parameters = _loss_parameters(flags, training)
-    parameters |= _given(flags, *GROWTH_LIMITS, "max_features", "categorical_split")
+    parameters |= _given(flags, *GROWTH_FLAGS)
     parameters |= {"random_state": flags.seed, "n_jobs": flags.jobs}
     if flags.linear_features:
         parameters["linear_features"] = list(map(table.find, flags.linear_features))
@@ -109,11 +140,8 @@ def make_estimator(flags: Namespace, training: Training, table: Table) -> Any:
         guess = make_guess(flags, training)
         parameters["monotonic_cst"] = monotonic_signs(flags.monotonic, guess, training, table)
     progress = int(sys.stderr.isatty())
-    if flags.trees:
-        if flags.class_weight:  # "balanced" draws a rare class so often that none is out of bag
-            parameters["class_weight"] = "balanced_subsample"
-        forest = getattr(cartcore, FORESTS[training.task])
-        return forest(flags.trees, oob_score=True, verbose=progress, **parameters)
+    if kind := forest_kind(flags):
+        return _make_forest(kind, training.task, flags.trees, parameters | {"verbose": progress})
     tree = getattr(cartcore, TREES[training.task])(**parameters)
     if pruning_method(flags) != "cv":
         return tree.set_params(verbose=progress)
@@ -126,6 +154,16 @@ def make_estimator(flags: Namespace, training: Training, table: Table) -> Any:
     )
 
 
+def _make_forest(kind: str, task: str, n_trees: int | None, parameters: dict[str, Any]) -> Any:
+    name = FORESTS[kind] + ("Classifier" if task == "classification" else "Regressor")
+    forest = getattr(cartcore, name)(**parameters)
+    if kind != "tuned":
+        forest.set_params(bootstrap=True, oob_score=True)
+        if forest.class_weight:  # "balanced" draws a rare class so often that none is out of bag
+            forest.set_params(class_weight="balanced_subsample")
+    return forest.set_params(n_estimators=n_trees or forest.n_estimators)
+
+
 def _given(flags: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(flags, name)) is not None}
 
@@ -134,7 +172,7 @@ def _count_folds(flags: Namespace, training: Training) -> int:
     groups = training.groups
     most = len(training.sample.y) if groups is None else pc.count_distinct(groups).as_py()
     if min(flags.folds, most) < 2:
-        units = "rows" if groups is None else f"groups in {flags.group!r}"
+        units = "different rows" if flags.group is None else f"groups in {flags.group!r}"
         raise CommandError(f"cross-validation needs two {units} and two --folds; pass --prune none")
     return min(flags.folds, most)
 

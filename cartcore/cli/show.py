@@ -6,7 +6,7 @@ from typing import Any
 
 import cartcore
 from cartcore.atomic import replacing
-from cartcore.cli.forests import describe_forest, is_forest
+from cartcore.cli.forests import describe_forest, is_forest, kept_importances
 from cartcore.cli.messages import CommandError
 from cartcore.cli.outputs import Picture, check_outputs
 
@@ -49,7 +49,9 @@ def _as_text(model: Any, flags: Namespace, depth: dict[str, Any]) -> str:
         return "\n".join(map(str, cartcore.rules(model)))
     if flags.format == "html":
         return cartcore.export_html(model, title=flags.model.name, **depth)
-    return describe_forest(model) if is_forest(model) else cartcore.export_text(model, **depth)
+    if is_forest(model):
+        return describe_forest(model, kept_importances(model))
+    return cartcore.export_text(model, **depth)
 
 
 def _write(content: bytes, flags: Namespace) -> None:

@@ -129,19 +129,76 @@ def test_a_cost_finds_its_classes(run, labels, cost, pair):
     assert cartcore.load("model").costs == {pair: 4}
 
 
-def test_a_forest_is_scored_out_of_bag_and_predicts_from_its_file(run, fit, policies):
-    model, line = fit("x years kind", "--trees", 30)
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("", cartcore.TunedForestClassifier()),
+        ("--forest random", cartcore.RandomForestClassifier(oob_score=True)),
+        ("--max-depth 3", cartcore.RandomForestClassifier(oob_score=True, max_depth=3)),
+        ("--forest extra", cartcore.ExtraTreesClassifier(oob_score=True, bootstrap=True)),
+    ],
+)
+def test_a_forest_is_scored_out_of_bag_and_predicts_from_its_file(
+    run, fit, policies, flags, expected
+):
+    model, line = fit("x years kind", "--trees", 30, *flags.split())
     X, y = policies[["x", "years"]], policies["kind"]
-    expected = cartcore.RandomForestClassifier(30, oob_score=True, random_state=0).fit(X, y)
+    expected.set_params(n_estimators=30, random_state=0).fit(X, y)
     auc = metrics.roc_auc_score(y, expected.oob_decision_function_[:, 1])
     truth = [1 - expected.oob_score_, 300, np.mean(y == "bad"), auc]
     assert figures(line) == pytest.approx(truth, abs=6e-4)
-    assert f"{expected.feature_importances_[0]:.1%}  x\n" in run("show", "model").out
+    shown = re.search(r"(\S+) ± +(\S+)  x\n", run("show", "model").out).groups()
+    truth = [cartcore.oob_importances(expected, X, y)[key][0] for key in ("importance", "se")]
+    assert list(map(float, shown)) == pytest.approx(truth, abs=1e-4)
     run("predict", "model", "all.csv", "--proba", "--leaf", "-o", "out.parquet")
     answers = pd.read_parquet("out.parquet")
     assert answers["p_bad"].tolist() == expected.predict_proba(X)[:, 0].tolist()
     assert answers["leaf_29"].tolist() == model.apply(X)[:, 29].tolist()
     assert "is a forest" in run("show", "model", "--format", "rules", status=1).err
+
+
+def test_a_tuned_forest_takes_groups_costs_and_class_weights(fit, policies):
+    flags = "--trees 20 --weight w --group client --cost bad:good=3 --class-weight balanced"
+    model, line = fit("x kind w client", *flags.split())
+    X, y, w = policies[["x"]], policies["kind"], policies["w"]
+    expected = cartcore.TunedForestClassifier(
+        20, class_weight="balanced", costs={("bad", "good"): 3}, random_state=0
+    ).fit(X, y, w, policies["client"])
+    assert model.predict_proba(X) == pytest.approx(expected.predict_proba(X))
+    assert model.predict(X).tolist() == expected.predict(X).tolist()
+    says_bad = expected.oob_decision_function_[:, 0] >= 0.25
+    cost = np.where(y == "bad", 3 * ~says_bad, says_bad)
+    balanced = w / w.groupby(y).transform("sum")
+    assert figures(line)[0] == pytest.approx(np.average(cost, weights=balanced), rel=1e-3)
+
+
+def test_a_tuned_forest_of_rates_beats_guessing(fit, policies):
+    model, line = fit("x claims years", "--exposure", "years", "--forest", "tuned")
+    rows = policies[["x"]], policies["claims"] / policies["years"], policies["years"]
+    expected = cartcore.TunedForestRegressor(criterion="poisson", random_state=0).fit(*rows)
+    assert model.predict(rows[0]) == pytest.approx(expected.predict(rows[0]))
+    error, _, guessed = figures(line)
+    truth = metrics.mean_poisson_deviance(rows[1], expected.oob_prediction_, sample_weight=rows[2])
+    assert error == pytest.approx(truth, rel=1e-3)
+    assert error < guessed
+
+
+def test_a_quantile_forest_regresses_few_values_and_predicts_intervals(run, fit, policies):
+    model, _ = fit("x w", "--forest", "quantile", "--trees", 30)
+    run("predict", "model", "all.csv", "--quantiles", "0.05,.95,1", "-o", "out.csv")
+    answers = pd.read_csv("out.csv")[["q_0.05", "q_0.95", "q_1"]].to_numpy()
+    assert (answers == model.predict_quantiles(policies[["x"]], [0.05, 0.95, 1])).all()
+    assert "from 0 to 1" in run("predict", "model", "t.csv", "--quantiles", "5,95", status=2).err
+    fit("x years", "--trees", 5)
+    assert "--forest quantile" in run("predict", "model", "t.csv", "--quantiles", 1, status=1).err
+
+
+def test_a_forest_that_was_fitted_again_loses_the_importances_of_its_file(run, fit, policies):
+    model, _ = fit("x years kind", "--trees", 10)
+    cartcore.save(model, "model")
+    assert "shuffled" in run("show", "model").out
+    cartcore.save(model.fit(policies[["x", "years"]], policies["w"]), "model")
+    assert f"{model.feature_importances_[0]:.1%}  x\n" in run("show", "model").out
 
 
 @pytest.mark.filterwarnings("default::UserWarning")
@@ -164,7 +221,7 @@ def test_a_small_forest_is_scored_on_the_rows_that_it_left_out(fit, policies):
 def test_heavy_rows_do_not_silently_escape_the_out_of_bag_error(run):
     rows = "".join(f"{x},{int(x < 4)},{1 if x else 99}\n" for x in range(100))
     Path("t.csv").write_text(f"x,y,w\n{rows}")
-    flags = "fit", "t.csv", "--target", "y", "--trees", 40
+    flags = "fit", "t.csv", "--target", "y", "--trees", 40, "--forest", "random"
     assert "of 100 rows, classes balanced" in run(*flags, "--class-weight", "balanced").out
     assert "unknown, since every tree drew the rows of most" in run(*flags, "--weight", "w").out
     Path("t.csv").write_text(f"x,y,w\n{rows}".replace("0,1,99", "0,0,99"))
@@ -242,7 +299,11 @@ def test_a_rare_class_gets_its_split_and_a_note(run):
         ("--trees 0", 2, "'0' is not a number of trees"),
         ("--max-features half", 2, "'half' is not a number, a share, sqrt or log2"),
         ("--seed -1", 2, "'-1' is not a whole number"),
-        ("--trees 5 --group label", 1, "--group is for a single tree"),
+        ("--forest extra --group label", 1, "--group needs a tuned forest"),
+        ("--trees 5 --max-depth 2 --cost 0:1=2", 1, "which cannot go with --max-depth"),
+        ("--forest tuned --max-features 1", 1, "--max-features is for other forests"),
+        ("--forest quantile --criterion gini", 1, "--forest quantile is for numbers"),
+        ("--forest random --rule min", 1, "--rule is for a single tree"),
         ("--trees 5 --prune cv", 1, "--prune cv is for a single tree"),
         ("--categorical-split all", 2, "'all' is not"),
     ],
