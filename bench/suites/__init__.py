@@ -3,6 +3,7 @@
 from session import Suites
 from suites import (
     accuracy,
+    cluster_forests,
     drop_in,
     fitted,
     forests,
@@ -55,4 +56,5 @@ SUITES: Suites = {
     "forest-large": large.forest,
     "mapped-file": large.mapped_file,
     "cluster": large.cluster,
+    "forest-cluster": cluster_forests.two_workers,
 }

@@ -76,17 +76,19 @@ def cluster(bench: Session) -> None:
         bench.add("round trips", round_trips)
 
 
-def fit_on_workers(client: Any, table: Table) -> Job:
+def scattered(client: Any, array: np.ndarray) -> Any:
     """The rows are on the workers before the clock starts, as the local fit's are in memory."""
     import dask.array as da
 
-    def scattered(array: np.ndarray) -> Any:
-        blocks = np.array_split(array, PARTITIONS)
-        futures = client.scatter(blocks, direct=True, hash=False)
-        pairs = zip(futures, blocks, strict=True)
-        return da.concatenate([da.from_delayed(f, b.shape, b.dtype) for f, b in pairs]).persist()
+    blocks = np.array_split(array, PARTITIONS)
+    futures = client.scatter(blocks, direct=True, hash=False)
+    pairs = zip(futures, blocks, strict=True)
+    return da.concatenate([da.from_delayed(f, b.shape, b.dtype) for f, b in pairs]).persist()
 
-    X, y, model = scattered(table.X), scattered(table.y), cartcore_tree(table, max_depth=8)
+
+def fit_on_workers(client: Any, table: Table) -> Job:
+    X, y = scattered(client, table.X), scattered(client, table.y)
+    model = cartcore_tree(table, max_depth=8)
     local = cartcore_fit(table)
     return Job("cartcore, 2 workers", lambda: model.fit(X, y), local.loss)
 

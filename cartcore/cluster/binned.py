@@ -123,10 +123,13 @@ def with_bins(shard: list[Data], binned: list[Binned]) -> Iterator[Data]:
 
 def _opened(data: Data) -> Data:
     stop_if_unwanted()
+    data = aligned_rows(data)
+    return data._replace(dataset=Dataset(data.X, data.n_levels))
+
+
+def aligned_rows(data: Data) -> Data:
     X = aligned(data.X) if isinstance(data.X, np.ndarray) else [*map(aligned, data.X)]
-    return data._replace(
-        X=X, y=aligned(data.y), weights=aligned(data.weights), dataset=Dataset(X, data.n_levels)
-    )
+    return data._replace(X=X, y=aligned(data.y), weights=aligned(data.weights))
 
 
 def aligned(array: Any) -> Any:

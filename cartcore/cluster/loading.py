@@ -1,6 +1,8 @@
 """Dask collections to shards: X, y and the weights cut at the same rows, where X lies."""
 
+import math
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -52,7 +54,7 @@ def load(workers: Workers, X: Any, y: Any, sample_weight: Any) -> Table:
     def sources(at: int) -> list[Any]:
         return [_overlaps(futures[name], edges[name], *edges["X"][at : at + 2]) for name in named]
 
-    groups = _group_by_thread(workers.client, futures["X"], np.flatnonzero(np.diff(edges["X"])))
+    groups = group_by_thread(workers.client, futures["X"], np.flatnonzero(np.diff(edges["X"])))
     recipes = [[sources(at) for at in group] for group in groups]
     shards = workers.map(partial(_assemble, same_weight=sample_weight), recipes)
     return Table(Shards(workers, shards), n_rows)
@@ -88,23 +90,29 @@ def _as_collection(values: Any, what: str) -> Any:
 
     if not is_dask(values):
         values = dask.array.from_array(as_array(values, what), -1, name=False)
-    n_dimensions = _count_dimensions(values)
-    if n_dimensions not in (1, 2):
-        raise ValueError(f"{what} has {n_dimensions} dimensions. Give one entry for each row of X.")
-    if n_dimensions == 2 and values.shape[1] != 1:
+    check_dimensions(values, what)
+    if values.ndim == 2 and values.shape[1] != 1:
         raise unsupported(f"{what} with several {'outputs' if what == 'y' else 'columns'}")
     return values
 
 
-def _group_by_thread(client: Any, futures: list[Any], wanted: np.ndarray) -> list[list[int]]:
-    """Deal each worker's partitions among its threads."""
+def check_dimensions(values: Any, what: str) -> None:
+    n_dimensions = _count_dimensions(values)
+    if n_dimensions not in (1, 2):
+        raise ValueError(f"{what} has {n_dimensions} dimensions. Give one entry for each row of X.")
+
+
+def group_by_thread(
+    client: Any, futures: list[Any], wanted: Iterable[int], most: float = math.inf
+) -> list[list[int]]:
+    """Deal each worker's partitions among its threads, with about `most` in a group at most."""
     holders, n_threads = client.who_has(futures), client.nthreads()
     held = defaultdict(list)
     for at in wanted:
         held[min(holders[futures[at].key], default="")].append(at)
     groups = []
     for worker, partitions in held.items():
-        n = min(n_threads.get(worker, 1), len(partitions))
+        n = min(max(n_threads.get(worker, 1), math.ceil(len(partitions) / most)), len(partitions))
         groups += [partitions[thread::n] for thread in range(n)]
     return groups
 

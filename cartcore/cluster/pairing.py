@@ -10,6 +10,8 @@ from numbers import Real
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+import numpy as np
+
 from cartcore.inputs.frames import is_dask
 
 # Dask's names for the first and the last tasks of each such shuffle.
@@ -73,6 +75,19 @@ def _with_fresh_keys(paired: Paired) -> Paired:
 
 def _unchanged(partition: Any) -> Any:
     return partition
+
+
+def joined(values: Any, partitions: Any) -> Any:
+    """Values that may be a Dask collection, in memory."""
+    if not is_dask(values):
+        return values
+    if is_array(values):
+        from dask.array.core import concatenate3
+
+        return concatenate3(np.reshape(np.fromiter(partitions, object), values.numblocks).tolist())
+    from dask.dataframe.dispatch import concat
+
+    return concat(list(partitions))
 
 
 def is_array(collection: Any) -> bool:

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from cartcore.cluster.loading import by_rows, count_rows
-from cartcore.cluster.pairing import is_array, pair
+from cartcore.cluster.pairing import is_array, joined, pair
 from cartcore.inputs.features import no_rows
-from cartcore.inputs.frames import is_dask
 
 
 def map_rows(function: Callable[[Any], np.ndarray], X: Any, blank: np.ndarray) -> Any:
@@ -47,21 +46,8 @@ def map_labelled_rows(
     results = [part for part in parts["X"] if part is not None]
     if not results:
         raise no_rows()
-    y, sample_weight = (_joined(named[name], parts.get(name)) for name in ("y", "sample_weight"))
+    y, sample_weight = (joined(named[name], parts.get(name)) for name in ("y", "sample_weight"))
     return np.concatenate(results), y, sample_weight
-
-
-def _joined(values: Any, partitions: Any) -> Any:
-    """Values that may be a Dask collection, in memory."""
-    if not is_dask(values):
-        return values
-    if is_array(values):
-        from dask.array.core import concatenate3
-
-        return concatenate3(np.reshape(np.fromiter(partitions, object), values.numblocks).tolist())
-    from dask.dataframe.dispatch import concat
-
-    return concat(list(partitions))
 
 
 def _call_unless_empty(function: Callable[[Any], Any], rows: Any, blank: Any) -> Any:

@@ -1,6 +1,9 @@
 """Who runs the tasks: Dask's workers, or threads here. Leaving the `with` block ends them all."""
 
-from collections.abc import Callable, Sequence
+import pickle
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
@@ -28,8 +31,49 @@ class Workers:
         """Run a graph as it is, and keep these keys' results on the workers."""
         return [self._own(futures) for futures in self.client.get(graph, keys, sync=False)]
 
-    def map(self, task: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
-        return self._own(self.client.map(task, *arguments, pure=False))
+    def map(self, task: Callable[..., Any], *arguments: Sequence[Any], **options: Any) -> list[Any]:
+        return self._own(self.client.map(task, *arguments, pure=False, **options))
+
+    def put(self, value: Any) -> Any:
+        """The value's future. Unlike one that is scattered, it outlives the worker that has it."""
+        import cloudpickle
+        import dask
+
+        # As bytes, the scheduler passes it on unread. Dask's warning would advise scattering.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
+            return self.map(partial(_unpickle, cloudpickle.dumps(value)), [None])[0]
+
+    def keep_on_each(self, future: Any, task: Callable[[Any, int], None]) -> list[Any]:
+        """Have each worker fetch a result, and run task(it, the worker's number of threads).
+
+        Dask drops the copies of a result beyond one for each task that waits for it. So these stay
+        as long as the futures that are returned, whose tasks ask for what no worker has.
+        """
+        threads = self.client.nthreads()
+        holds = self.map(id, [future] * len(threads), resources={"cartcore-never": 1})
+        fetches = [
+            self.map(task, [future], [n_threads], workers=[worker], allow_other_workers=True)
+            for worker, n_threads in threads.items()
+        ]
+        self.gather(fetches)
+        return holds
+
+    def as_finished(self, futures: list[Any]) -> Iterator[tuple[int, Any]]:
+        """Each result with its position. Once it is here, losing its worker repeats no task."""
+        from distributed import as_completed
+
+        positions = {future.key: at for at, future in enumerate(futures)}
+        for finished in as_completed(futures, loop=self.client.loop).batches():
+            for future, result in zip(finished, self.gather(finished), strict=True):
+                future.release()
+                yield positions[future.key], result
+
+    def describe(self) -> dict[str, Any]:
+        """What the scheduler knows of each worker. `scheduler_info` lists only the first few."""
+        return self.client.sync(self.client.scheduler.identity)["workers"]
+
+    def count_threads(self) -> int:
+        return sum(self.client.nthreads().values()) or 1
 
     def gather(self, futures: list[Any]) -> list[Any]:
         return self.client.gather(futures, direct=self.client.direct_to_workers is not False)
@@ -37,6 +81,10 @@ class Workers:
     def _own(self, futures: list[Any]) -> list[Any]:
         self._futures.update({id(future): future for future in futures})
         return futures
+
+
+def _unpickle(pickled: bytes, _: None) -> Any:
+    return pickle.loads(pickled)
 
 
 def _current_client() -> Any:

@@ -1,17 +1,21 @@
 """What every forest shares: its trees, the rows that they drew, and their out-of-bag score."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from cartcore.estimators.base import BaseTree
+from cartcore.estimators import large
+from cartcore.estimators.base import BaseTree, FitInputs
 from cartcore.estimators.fitted_forest import (
     MAX_DRAWS,
     FittedForest,
     OutOfBag,
     unpack_forest,
 )
+from cartcore.estimators.forest_inputs import pose
 from cartcore.estimators.model import Model
 from cartcore.estimators.paths import forest_path_matrix
 from cartcore.estimators.routing import leaves_in_memory
@@ -100,13 +104,19 @@ class BaseForest(Model):
         names = self._tree_kind().get_params().keys() - _NOT_PASSED_ON
         return {name: value for name, value in self.get_params(False).items() if name in names}
 
-    def _check_call(self, X: Any) -> None:
-        self._check_parameters()
-        if is_dask(X):
-            raise ValueError(
-                f"{type(self).__name__}.fit is not supported with Dask collections: each tree "
-                "needs all the rows. Call .compute() on X, or write it to a memory map."
-            )
+    def _loaded(self, X: Any, **columns: Any) -> AbstractContextManager[list[Any]]:
+        """Gives X and the columns. A Dask X stays on the workers until the block ends."""
+        if not is_dask(X):
+            return nullcontext([X, *columns.values()])
+        has_weights = columns["sample_weight"] is not None or self.class_weight is not None
+        is_share = not (self.max_samples is None or is_integer(self.max_samples))
+        count = partial(count_draws, self.max_samples, weights=None)
+        return large.loaded_for_forest(X, columns, None if has_weights and is_share else count)
+
+    def _pose(
+        self, template: BaseTree, earlier: FittedForest | None, X: Any, y: Any, sample_weight: Any
+    ) -> FitInputs:
+        return pose(template, earlier, X, y, sample_weight, type(self).__name__)
 
     def _template(self, class_weight: Any) -> BaseTree:
         """The tree that checks the rows and resolves the limits. It draws no seed of its own."""

@@ -3,6 +3,7 @@
 `cluster` is imported on first use, to keep `import cartcore` quick.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -71,6 +72,34 @@ def held_out_on_workers(
     with runners.Workers() as workers:
         table = loading.load(workers, X, y, sample_weight)
         yield encoding.encode(table, fitted.schema, fitted.classes, class_weight, owner)
+
+
+@contextmanager
+def loaded_for_forest(
+    X: Any, columns: dict[str, Any], count_draws: Callable[[int], int] | None
+) -> Iterator[list[Any]]:
+    """Gives X as a `SpreadTable`, and then the columns in memory.
+
+    `count_draws` gives a tree's rows from the table's, if it takes no look at the weights to tell.
+    """
+    from cartcore.cluster import runners, spread
+
+    with runners.Workers() as workers:
+        if count_draws and (n_rows := spread.known_rows(X)):
+            spread.check_room(workers, X, count_draws(n_rows))
+        table, in_memory = spread.load(workers, X, columns)
+        yield [table, *in_memory]
+
+
+def is_spread(X: Any) -> bool:
+    spread = sys.modules.get("cartcore.cluster.spread")
+    return spread is not None and isinstance(X, spread.SpreadTable)
+
+
+def forest_rows(table: Any, schema: Schema, weights: np.ndarray | None, owner: str) -> Any:
+    from cartcore.cluster.forest_rows import ForestRows
+
+    return ForestRows(table.encode(schema, owner), weights)
 
 
 def map_rows(function: Callable[[Any], np.ndarray], X: Any, blank: np.ndarray) -> Any:

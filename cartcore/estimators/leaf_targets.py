@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cartcore._data.rows import Data, Features, count_rows, take_features
-from cartcore.estimators.out_of_bag import MOST_LEAVES, leaves_by_tree
+from cartcore._grow.batches import MOST_LEAVES, leaves_by_tree
 from cartcore.pruning._loops import group_rows
 from cartcore.tree._quantiles import find_ranks
 from cartcore.tree.blocks import MOST_STEPS_PER_BLOCK, over_blocks

@@ -1,12 +1,14 @@
 """A forest's predictions for its own training rows, each by the trees that did not draw it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cartcore._data.rows import Data
+from cartcore._data.rows import Data, Features, count_rows
+from cartcore._grow.batches import count_portable_trees, leaves_by_tree, map_rows, without_sums
 from cartcore.estimators.answers import Answers
 from cartcore.estimators.fitted_forest import Batch, FittedForest, OutOfBag
 from cartcore.estimators.fitted_tuned import FittedTunedForest
@@ -16,6 +18,7 @@ from cartcore.inputs.weights import balancing_weights, relative
 from cartcore.tree.blocks import over_blocks
 from cartcore.tree.forest import Forest
 from cartcore.tree.packing import PackedTree
+from cartcore.tree.sampling import ALL_ROWS
 from cartcore.tree.schema import UNSEEN
 from cartcore.tree.state import Classes, not_in_file
 
@@ -24,14 +27,13 @@ STEPS_PER_DRAW = 8  # a draw takes about as long as so many steps down a tree
 MOST_OUT_OF_REACH = 0.02
 # or if it misses this much more of one class, or of the variance of y, than of the rows at large.
 MOST_TILT = 0.05
-MOST_LEAVES = 1 << 20  # rows times trees that are routed in one go
 
 
 def score_out_of_bag(
     fitted: FittedForest, data: Data, metric: Callable[[Any, Any], float] | None, n_jobs: int | None
 ) -> OutOfBag:
     """The score leaves out rows of weight zero, and rows that every tree drew."""
-    values = fitted.forest.average(data.X, n_jobs, in_bag_bits(fitted, len(data.y), n_jobs))
+    values = _predict(fitted, data, n_jobs)
     is_scored = ~np.isnan(values[:, 0, 0])
     is_present = np.ones(len(values), bool) if data.weights is None else data.weights > 0
     misleads = not is_scored.all() and _report_missed_rows(fitted, data, ~is_scored, is_present)
@@ -39,6 +41,38 @@ def score_out_of_bag(
     if misleads or not is_scored.any():
         return OutOfBag(np.nan, values)
     return OutOfBag(_score(fitted, data.y[is_scored], values[is_scored], metric), values)
+
+
+def _predict(fitted: FittedForest, data: Data, n_jobs: int | None) -> np.ndarray:
+    """A forest that is too large for a cluster's workers goes to them in parts."""
+    parts = _in_parts(fitted, count_portable_trees(fitted.forest, data))
+    means = (map_rows(data, partial(_average, part), n_jobs) for part in parts)
+    if len(parts) == 1:
+        return next(means)
+    totals, shares = np.zeros((len(data.y), *fitted.forest.shape)), np.zeros((len(data.y), 1, 1))
+    for part, own in zip(parts, means, strict=True):
+        share = np.zeros(len(data.y))  # of all the trees, so that no total overflows
+        for bits in in_bag_bits(part, len(data.y), n_jobs):
+            share += np.unpackbits(~bits, count=len(data.y), bitorder="little")
+        share = share[:, None, None] / len(fitted.forest.trees)
+        totals += np.nan_to_num(own) * share
+        shares += share
+    with np.errstate(invalid="ignore"):
+        return totals / shares
+
+
+def _in_parts(fitted: FittedForest, size: int) -> list[FittedForest]:
+    """Forests of so many trees each, with no more than it takes to predict out of bag."""
+    trees, labels = fitted.forest.packed, (fitted.schema, fitted.classes, fitted.kind)
+    batches = tuple(batch._replace(seeds=np.array([seed])) for batch, seed in fitted.origins())
+    return [
+        FittedForest(without_sums(trees[at : at + size]), *labels, batches[at : at + size])
+        for at in range(0, len(trees), size)
+    ]
+
+
+def _average(fitted: FittedForest, X: Features, rows: slice, n_jobs: int | None) -> np.ndarray:
+    return fitted.forest.average(X, n_jobs, in_bag_bits(fitted, count_rows(X), n_jobs, rows))
 
 
 def _report_missed_rows(
@@ -139,15 +173,6 @@ def matched_to_rows(
     return fitted
 
 
-def leaves_by_tree(
-    forest: Forest, data: Data, n_jobs: int | None
-) -> Iterator[tuple[PackedTree, np.ndarray]]:
-    n_trees = 1 + MOST_LEAVES // len(data.y)
-    for start in range(0, len(forest.trees), n_trees):
-        some = Forest(forest.trees[start : start + n_trees])
-        yield from zip(some.packed, some.apply(data.X, n_jobs).T, strict=True)
-
-
 def _fill_leaves(
     tree: PackedTree, leaves: np.ndarray, amounts: np.ndarray, recorded: np.ndarray
 ) -> bool:
@@ -182,14 +207,16 @@ def _give_root(
     return bool(abs(shares @ y - root[:, 0]).max() <= tolerance)
 
 
-def in_bag_bits(fitted: FittedForest, n_rows: int, n_jobs: int | None) -> np.ndarray:
+def in_bag_bits(
+    fitted: FittedForest, n_rows: int, n_jobs: int | None, among: slice = ALL_ROWS
+) -> np.ndarray:
     """(trees, bytes): whether each tree drew each row, as `Forest.average` takes it."""
     origins = list(fitted.origins())
     in_bag = np.empty((len(origins), (n_rows + 7) // 8), np.uint8)
 
     def draw_again(start: int, stop: int) -> None:
         for at, (batch, seed) in enumerate(origins[start:stop], start):
-            in_bag[at] = batch.sampling.in_bag(seed)
+            in_bag[at] = batch.sampling.in_bag(seed, among)
 
     over_blocks(draw_again, len(origins), STEPS_PER_DRAW * n_rows, n_jobs)
     return in_bag

@@ -1,29 +1,23 @@
 """The fit of a forest that tunes nothing: draw the rows, and grow a tree on each draw."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
-import numpy as np
-
-from cartcore._data.rows import Data, column_of
-from cartcore._grow import builder
+from cartcore._data.rows import Data
+from cartcore._grow import batches
 from cartcore.estimators.base import BaseTree, FitInputs
 from cartcore.estimators.base_forest import BaseForest, count_draws
-from cartcore.estimators.fitted_forest import (
-    Batch,
-    FittedForest,
-    FittedMember,
-)
+from cartcore.estimators.fitted_forest import Batch, FittedForest
 from cartcore.estimators.model import GrowthOptions
 from cartcore.estimators.out_of_bag import matched_to_rows, score_out_of_bag
-from cartcore.inputs.features import relearn_levels
 from cartcore.inputs.notices import warn
 from cartcore.inputs.weights import balancing_weights
 from cartcore.tree import Tree
 from cartcore.tree.forest import Forest
 from cartcore.tree.packing import PackedTree
 from cartcore.tree.sampling import Sampling
-from cartcore.tree.schema import UNSEEN
+from cartcore.tree.state import Classes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -37,14 +31,19 @@ class PlainForest(BaseForest, GrowthOptions):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees, and return the estimator. If anything fails, it stays as it was.
 
-        A Dask X is refused. Parameters are as in `DecisionTreeClassifier.fit`.
+        Parameters are as in `DecisionTreeClassifier.fit`.
         """
         earlier = self._state if self.warm_start else None
-        n_grown = len(earlier.forest.trees) if earlier else 0
-        self._check_call(X)
-        self._check_options(n_grown)
+        self._check_parameters()
+        self._check_options(_count_trees(earlier))
         template = self._template(self._class_weight)
-        inputs = self._pose(template, earlier, X, y, sample_weight)
+        with self._loaded(X, y=y, sample_weight=sample_weight) as rows:
+            self._state = self._fit(template, earlier, self._pose(template, earlier, *rows))
+        return self
+
+    def _fit(
+        self, template: BaseTree, earlier: FittedForest | None, inputs: FitInputs
+    ) -> FittedForest:
         if earlier and self.oob_score:
             earlier = matched_to_rows(earlier, inputs.data, self.n_jobs)
             if earlier is None:
@@ -56,7 +55,7 @@ class PlainForest(BaseForest, GrowthOptions):
                 )
 
         fitted = earlier
-        if self.n_estimators > n_grown:
+        if self.n_estimators > _count_trees(earlier):
             fitted = self._add_trees(template, earlier, inputs)
         else:
             warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
@@ -65,8 +64,7 @@ class PlainForest(BaseForest, GrowthOptions):
             metric = self.oob_score if callable(self.oob_score) else None
             scored = score_out_of_bag(fitted, inputs.data, metric, self.n_jobs)
             fitted = replace(fitted, out_of_bag=scored)
-        self._state = fitted
-        return self
+        return fitted
 
     @property
     def _balances_each_draw(self) -> bool:
@@ -95,19 +93,6 @@ class PlainForest(BaseForest, GrowthOptions):
                 f"len(estimators_)={n_grown} when warm_start==True."
             )
 
-    def _pose(
-        self, template: BaseTree, earlier: FittedForest | None, X: Any, y: Any, sample_weight: Any
-    ) -> FitInputs:
-        """The checked rows. More trees for an earlier forest must read them as its own do."""
-        inputs = template._pose(X, y, sample_weight)
-        if earlier is None:
-            return inputs
-        schema, classes = relearn_levels(X, earlier.schema, type(self).__name__), earlier.classes
-        template._state = FittedMember(Forest(earlier.forest.trees[:1]), schema, classes)
-        with template._held_out(X, y, sample_weight) as data:
-            _refuse_novelties(data)
-            return FitInputs(data, template._growth_parameters(schema, data), schema, classes)
-
     def _sampling(self, data: Data) -> Sampling:
         """Weights are the rows' chances to be drawn. They are copied, being the caller's."""
         n_rows, weights = len(data.y), data.weights
@@ -120,44 +105,30 @@ class PlainForest(BaseForest, GrowthOptions):
         self, template: BaseTree, earlier: FittedForest | None, inputs: FitInputs
     ) -> FittedForest:
         data, growth, schema, classes = inputs
-        grown, batches = (earlier.forest.packed, earlier.batches) if earlier else ((), ())
-        seeds = self._seeds()[len(grown) :]
-        sampling, balances = self._sampling(data), self._balances_each_draw
+        grown, older = (earlier.forest.packed, earlier.batches) if earlier else ((), ())
+        seeds, sampling = self._seeds()[len(grown) :], self._sampling(data)
         if self.bootstrap:
             data = data._replace(weights=None)
         criterion = None if any(growth.monotonic) else growth.criterion  # bounds change the means
+        balance = partial(balancing_weights, classes=classes) if self._balances_each_draw else None
+        plan = batches.Plan(growth, sampling, partial(_pack, template, classes, criterion), balance)
+        data = batches.prepare(data, plan, len(seeds), self.n_jobs)
+        with batches.progress(len(seeds), bool(self.verbose)) as on_tree:
+            trees = batches.grow(data, plan, seeds.tolist(), self.n_jobs, on_tree)
 
-        def plan(at: int) -> tuple[int, np.ndarray | None, np.ndarray | None]:
-            seed = int(seeds[at])
-            counts = sampling.counts(seed)
-            return seed, counts, balancing_weights(data.y, classes, counts) if balances else None
-
-        def finish(at: int, tree: Tree, counts: np.ndarray | None) -> PackedTree:
-            if tree.observed_value is not None:  # it would double the size of the forest
-                tree = replace(tree, observed_value=None)
-            return PackedTree.of(template._finish(tree, classes), criterion)
-
-        trees = builder.grow_many(
-            data, growth, len(seeds), plan, finish, self.n_jobs, bool(self.verbose)
-        )
         # A copy leaves the tables for drawing behind, and a like sampling is kept only once.
-        kept = next((b.sampling for b in batches if b.sampling.is_like(sampling)), None)
+        kept = next((b.sampling for b in older if b.sampling.is_like(sampling)), None)
         params = {name: getattr(template, name) for name in self._tree_params()}
         batch = Batch(params, kept or replace(sampling), seeds)
         forest = Forest.of([*grown, *trees])
-        return FittedForest(forest, schema, classes, self._tree_kind, (*batches, batch))
+        return FittedForest(forest, schema, classes, self._tree_kind, (*older, batch))
 
 
-def _refuse_novelties(data: Data) -> None:
-    """The trees of one forest number their classes and levels alike."""
-    novelties = ["y has a class"] if data.n_classes and (data.y == UNSEEN).any() else []
-    novelties += [
-        f"Column {at} of X has a level"
-        for at, n_levels in enumerate(data.n_levels)
-        if n_levels and (column_of(data.X, at) == UNSEEN).any()
-    ]
-    if novelties:
-        raise ValueError(
-            f"{novelties[0]} that the forest's first fit did not see, so warm_start cannot add to "
-            "it. Fit with warm_start=False."
-        )
+def _count_trees(fitted: FittedForest | None) -> int:
+    return len(fitted.forest.trees) if fitted else 0
+
+
+def _pack(template: BaseTree, classes: Classes, criterion: str | None, tree: Tree) -> PackedTree:
+    if tree.observed_value is not None:  # it would double the size of the forest
+        tree = replace(tree, observed_value=None)
+    return PackedTree.of(template._finish(tree, classes), criterion)

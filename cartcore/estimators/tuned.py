@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from cartcore._data.rows import Data
-from cartcore._grow import builder
+from cartcore._grow import batches
 from cartcore.estimators.answers import Answers
 from cartcore.estimators.base import BaseTree, FitInputs
 from cartcore.estimators.base_forest import BaseForest, count_draws
@@ -44,8 +44,7 @@ class BaseTunedForest(BaseForest):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow and tune the forest, and return it. If anything fails, it stays as it was.
 
-        A Dask X is refused, and so is a y of several columns. Other parameters are as in
-        `DecisionTreeClassifier.fit`.
+        A y of several columns is refused. Other parameters are as in `DecisionTreeClassifier.fit`.
 
         Args:
             sample_weight: How much each row counts, in the trees and in every choice. It is no
@@ -53,9 +52,14 @@ class BaseTunedForest(BaseForest):
             groups: A label for each row, such as its customer. A tree draws a group whole, so no
                 row is scored by a tree that saw its group.
         """
-        self._check_call(X)
+        self._check_parameters()
+        with self._loaded(X, y=y, sample_weight=sample_weight, groups=groups) as rows:
+            self._state = self._fit(*rows)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FittedTunedForest:
         template = self._template(self.class_weight)
-        inputs = template._pose(X, y, sample_weight)
+        inputs = self._pose(template, None, X, y, sample_weight)
         data, _, schema, classes = inputs
         require_one_output(y, data.y, type(self).__name__)
         sampling = self._sampling_of_groups(data, number_groups(groups, len(data.y)))
@@ -65,7 +69,7 @@ class BaseTunedForest(BaseForest):
         tuned = self._tune(template, inputs, sampling, chooses)
 
         costs = cost_matrix(template.costs, classes)
-        self._state = FittedTunedForest(
+        return FittedTunedForest(
             tuned.forest,
             schema,
             classes,
@@ -76,7 +80,6 @@ class BaseTunedForest(BaseForest):
             costs=costs,
             tuning=_describe(tuned, chooses),
         )
-        return self
 
     @property
     def oob_score_(self) -> float:
@@ -124,9 +127,9 @@ class BaseTunedForest(BaseForest):
             for splitter, share in FEATURE_SHARES.items()
         ]
         seeds = self._seeds().tolist()
-        with builder.progress_bar(len(seeds), bool(self.verbose)) as show:
-            data = builder.prepare(data, growths[0], self.n_jobs, len(seeds))
-            tuner = Tuner(data, growths, Grower(sampling, self.n_jobs, show), seeds)
+        data = batches.prepare(data, batches.Plan(growths[0], sampling), len(seeds), self.n_jobs)
+        with batches.progress(len(seeds), bool(self.verbose)) as on_tree:
+            tuner = Tuner(data, growths, Grower(sampling, self.n_jobs, on_tree), seeds)
             return tuner.tuned() if chooses else tuner.fixed()
 
     def _batches(self, tuned: Tuned, sampling: Sampling) -> tuple[Batch, ...]:

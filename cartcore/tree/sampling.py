@@ -7,6 +7,8 @@ import numpy as np
 
 from cartcore.tree._bootstrap import Bootstrap
 
+ALL_ROWS = slice(None)
+
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
@@ -29,14 +31,28 @@ class Sampling:
             return np.arange(self.n_rows, dtype=np.int32).repeat(self._draw_counts(seed))
         return self._bootstrap.draw(seed, self.n_draws, as_counts=False)
 
-    def counts(self, seed: int) -> np.ndarray | None:
-        """How often each row is among `rows(seed)`; None without a bootstrap."""
-        return None if self.n_draws is None else self._draw_counts(seed)
+    @property
+    def rows_per_tree(self) -> float:
+        """On average, with each repeat counted."""
+        if self.n_draws is None:
+            return self.n_rows
+        if self.groups is None:
+            return self.n_draws
+        return self.n_draws * int(np.count_nonzero(self.groups >= 0)) / self.n_groups
 
-    def in_bag(self, seed: int) -> np.ndarray:
-        """Whether each row is among `rows(seed)`, as the bits that `Forest.average` takes."""
-        counts = self.counts(seed)
-        is_drawn = np.ones(self.n_rows, bool) if counts is None else counts > 0
+    def distinct_rows(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """`rows(seed)` ascending and without repeats, and how often each was drawn."""
+        rows, counts = np.unique(self.rows(seed), return_counts=True)
+        return rows, counts.astype(np.int32)
+
+    def counts(self, seed: int, among: slice = ALL_ROWS) -> np.ndarray | None:
+        """How often each row of `among` is in `rows(seed)`; None without a bootstrap."""
+        return None if self.n_draws is None else self._draw_counts(seed, among)
+
+    def in_bag(self, seed: int, among: slice = ALL_ROWS) -> np.ndarray:
+        """Whether each row of `among` is in `rows(seed)`, as bits for `Forest.average`."""
+        counts = self.counts(seed, among)
+        is_drawn = np.ones(len(range(self.n_rows)[among]), bool) if counts is None else counts > 0
         return np.packbits(is_drawn, bitorder="little")
 
     def deal(self, n_folds: int, rng: "np.random.Generator") -> np.ndarray:
@@ -56,10 +72,17 @@ class Sampling:
             return self.weights is other.weights
         return np.array_equal(self.weights, other.weights)
 
-    def _draw_counts(self, seed: int) -> np.ndarray:
+    def _draw_counts(self, seed: int, among: slice = ALL_ROWS) -> np.ndarray:
         assert self.n_draws is not None
+        start, stop, _ = among.indices(self.n_rows)
+        if self.groups is None and self.n_draws + stop - start < self.n_rows:
+            rows = self.rows(seed)  # fewer than the rows that need no count
+            own = rows[(rows >= start) & (rows < stop)] - start
+            return np.bincount(own, minlength=stop - start).astype(np.int32)
         counts = self._bootstrap.draw(seed, self.n_draws, as_counts=True)
-        return counts if self.groups is None else np.append(counts, np.int32(0))[self.groups]
+        if self.groups is None:
+            return counts[among]
+        return np.append(counts, np.int32(0))[self.groups[among]]
 
     @cached_property
     def _bootstrap(self) -> Bootstrap:

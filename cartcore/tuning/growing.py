@@ -1,16 +1,16 @@
 """Growing a batch of a tuned forest's trees, and sending each one's out-of-bag rows down it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import count
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data
-from cartcore._grow import builder
+from cartcore._grow import batches, builder
 from cartcore.pruning.shrinkage import add_shrunk_values
 from cartcore.tree import Tree
+from cartcore.tree.forest import Forest
 from cartcore.tree.sampling import Sampling
 from cartcore.tuning.judges import sums_of
 
@@ -21,25 +21,18 @@ class Grower:
 
     sampling: Sampling
     n_jobs: int | None
-    show: Callable[[int], None]  # is told how many trees are grown
-    _n_grown: "count[int]" = field(default_factory=lambda: count(1))
+    on_tree: Callable[[], None]  # is called for each tree that is grown
 
     def grow(self, data: Data, growth: GrowthParameters, seeds: list[int]) -> list[Tree]:
         """A tree for each seed. A row weighs its own weight times the number of its draws."""
-
-        def plan(at: int) -> tuple[int, np.ndarray | None, None]:
-            return seeds[at], self.sampling.counts(seeds[at]), None
-
-        def finish(at: int, tree: Tree, counts: np.ndarray | None) -> Tree:
-            self.show(next(self._n_grown))
-            return tree
-
-        return builder.grow_many(data, growth, len(seeds), plan, finish, self.n_jobs, False)
+        plan = batches.Plan(growth, self.sampling)
+        return batches.grow(data, plan, seeds, self.n_jobs, self.on_tree)
 
     def root(self, data: Data, growth: GrowthParameters) -> np.ndarray:
-        """What a tree of one leaf predicts."""
-        stump = builder.grow(data, growth._replace(min_samples_split=len(data.y) + 1), self.n_jobs)
-        return stump.value.ravel()
+        """What a tree of one leaf predicts. That takes no X, which may be on a cluster."""
+        blank = Data(np.zeros((len(data.y), 1), bool), data.y, data.weights, data.n_classes)
+        leaf = GrowthParameters(growth.criterion, min_samples_split=len(data.y) + 1)
+        return builder.grow(blank, leaf, self.n_jobs).value.ravel()
 
     def out_of_bag(
         self, data: Data, trees: list[Tree], seeds: list[int], strengths: np.ndarray
@@ -50,12 +43,18 @@ class Grower:
         """
         totals = np.zeros((len(data.y), sums_of(trees[0]).shape[1], len(strengths)))
         n_trees = np.zeros(len(data.y), np.int32)
-        for tree, seed in zip(trees, seeds, strict=True):
+        for tree, seed, leaves in zip(trees, seeds, self._leaves(data, trees), strict=True):
             is_out = self.sampling.counts(seed) == 0
-            leaves, rows = tree.apply(data.X, self.n_jobs), np.flatnonzero(is_out)
+            rows = np.flatnonzero(is_out)
             values = sums_of(tree) / len(trees)  # so that no total overflows
             add_shrunk_values(tree, values, strengths, rows, leaves, totals, self.n_jobs)
             n_trees += is_out
         with np.errstate(invalid="ignore"):
             means = np.divide(totals.T, n_trees / len(trees), order="C")
         return means.transpose(0, 2, 1)
+
+    def _leaves(self, data: Data, trees: list[Tree]) -> Iterator[np.ndarray]:
+        if data.remote is None:  # no tree has to be packed to travel
+            return (tree.apply(data.X, self.n_jobs) for tree in trees)
+        routed = batches.leaves_by_tree(Forest(trees), data, self.n_jobs)
+        return (np.ascontiguousarray(leaves) for _, leaves in routed)

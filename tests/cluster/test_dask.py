@@ -11,7 +11,7 @@ import pandas as pd
 import psutil
 import pytest
 import scipy.sparse
-from distributed import Client, LocalCluster
+from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cartcore
@@ -32,17 +32,6 @@ MODELS = {
     "entropy": lambda **params: DecisionTreeClassifier(criterion="entropy", **params),
     "squared_error": lambda **params: DecisionTreeRegressor(**params),
 }
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-    with (
-        # On a busy machine a killed worker is slow to come back, and would be given up for lost.
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "5 minutes"}),
-        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **loopback) as cluster,
-    ):
-        yield cluster
 
 
 @pytest.fixture

@@ -258,12 +258,10 @@ def test_memory_map_and_progress_bar(tmp_path, capsys):
     assert_array_equal(forest.predict(mapped), clone(forest).fit(X, Y).predict(X))
 
 
-def test_dask_rows_are_predicted_lazily_and_not_fitted():
+def test_dask_rows_are_predicted_lazily():
     import dask.array
 
     forest, lazy = RandomForestClassifier(3).fit(X, Y), dask.array.from_array(X, (100, 6))
     for method in forest.predict, forest.predict_proba, forest.apply:
         assert method(lazy).shape == method(X).shape
         assert_array_equal(method(lazy).compute(scheduler="sync"), method(X))
-    with pytest.raises(ValueError, match=r"RandomForestClassifier\.fit is not supported with Dask"):
-        forest.fit(lazy, Y)
