@@ -99,7 +99,8 @@ def print_comparison(old_runs: list[Results], new_runs: list[Results]) -> None:
 def best_timings(runs: list[Results]) -> dict[str, dict[str, Any]]:
     """The quickest timing of each of cartcore's jobs."""
     best: dict[str, dict[str, Any]] = {}
-    for timing in (t for run in runs for t in run.timings if not t["name"].startswith((*PEERS,))):
+    timings = (timing for run in runs for timing in run.timings)
+    for timing in (t for t in timings if not t["name"].lower().startswith((*PEERS,))):
         name = f"{timing['case']}: {timing['name']}"
         best[name] = min(best.get(name, timing), timing, key=lambda t: t["seconds"])
     return best

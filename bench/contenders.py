@@ -20,6 +20,8 @@ PEERS = {  # each with its module
     "onedal": "sklearnex",
     "snapml": "snapml",
     "shap": "shap",
+    "catboost": "catboost",
+    "quantile-forest": "quantile_forest",
 }
 
 

@@ -74,22 +74,23 @@ def draw_speed(path: Path, title: str, seconds: dict[str, dict[str, float]]) -> 
     figure.savefig(path)
 
 
-def draw_accuracy(path: Path, title: str, skills: dict[str, dict[str, float]]) -> None:
-    """A line for each table, with a mark for each model's skill."""
-    tables = list(dict.fromkeys(table for by_table in skills.values() for table in by_table))
-    figure = new_figure(9, 1.6 + 0.24 * len(tables))
+def draw_accuracy(
+    path: Path, title: str, skills: dict[str, float], seconds: dict[str, float]
+) -> None:
+    """A point for each model, at its time and its skill. cartcore's are in colour."""
+    figure = new_figure(10, 5)
     axes = figure.subplots()
-    styles: list[dict[str, Any]] = [
-        {"marker": "o", "color": "tab:blue", "markerfacecolor": "none"},
-        {"marker": "o", "color": "tab:blue"},
-        {"marker": "|", "color": "0.2", "markersize": 12, "markeredgewidth": 2},
-    ]
-    for (model, by_table), style in zip(skills.items(), styles, strict=False):
-        axes.plot(list(by_table.values()), list(by_table), linestyle="", label=model, **style)
-    axes.set(xlabel="held-out skill in percent: more is better", ylim=(len(tables) - 0.4, -0.6))
-    axes.grid(axis="y", color="0.9")
+    for model, skill in skills.items():
+        colour = "tab:blue" if model.startswith(("PrunedTree", "TunedForest")) else "0.4"
+        axes.plot(seconds[model], skill, "o", color=colour, markersize=8)
+        label = f"{model}\n{skill:.1f}% in {digits(seconds[model])} s"
+        beside = {"xytext": (8, 0), "textcoords": "offset points", "va": "center"}
+        axes.annotate(label, (seconds[model], skill), color=colour, size=9, **beside)
+    axes.set(xlabel="seconds for one fit, on one thread", ylabel="held-out skill in percent")
+    axes.set(xscale="log", xlim=(min(seconds.values()) / 1.5, max(seconds.values()) * 4))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.margins(y=0.1)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(skills), frameon=False)
     figure.suptitle(title)
     figure.savefig(path)
 

@@ -3,6 +3,7 @@
 import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from statistics import geometric_mean, mean
 
 import pictures
 import tables
@@ -63,6 +64,13 @@ def draw_speed(results: Results, path: Path) -> str:
 def draw_accuracy(results: Results, path: Path) -> str:
     if not (skills := tables.by_model(results, "skill, %")):
         return ""
-    title = "The held-out skill of a cross-validated tree on real tables"
-    pictures.draw_accuracy(path, title, skills)
+    common = sorted(set.intersection(*map(set, skills.values())))  # the tables that all ran on
+    times = [results.seconds(f"accuracy/{table}") for table in common]
+    title = f"Skill and time with no tuning by hand, averaged over {len(common)} real tables"
+    pictures.draw_accuracy(
+        path,
+        title,
+        {model: mean(skills[model][table] for table in common) for model in skills},
+        {model: geometric_mean(seconds[model] for seconds in times) for model in skills},
+    )
     return title

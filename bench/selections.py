@@ -18,6 +18,7 @@ SELECTIONS = {
         *("forest-warm-start", "forest-sparse", "forest-size"),
         *(f"accuracy/{table}" for table in TABLES),
         *("sparse", "wide", "predict/classification"),
+        *("tuned-forest", "quantile-forest"),
         *("random-choices", "kinds/*/small", "calls"),
     ],
     "large": [

@@ -164,6 +164,31 @@ def accuracy(results: Results) -> str:
     return markdown(["Model", "Best on", "Skill in percent", "Leaves", "Seconds"], rows)
 
 
+def defaults(results: Results) -> str:
+    measures = {
+        ("tuned-forest", "cartcore: time over scikit-learn"): (
+            "A tuned forest's time, over that of scikit-learn's default forest"
+        ),
+        ("quantile-forest", "cartcore: speed over quantile-forest"): (
+            "A quantile forest's speed to fit and predict, over the `quantile-forest` package's"
+        ),
+        ("quantile-forest", "cartcore: pinball loss over quantile-forest's"): (
+            "Its pinball loss at 5%, 50% and 95%, over the package's"
+        ),
+        ("quantile-forest", "cartcore: held by a 90% interval, %"): (
+            "Percent of new rows that its 90% interval holds"
+        ),
+        ("quantile-forest", "quantile-forest: held by a 90% interval, %"): (
+            "Percent that the package's holds"
+        ),
+    }
+    rows = (
+        [words, spread([ratio.value for ratio in results.select(label, suite)], number)]
+        for (suite, label), words in measures.items()
+    )
+    return markdown(["With default settings", "Median and range over the tables"], rows)
+
+
 def over_sklearn(results: Results, *patterns: str) -> list[Ratio]:
     """The speed-ups of the default search, in the cases that say what model they time."""
     ratios = results.select("cartcore*: speed over scikit-learn*", *patterns)
@@ -231,6 +256,7 @@ BLOCKS: dict[str, Callable[[Results], str]] = {
     **{t.__name__: t for t in (setting, headline, dense, real, forests, accuracy, other, weakest)},
     "forest-shapes": forest_shapes,
     "forest-size": forest_size,
+    "defaults": defaults,
     "dense-large": large(
         "dense-large",
         {"cartcore auto": "Seconds", "lightgbm": "LightGBM's seconds"},

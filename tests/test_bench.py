@@ -135,7 +135,7 @@ def test_publish_goes_on_where_it_stopped_and_runs_named_cases_again(tmp_path):
 
     publish("real")
     second = json.loads(output.read_text())["timings"]
-    assert [timing in second for timing in first] == [False, False, True, True, True]
+    assert [timing in second for timing in first] == [False, False, *[True] * 5]
     page = (tmp_path / PAGES[1]).read_text("utf-8")
     assert re.search(r"\| wages \| yes \| 50 \| 6 \| \S+ \| \S+ \|", page)
     assert " of 1 |" in page

@@ -4,6 +4,7 @@ from session import Suites
 from suites import (
     accuracy,
     cluster_forests,
+    defaults,
     drop_in,
     fitted,
     forests,
@@ -35,6 +36,8 @@ SUITES: Suites = {
     "predict": fitted.predict,
     "pruning": fitted.pruning,
     "accuracy": accuracy.accuracy,
+    "tuned-forest": defaults.tuned_forest,
+    "quantile-forest": defaults.quantile_forest,
     "files": fitted.files,
     "cli": fitted.command_line,
     "features": drop_in.features,
