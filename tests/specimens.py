@@ -1,11 +1,19 @@
 """Tables with every kind of column, and trees that fitting would take too long to make."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from cartcore import DecisionTreeClassifier, DecisionTreeRegressor, ModelTreeRegressor, PrunedTreeCV
+from cartcore import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ModelTreeRegressor,
+    PrunedTreeCV,
+    TunedForestClassifier,
+    TunedForestRegressor,
+)
 from cartcore.tree import Tree
 
 AWKWARD = ["it's", 'say "hi"', "$x^$", "_a, b", "back\\slash", "'); DROP TABLE t; --", "", "é\n"]
@@ -60,6 +68,31 @@ KINDS = [
     *("classes", "one_vs_rest", "regression", "several_classes", "several_numbers"),
     *("equations", "pruned"),
 ]
+
+
+def tuned_table(seed, n=60):
+    """X with gaps, and a number that depends on it."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": rng.normal(size=n), "job": rng.choice(list("abc"), n)})
+    return X.mask(rng.random(X.shape) < 0.1), X["x"] + (X["job"] == "a") + rng.normal(0, 0.2, n)
+
+
+TUNED = ["numbers", "counts", "two_classes", "costs", "one_class"]
+
+
+@cache
+def tuned(kind):
+    """A small tuned forest, for each thing that may follow the mean of its trees."""
+    X, signal = tuned_table(0)
+    grades = np.array(["low", "middle", "high"])[np.digitize(signal, [0, 1])]
+    model, y = {
+        "numbers": (TunedForestRegressor(), signal),
+        "counts": (TunedForestRegressor(criterion="poisson"), signal.clip(0).round() ** 3),
+        "two_classes": (TunedForestClassifier(criterion="entropy"), signal > 1),
+        "costs": (TunedForestClassifier(costs={("high", "middle"): 30}), grades),
+        "one_class": (TunedForestClassifier(), ["only"] * len(X)),
+    }[kind]
+    return model.set_params(n_estimators=12, random_state=0).fit(X, y)
 
 
 def credit_table(n=400):

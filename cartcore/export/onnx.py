@@ -1,7 +1,8 @@
 """A tree or a forest as an ONNX model.
 
 The graph finds the leaf of each tree, and the answers are then looked up by leaf. So they are
-the estimator's own, to the bit, however many classes or outputs there are.
+the estimator's own, to the bit, however many classes or outputs there are. Only a tuned forest's
+calibration may round otherwise.
 """
 
 from collections.abc import Iterator
@@ -12,16 +13,19 @@ import numpy as np
 
 from cartcore.estimators.answers import Answers
 from cartcore.estimators.fitted import FittedModel
+from cartcore.estimators.fitted_forest import FittedForest
 from cartcore.estimators.unwrapping import unwrap
-from cartcore.export.features import used_features
 from cartcore.export.onnx_graph import Graph
 from cartcore.export.onnx_inputs import input_bytes, read_inputs
+from cartcore.export.onnx_links import chosen_codes, linked
 from cartcore.export.onnx_trees import ensemble_bytes, find_leaves
+from cartcore.export.parts import link_and_costs, used_features
 from cartcore.export.sizes import smaller_settings
 from cartcore.tree.nodes import Equations, Tree
 
 _MOST_BYTES = 2**31 - 1  # of a protobuf message
 _LOOK_UP_BYTES = 200  # at most, for the operators that read one table of one tree
+_LINK_BYTES = 2000  # at most, for the operators that follow the mean of a tuned forest
 
 Answer = tuple[str, np.ndarray]  # a value in the graph, and an array of its type and width
 
@@ -53,7 +57,8 @@ def export_onnx(model: Any) -> Any:
     if n_class_outputs:
         answers = list(_labels_and_probabilities(graph, fitted, trees, leaves))
     else:
-        answers = [_prediction(graph, trees, leaves, features, columns)]
+        mean, like = _prediction(graph, trees, leaves, features, columns)
+        answers = [(linked(graph, mean, link_and_costs(fitted)[0]), like)]
     for name, (value, like) in zip(outputs, answers, strict=True):
         graph.output(name, value, like)
     return graph.model()
@@ -94,23 +99,31 @@ def _model_bytes(fitted: FittedModel, used: set[int]) -> int:
         + 8 * n_numbers * n_leaves
         + _LOOK_UP_BYTES * n_look_ups * (len(trees) + 5)  # five more for the outputs and headers
         + labels
+        + _link_bytes(fitted)
     )
+
+
+def _link_bytes(fitted: FittedModel) -> int:
+    link, costs = link_and_costs(fitted)
+    if link is None:
+        return 0
+    return _LINK_BYTES + np.hstack(link).nbytes + (0 if costs is None else costs.nbytes)
 
 
 def _labels_and_probabilities(
     graph: Graph, fitted: FittedModel, trees: list[Tree], leaves: list[str]
 ) -> Iterator[Answer]:
+    link, costs = link_and_costs(fitted)
     for output, classes in enumerate(fitted.classes):
         labels = _as_tensor(classes)
         tables = [tree.value[_leaves_of(tree), output, : len(labels)] for tree in trees]
-        shares = _mean(
-            graph, [graph.apply("Gather", *pair) for pair in zip(tables, leaves, strict=True)]
-        )
-        if len(trees) == 1:
-            winners = fitted.answers.class_codes(_leaves_of(trees[0]))[:, output]
-            codes = graph.apply("Gather", winners.astype(np.int64), leaves[0])
+        found = [graph.apply("Gather", *pair) for pair in zip(tables, leaves, strict=True)]
+        shares = linked(graph, _mean(graph, found), link)
+        if isinstance(fitted, FittedForest):
+            codes = chosen_codes(graph, shares, costs)
         else:
-            codes = graph.apply("ArgMax", shares, axis=1, keepdims=0)
+            winners = fitted.answers.class_codes(_leaves_of(fitted.tree))[:, output]
+            codes = graph.apply("Gather", winners.astype(np.int64), leaves[0])
         yield graph.apply("Gather", labels, codes), labels
         yield shares, tables[0]
 

@@ -10,7 +10,7 @@ import numpy as np
 from cartcore.estimators.fitted import FittedModel
 from cartcore.estimators.fitted_forest import FittedForest
 from cartcore.estimators.unwrapping import unwrap
-from cartcore.export.features import used_features
+from cartcore.export.parts import used_features
 from cartcore.export.sql_columns import SqlColumns
 from cartcore.export.sql_dialects import DIALECTS, Dialect
 from cartcore.export.sql_forests import forest_columns, slots

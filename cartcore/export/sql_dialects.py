@@ -33,8 +33,6 @@ class Dialect:
     has_infinity = True
     compares_times_as_text = False
     most_forest_bytes = 64 * 10**6  # DuckDB and SQLite take many minutes to plan more
-    # Ends a step. Without it, the planner would copy an expression to each use of its name.
-    fence = " LIMIT 1 OFFSET 0"
 
     def microseconds(self, name: str, column: Column) -> str:
         """An instant since 1970, or a duration, as any type of number."""
@@ -49,7 +47,8 @@ class Dialect:
         tables, source = [], ""
         for at, step in enumerate(steps):
             listed = ",\n".join(f"{text} AS {name}" for name, text in step.items())
-            tables.append(f"step{at} AS (SELECT {listed}{source}{self.fence})")
+            # Without DISTINCT, a planner would copy an expression to each use of its name.
+            tables.append(f"step{at} AS (SELECT DISTINCT {listed}{source})")
             source = f" FROM step{at}"
         return "(WITH " + ",\n".join(tables) + f"\nSELECT {answer}{source})"
 
@@ -91,7 +90,6 @@ class DuckDB(Dialect):
     """The default. SQLite runs it too, unless it reads a duration or a zoned time."""
 
     compares_times_as_text = True  # ISO text sorts as time does, and both databases know it
-    fence = ""  # DuckDB needs none, and takes twice as long with one
 
     def microseconds(self, name: str, column: Column) -> str:
         return f"epoch_us({name})"
@@ -186,10 +184,10 @@ class PostgreSQL(Dialect):
     def subquery(self, steps: list[Step], answer: str) -> str:
         """The server would spend minutes compiling a query whose estimated cost is high.
 
-        So a last step offers many rows and takes one, and the planner counts only that share.
+        So the value is offered on many rows and taken once, and the planner counts that share.
         """
-        last = {"answer": answer, "spare": "generate_series(1, 1000000000)"}
-        return super().subquery([*steps, last], "answer")
+        rows = f"SELECT {super().subquery(steps, answer)} AS answer, generate_series(1, 1000000000)"
+        return f"(SELECT answer FROM ({rows} LIMIT 1) AS once)"
 
     def identity(self, name: str) -> object:
         return name.encode()[:63].decode(errors="ignore")

@@ -5,6 +5,7 @@ from itertools import islice
 import numpy as np
 
 from cartcore.estimators.fitted import FittedModel
+from cartcore.export.parts import link_and_costs
 from cartcore.export.sizes import smaller_settings
 from cartcore.export.sql_columns import SqlColumns
 from cartcore.export.sql_forests import MOST_CLASSES, slot_case, slots
@@ -57,7 +58,8 @@ def _sizes(
     else:
         n_copies = len(every_slot)
         n_written = sum(int(slot_case(tree, slot, columns).n_leaves[0]) for slot in every_slot)
+    n_repeats = len(every_slot) if output == "proba" and link_and_costs(fitted)[0] else 1
     lines = list(islice(TreeCase(tree, columns).lines(), _SAMPLED_LINES))
     text = filled(lines, lambda _: columns.dialect.double(1 / 3))
-    per_leaf = len(text.encode()) / sum(line.leaf is not None for line in lines)
+    per_leaf = n_repeats * len(text.encode()) / sum(line.leaf is not None for line in lines)
     return n_written * per_leaf, n_copies * per_leaf

@@ -24,11 +24,13 @@ class Account(NamedTuple):
         base: The forest's mean for the average training row.
         effects: What each column adds to that, by name, greatest in size first. A column that adds
             nothing is left out.
+        calibration: What a tuned forest's last step adds to all that.
     """
 
     label: str | None
     base: float
     effects: dict[str, float]
+    calibration: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +52,7 @@ class Reasons:
         return "\n".join([*lines, f"-> {one_line(self.prediction)}"])
 
     def _lines(self, account: Account) -> list[str]:
-        label, base, effects = account
+        label, base, effects, calibration = account
         moves = [
             (f"{one_line(name)} = {cell_text(self.values[name])}", effect)
             for name, effect in effects.items()
@@ -60,10 +62,12 @@ class Reasons:
             moves[MOST_COLUMNS:] = [
                 (f"the sum of {count_text(len(others), 'other column')}", total)
             ]
+        if calibration:
+            moves.append(("calibration", calibration))
         return [
             f"the average row: {_level_text(base, label)}",
             *(f"{cause} {_move_text(effect, label)}" for cause, effect in moves),
-            f"this row: {_level_text(base + sum(effects.values()), label)}",
+            f"this row: {_level_text(base + sum(effects.values()) + calibration, label)}",
         ]
 
 
@@ -81,6 +85,7 @@ def _move_text(effect: float, label: str | None) -> str:
 def forest_reasons(fitted: FittedForest, row: Row) -> Reasons:
     [values], base = attribute(fitted, row.features)
     means = fitted.forest.average(row.features)
+    [calibrations] = fitted.answer(Answers.shares, means) - means
     codes = fitted.answer(Answers.class_codes, means)[0] if fitted.classes else [0] * len(base)
     names, accounts = list(row.values), []
     for output, code in enumerate(codes):
@@ -88,6 +93,7 @@ def forest_reasons(fitted: FittedForest, row: Row) -> Reasons:
         order = np.argsort(-abs(effects), kind="stable")[: np.count_nonzero(effects)]
         named = {names[at]: float(effects[at]) for at in order}
         label = class_texts(fitted, output)[code] if fitted.classes else None
-        accounts.append(Account(label, float(base[output, code]), named))
+        slot = output, code
+        accounts.append(Account(label, float(base[slot]), named, float(calibrations[slot])))
     [prediction] = as_list(fitted.answer(Answers.predictions, means))
     return Reasons(tuple(accounts), row.values, prediction)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from onnx.reference import ReferenceEvaluator
 from sklearn.ensemble import BaggingRegressor
 from sklearn.pipeline import make_pipeline
@@ -29,14 +29,14 @@ from cartcore import (
 from cartcore.estimators.unwrapping import unwrap
 from cartcore.export import onnx as exporter
 from cartcore.export import onnx_trees
-from cartcore.export.features import used_features
+from cartcore.export.parts import used_features
 from cartcore.tree.schema import to_microseconds
-from specimens import AWKWARD, KINDS, chain, fit_on_noise, mixed_table
+from specimens import AWKWARD, KINDS, TUNED, chain, fit_on_noise, mixed_table, tuned, tuned_table
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="it has no wheels for the newest Python")
 
 
-def run(model, X):
+def run(model, X, rtol=0):
     """The outputs by name, on which onnxruntime and the reference evaluator must agree."""
     exported = export_onnx(model)
     onnx.checker.check_model(exported, full_check=True)
@@ -53,7 +53,11 @@ def run(model, X):
     names, answers = [one.name for one in session.get_outputs()], session.run(None, feed)
     sample = slice(None, None, 1 + len(X) // 300)  # the reference evaluator is slow
     reference = ReferenceEvaluator(exported).run(None, {k: v[sample] for k, v in feed.items()})
-    assert [one.tolist() for one in reference] == [one[sample].tolist() for one in answers]
+    for theirs, ours in zip(reference, answers, strict=True):
+        if ours.dtype.kind == "f":
+            assert_allclose(theirs, ours[sample], rtol=rtol)
+        else:
+            assert theirs.tolist() == ours[sample].tolist()
     return dict(zip(names, answers, strict=True))
 
 
@@ -172,6 +176,15 @@ def test_a_forest_answers_to_the_bit(kind):
     else:
         assert_array_equal(got["probabilities"], forest.predict_proba(X))
         assert_array_equal(got["label"], forest.predict(X))
+
+
+@pytest.mark.parametrize("kind", TUNED)
+def test_a_tuned_forest(kind):
+    model, X = tuned(kind), tuned_table(1, 300)[0]
+    got = run(model, X, rtol=1e-12)
+    assert_array_equal(got.get("label", got.get("prediction")), model.predict(X))
+    if "probabilities" in got:
+        assert_allclose(got["probabilities"], model.predict_proba(X), rtol=1e-12)
 
 
 def random_case(seed):

@@ -13,10 +13,11 @@ from cartcore import (
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
+    TunedForestClassifier,
     export_sql,
 )
 from cartcore.export import sql_dialects, sql_sizes
-from specimens import AWKWARD, mixed_table
+from specimens import AWKWARD, TUNED, mixed_table, tuned, tuned_table
 
 RNG = np.random.default_rng(0)
 NUMBERS, LABELS = RNG.normal(size=(40, 2)), RNG.choice(AWKWARD[:4], (40, 2))
@@ -36,7 +37,10 @@ def agrees(request):
         expected = np.hstack(expected) if isinstance(expected, list) else expected
         database.store(X, declared and declared[database.dialect])
         got = database.select(export_sql(model, dialect, output))
-        assert got == list(map(tuple, expected.reshape(len(X), -1).tolist()))
+        if isinstance(model, TunedForestClassifier) and output == "proba":
+            assert np.array(got) == pytest.approx(expected, rel=1e-12, abs=0)
+        else:
+            assert got == list(map(tuple, expected.reshape(len(X), -1).tolist()))
 
     with closing(database.connection):
         yield check
@@ -61,6 +65,13 @@ def test_every_kind_of_forest_on_every_kind_of_column(model, y, agrees):
     model.set_params(random_state=0).fit(table(0, 40), y)
     for output in "prediction", "leaf", *["proba"] * hasattr(model, "classes_"):
         agrees(model, table(1, 60, unseen=True), output)
+
+
+@pytest.mark.parametrize("kind", TUNED)
+def test_a_tuned_forest(kind, agrees):
+    model, X = tuned(kind), tuned_table(1)[0]
+    for output in "prediction", *["proba"] * hasattr(model, "classes_"):
+        agrees(model, X, output)
 
 
 def test_more_trees_than_an_expression_may_be_deep(agrees):

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import cartcore
 from cartcore import DecisionTreeRegressor, to_sklearn
-from specimens import KINDS, fit_on_noise
+from specimens import KINDS, fit_on_noise, tuned
 
 
 def numbers(seed, dtype=np.float64):
@@ -119,6 +119,11 @@ def test_the_twin_can_be_fitted_again():
 def test_a_model_tree_is_refused():
     with pytest.raises(ValueError, match="equations"):
         to_sklearn(fit_on_noise("equations", numbers(0)))
+
+
+def test_a_tuned_forest_is_refused():
+    with pytest.raises(ValueError, match="nothing like a TunedForestRegressor"):
+        to_sklearn(tuned("numbers"))
 
 
 def test_cuts_that_round_alike_in_different_branches_are_fine():

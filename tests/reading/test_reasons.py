@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from cartcore import RandomForestClassifier, RandomForestRegressor, explain, shap_values
-from specimens import mixed_table
+from specimens import TUNED, mixed_table, tuned, tuned_table
 
 SQUARE = pd.DataFrame({"size": [0, 0, 1, 1], "job": ["a", "b", "a", "b"], "idle": 0})
 
@@ -54,3 +54,16 @@ def test_a_pipeline_names_the_columns():
     pipeline = make_pipeline(StandardScaler(), RandomForestRegressor(2, bootstrap=False))
     [account] = explain(pipeline.fit(X, [0, 0, 4, 4]), X[3:]).accounts
     assert account.effects == pytest.approx({"size": 2})
+
+
+@pytest.mark.parametrize("kind", TUNED)
+def test_a_tuned_forests_reasons_end_at_its_own_answer(kind):
+    model, X = tuned(kind), tuned_table(1, 8)[0]
+    for at, prediction in enumerate(model.predict(X).tolist()):
+        reasons, expected = explain(model, X.iloc[at]), prediction
+        if hasattr(model, "classes_"):
+            expected = model.predict_proba(X)[at, model.classes_.tolist().index(prediction)]
+        [(_, base, effects, calibration)] = reasons.accounts
+        assert base + sum(effects.values()) + calibration == pytest.approx(expected)
+        assert reasons.prediction == prediction
+        assert ("calibration" in str(reasons)) == bool(calibration)

@@ -18,7 +18,7 @@ from cartcore import (
 )
 from cartcore.reading import shap as threads
 from cartcore.tree.conditions import walk
-from specimens import chain, fit_on_noise, mixed_table, passes
+from specimens import chain, fit_on_noise, mixed_table, passes, tuned, tuned_table
 
 
 def by_coalitions(model, X):
@@ -145,3 +145,11 @@ def test_only_long_work_shows_its_progress(monkeypatch, capsys):
     monkeypatch.setattr(threads, "LONG_WORK", 1000)
     shap_values(forest, X)
     assert "SHAP values 100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["numbers", "two_classes", "costs", "one_class"])
+def test_a_tuned_forests_values_add_up_to_the_mean_before_calibration(kind):
+    model, X = tuned(kind), tuned_table(1)[0]
+    values, base = shap_values(model, X)
+    expected = model.predict(X) if kind == "numbers" else model.predict_proba(X, calibrated=False)
+    assert_allclose(base + values.sum(axis=1), expected, atol=1e-12)
