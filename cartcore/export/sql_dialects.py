@@ -33,6 +33,9 @@ class Dialect:
     has_infinity = True
     compares_times_as_text = False
     most_forest_bytes = 64 * 10**6  # DuckDB and SQLite take many minutes to plan more
+    # A step of a subquery, in a form that planners do not merge into the next one. Merging would
+    # copy an expression to each use of its name.
+    one_row = "SELECT DISTINCT {0}"
 
     def microseconds(self, name: str, column: Column) -> str:
         """An instant since 1970, or a duration, as any type of number."""
@@ -47,8 +50,7 @@ class Dialect:
         tables, source = [], ""
         for at, step in enumerate(steps):
             listed = ",\n".join(f"{text} AS {name}" for name, text in step.items())
-            # Without DISTINCT, a planner would copy an expression to each use of its name.
-            tables.append(f"step{at} AS (SELECT DISTINCT {listed}{source})")
+            tables.append(f"step{at} AS ({self.one_row.format(listed + source)})")
             source = f" FROM step{at}"
         return "(WITH " + ",\n".join(tables) + f"\nSELECT {answer}{source})"
 
@@ -167,6 +169,7 @@ class PostgreSQL(Dialect):
     hex_of = "upper(encode({0}, 'hex'))"
     true, false = "TRUE", "FALSE"
     failure = "CAST({0} AS integer)"
+    one_row = "SELECT {0} LIMIT 1 OFFSET 0"
 
     def microseconds(self, name: str, column: Column) -> str:
         return f"EXTRACT(EPOCH FROM {name}) * 1000000"
@@ -184,10 +187,10 @@ class PostgreSQL(Dialect):
     def subquery(self, steps: list[Step], answer: str) -> str:
         """The server would spend minutes compiling a query whose estimated cost is high.
 
-        So the value is offered on many rows and taken once, and the planner counts that share.
+        So a last step offers many rows and takes one, and the planner counts only that share.
         """
-        rows = f"SELECT {super().subquery(steps, answer)} AS answer, generate_series(1, 1000000000)"
-        return f"(SELECT answer FROM ({rows} LIMIT 1) AS once)"
+        last = {"answer": answer, "spare": "generate_series(1, 1000000000)"}
+        return super().subquery([*steps, last], "answer")
 
     def identity(self, name: str) -> object:
         return name.encode()[:63].decode(errors="ignore")

@@ -18,6 +18,7 @@ from cartcore import (
     ExtraTreesClassifier,
     ModelTreeRegressor,
     PrunedTreeCV,
+    QuantileForestRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
     export_onnx,
@@ -338,3 +339,8 @@ def test_what_onnx_cannot_hold_is_refused_by_name(columns, message):
 def test_labels_that_are_dates_are_refused():
     with pytest.raises(ValueError, match=r"cannot hold the label .*2020"):
         export_onnx(DecisionTreeClassifier().fit([[0]], np.array(["2020"], "M8[D]")))
+
+
+def test_a_quantile_forest_gives_its_mean():
+    X, y = tuned_table(0)
+    assert_same_answers(QuantileForestRegressor(3, random_state=0).fit(X, y), X)

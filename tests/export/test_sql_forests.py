@@ -11,6 +11,7 @@ from databases import DIALECTS, Database
 from cartcore import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
+    QuantileForestRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
     TunedForestClassifier,
@@ -141,3 +142,7 @@ def test_postgresql_does_not_compile_a_forest():
     with closing(database.connection):
         plan = database.execute(f"EXPLAIN SELECT {export_sql(model, 'postgresql')} FROM t")
         assert ("JIT:",) not in plan.fetchall()
+
+
+def test_a_quantile_forest_gives_its_mean(agrees):
+    agrees(QuantileForestRegressor(3, random_state=0).fit(PLAIN, NUMBERS[:, 0]), PLAIN)

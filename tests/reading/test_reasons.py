@@ -6,7 +6,13 @@ import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from cartcore import RandomForestClassifier, RandomForestRegressor, explain, shap_values
+from cartcore import (
+    QuantileForestRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    explain,
+    shap_values,
+)
 from specimens import TUNED, mixed_table, tuned, tuned_table
 
 SQUARE = pd.DataFrame({"size": [0, 0, 1, 1], "job": ["a", "b", "a", "b"], "idle": 0})
@@ -67,3 +73,10 @@ def test_a_tuned_forests_reasons_end_at_its_own_answer(kind):
         assert base + sum(effects.values()) + calibration == pytest.approx(expected)
         assert reasons.prediction == prediction
         assert ("calibration" in str(reasons)) == bool(calibration)
+
+
+def test_a_quantile_forest_explains_its_mean():
+    X, y = tuned_table(0)
+    forest = QuantileForestRegressor(3, random_state=0).fit(X, y)
+    [account] = explain(forest, X[:1]).accounts
+    assert account.base + sum(account.effects.values()) == pytest.approx(forest.predict(X)[0])
