@@ -20,6 +20,9 @@ else
   endforeach
   always_inline = 'inline __attribute__((always_inline))'
 endif
+if host_machine.cpu_family() == 'x86_64' and cc.get_id() != 'msvc'
+  c_args += '-msse4.2'  # counts bits in one instruction; NumPy asks as much of the processor
+endif
 c_args += ['-DCYTHON_INLINE=@0@'.format(checked ? 'inline' : always_inline),
            '-DCARTCORE_CHECKED=@0@'.format(checked.to_int())]
 if host_machine.system() == 'windows'

@@ -1,4 +1,4 @@
-# What the kernels need beyond standard C: three builtins, and the switches of the checked build.
+# What the kernels need beyond standard C: four builtins, and the switches of the checked build.
 
 cdef extern from *:
     """
@@ -6,8 +6,10 @@ cdef extern from *:
     #include <intrin.h>
     #if defined(_M_ARM64)
     #define cartcore_prefetch(address) __prefetch(address)
+    #define cartcore_count_ones _CountOneBits64
     #else
     #define cartcore_prefetch(address) _mm_prefetch((const char*)(address), _MM_HINT_T0)
+    #define cartcore_count_ones __popcnt64
     #endif
     static __inline int cartcore_leading_zeros(unsigned long long bits) {
         unsigned long index; _BitScanReverse64(&index, bits); return 63 - (int)index;
@@ -17,6 +19,7 @@ cdef extern from *:
     }
     #else
     #define cartcore_prefetch __builtin_prefetch
+    #define cartcore_count_ones __builtin_popcountll
     #define cartcore_leading_zeros __builtin_clzll
     #define cartcore_trailing_zeros __builtin_ctzll
     #endif
@@ -32,6 +35,7 @@ cdef extern from *:
     # In the checked build, tell Python's audit hooks that the search took this path.
     void took "cartcore_took"(const char* path) noexcept nogil
     void prefetch "cartcore_prefetch"(const void* address) noexcept nogil
+    int count_ones "cartcore_count_ones"(unsigned long long bits) noexcept nogil
     # Neither count is defined for 0.
     int leading_zeros "cartcore_leading_zeros"(unsigned long long bits) noexcept nogil
     int trailing_zeros "cartcore_trailing_zeros"(unsigned long long bits) noexcept nogil

@@ -240,3 +240,13 @@ cdef inline bint goes_left(const TreeNode* split, double value) noexcept nogil:
     if split.levels[0] and is_listed(split.levels + 1, split.levels[0], value):
         return split.levels_left
     return not split.levels_left
+
+
+cdef inline Py_ssize_t feature_after(const FeatureSet* features, Py_ssize_t last) noexcept nogil:
+    """The lowest feature above `last`. There must be one."""
+    cdef size_t word = (last + 1) // 64
+    cdef uint64_t bits = features.bits[word] & -bit_of(last + 1)
+    while bits == 0:
+        word += 1
+        bits = features.bits[word]
+    return 64 * word + trailing_zeros(bits)

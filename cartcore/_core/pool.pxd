@@ -1,6 +1,6 @@
 from cpython.object cimport PyObject
 from cpython.pythread cimport PyThread_type_lock
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from cartcore._core.arena cimport Arena, FreeList
 from cartcore._core.tuning cimport WORK_PER_CLOCK_READING
@@ -15,7 +15,8 @@ cdef struct Worker:
     Arena kept  # lives as long as the fit
     FreeList nodes
     FreeList[9] histograms  # by their nodes' slice_bits
-    int32_t* deck  # 0, 1, 2, ...: draw_features() shuffles part of it, then restores it
+    int32_t* deck  # 0, 1, 2, ...: a Dealer shuffles part of it, then restores it
+    uint8_t* marks  # per row: 1 in the sparse node that this thread is drawing for, else 0
     Py_ssize_t work  # done since the clock was last read
     int64_t next_check  # for an interrupt, by the monotonic clock
     Py_ssize_t progress

@@ -80,7 +80,7 @@ cdef class ThreadPool:
             worker.scratch, worker.kept = self.empty_arenas[2 * i], self.empty_arenas[2 * i + 1]
             worker.nodes = FreeList(NULL, 0, 0)
             memset(worker.histograms, 0, sizeof(worker.histograms))
-            worker.deck = NULL
+            worker.deck, worker.marks = NULL, NULL
             worker.progress = worker.n_nodes = worker.n_listed_levels = 0
 
     def __enter__(self):

@@ -11,6 +11,7 @@ cpdef enum:
 
     # Preparing a dataset.
     MIN_BINNED_ROWS = 1000  # of a single fit [1.35 at 0]
+    MIN_FOREST_FITS = 8  # so many that draw features are a forest
     MIN_BINNED_FOREST_ROWS = 64  # [1.12 at 1,000]
     CELLS_PER_STORED_VALUE = 10  # a sparse matrix with no more is fitted as a dense one [1.27 off]
     ROWS_PER_SAMPLED_ROW = 16  # for drawing the bins of a single fit [1.22 at 1]
@@ -18,8 +19,10 @@ cpdef enum:
     FREQUENT_VALUE = 48  # a value that fills one in this many rows gets its own bin [3.5 off]
     FINER_ENDS = 16  # one in this many rows, at each end of a feature, gets finer bins [1.12 off]
     BINNING_BLOCK = 128  # rows whose features are all binned while in cache [1.10 at 16]
-    MIN_FITS_TO_RANK = 8  # so many fits that draw features rank every column [1.07 off]
-    MAX_RANKED_ROWS = 1 << 18  # limits their memory; on 50,000 rows they already gained nothing
+    MIN_READS_TO_RANK = 16  # of each value, by fits that draw features
+    MAX_RANKED_ROWS = 1 << 19  # limits their memory
+    ROWS_PER_BINNED_FEATURE = 1000  # drawing its bins costs about as much as reading these rows
+    FEATURES_PER_DRAW_IF_WIDE = 32  # with more, no node does work for those that it does not draw
     MAX_MERGED_FEATURES = 32  # wider rows hardly ever repeat [1.43 off]
     MERGE_SAMPLE_ROWS = 2048  # at most, to show whether enough rows repeat [1.02 with no limit]
 
@@ -36,6 +39,7 @@ cpdef enum:
     SORTED_ROWS_APART = 8  # [1.05 at 1]
     CACHED_SORT_BITS = 14  # sorting more than 2**this rows takes longer per row [1.18 off]
     PREFETCH_ROWS = 48  # about one trip to memory ahead [1.03 off]
+    STORED_VALUES_APART = 16  # a wide sparse node lists its own, if they are this far apart
     READ_BLOCK = 1024  # rows whose features are all read while they are in cache [1.04 at 32]
 
     # Histograms.
@@ -61,6 +65,12 @@ cpdef enum:
     MIN_BOUNDED_LINEAR_ROWS = 16  # if it takes a least-squares fit [6.9 off]
     ROWS_PER_BOUND = 8  # fewer are scored one by one [1.05 at 2]
     TABULATED_WEIGHTS = 1 << 14  # 1 / w and w log w are kept for whole weights below [1.09 off]
+
+    # Small subtrees have a grower of their own. At most 65,535 rows.
+    MAX_SMALL_ROWS = 2048  # [1.02 at 512; 1.09 at 32,768]
+    MAX_SMALL_RANDOM_ROWS = 8192  # under random cuts [1.05 at 512]
+    MAX_SMALL_PRESORTED_ROWS = 48  # if larger nodes are presorted [1.06 at 16; 1.08 at 512]
+    MAX_SMALL_VALUES = 1 << 22  # limits its memory
 
     # The choice between the screen and the rows, in tenths of a nanosecond.
     TIME_TO_COUNT = 5  # per row and feature [1.04 at 0]

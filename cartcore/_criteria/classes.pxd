@@ -174,7 +174,7 @@ cdef inline Criterion criterion_for_classes() noexcept:
     """To be given `cost`, which must be the whole loss. The rest has defaults."""
     return Criterion(
         classifies=True, unit_power=0, cells=CLASS_COUNTS, needs_only_sums=True, is_quadratic=False,
-        has_ordered_subsets=False, has_plateaus=False, lay_out=lay_out_classes,
+        has_ordered_subsets=False, has_bin_scan=False, has_plateaus=False, lay_out=lay_out_classes,
         add_rows=add_labels, merge=NULL, recentre=check_weight_scale, describe=describe_classes,
         cost=NULL, row_loss=NULL, prepare_scan=prepare_nothing, score_cuts=score_by_sums,
         upper_bound=no_bound, write_squares=NULL, mean_along=class_share,

@@ -102,6 +102,7 @@ cdef struct Criterion:
     bint needs_only_sums  # describe() reads no rows, so they may be on other machines
     bint is_quadratic  # the loss is a squared distance from the mean
     bint has_ordered_subsets  # with one mean per level, the best subset is a cut of their order
+    bint has_bin_scan  # prepare_scan() chooses one, given one output and weights in fixed point
     bint has_plateaus  # whole stretches of cuts often gain exactly nothing
 
     # The sums. Set the objective's `width`, `n_values`, `has_totals`, `first_axis` and `n_axes`.

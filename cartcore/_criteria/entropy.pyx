@@ -129,5 +129,5 @@ cdef double gain_by_logarithms(
 
 cdef Criterion table = criterion_for_classes()
 table.cost, table.upper_bound, table.prepare_scan = cost, upper_bound, prepare_scan
-table.has_ordered_subsets = True
+table.has_ordered_subsets = table.has_bin_scan = True
 define(("entropy", "log_loss"), table, None)

@@ -173,5 +173,5 @@ cdef void write_squares(const Search* search, const Rows* rows, Squares* by_row)
 cdef Criterion table = criterion_for_classes()
 table.cost, table.upper_bound, table.write_squares = cost, upper_bound, write_squares
 table.prepare_scan, table.score_cuts = prepare_scan, score_cuts
-table.is_quadratic = table.has_ordered_subsets = True
+table.is_quadratic = table.has_ordered_subsets = table.has_bin_scan = True
 define(("gini",), table, None)

@@ -3,11 +3,12 @@
 
 from libc.math cimport fabs
 from libc.stdint cimport int32_t
+from libc.string cimport memset
 
-from cartcore._core.node cimport RowStore, Statistics
+from cartcore._core.node cimport Rows, RowStore, Statistics
 from cartcore._criteria.criterion cimport (
-    LINEAR, OWN_SUMS, POWER_NOT_SET, ROWS, SQUARED, WEIGHT, Criterion, Objective, Search,
-    has_cancelled, is_near_one, no_bound, rescale_weights, scale_for, weight_of_row,
+    LINEAR, OWN_SUMS, POWER_NOT_SET, ROWS, SHORT_WIDTH, SQUARED, WEIGHT, Criterion, Objective,
+    Search, has_cancelled, is_near_one, no_bound, rescale_weights, scale_for, weight_of_row,
 )
 from cartcore._criteria.scans cimport prepare_nothing, score_by_sums
 
@@ -154,6 +155,22 @@ cdef inline bint centre_outputs(
     return not has_cancelled(stats.sums[SQUARED], squared)
 
 
+cdef inline void sum_squared_error(Statistics* stats, const Rows* rows) noexcept nogil:
+    """The sums, mean and loss of a few rows of one output, whose scales need no change."""
+    cdef double mean, squared
+    cdef double* sums = stats.sums
+    stats.centre[0] = rows.store.y[rows.numbers[0]]
+    for _ in range(3):  # a second is rare: it takes an outlier in the first row
+        memset(sums, 0, SHORT_WIDTH * sizeof(double))
+        add_numbers_of(1, stats, rows.store, rows.numbers, 1, rows.n, sums)
+        mean, squared = stats.centre[0] + mean_of(sums, 0), sums[SQUARED]
+        move_centre(sums, 0, mean - stats.centre[0])
+        stats.centre[0] = mean
+        if not has_cancelled(sums[SQUARED], squared):
+            break
+    stats.is_pure, stats.loss = squared == 0, sums[SQUARED] - sums[LINEAR] * mean_of(sums, 0)
+
+
 cdef inline Py_ssize_t output_at(const Search* _search, Py_ssize_t place) noexcept nogil:
     return max(place, 0)
 
@@ -162,9 +179,9 @@ cdef inline Criterion criterion_for_numbers() noexcept nogil:
     """To be given `unit_power`, `cost`, `describe` and `row_loss`. The rest has defaults."""
     return Criterion(
         classifies=False, unit_power=POWER_NOT_SET, cells=OWN_SUMS, needs_only_sums=False,
-        is_quadratic=False, has_ordered_subsets=False, has_plateaus=False, lay_out=lay_out_numbers,
-        add_rows=add_numbers, merge=NULL, recentre=centre_on_mean, subtract=NULL,
-        describe=NULL, cost=NULL,
+        is_quadratic=False, has_ordered_subsets=False, has_bin_scan=False, has_plateaus=False,
+        lay_out=lay_out_numbers, add_rows=add_numbers, merge=NULL, recentre=centre_on_mean,
+        subtract=NULL, describe=NULL, cost=NULL,
         row_loss=NULL, prepare_scan=prepare_nothing, score_cuts=score_by_sums, upper_bound=no_bound,
         write_squares=NULL, mean_along=mean_of, scatter=scatter_of_numbers, axis_at=output_at,
         write_pulls=NULL, predict_levels=NULL, describe_subsets=NULL,

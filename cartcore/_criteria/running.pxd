@@ -208,3 +208,9 @@ cdef inline void describe_sides(
             right.value = fixed.mean + (self.total.value - self.left.value) / (
                 fixed.value_unit * right.weight
             )
+
+
+cdef inline void add_increment_if(Increment* total, Increment added, bint is_added) noexcept nogil:
+    """With no branch."""
+    cdef int64_t mask = -<int64_t>is_added
+    add_increment(total, Increment(added.weight & mask, added.value & mask))

@@ -103,5 +103,5 @@ cdef Criterion table = criterion_for_numbers()
 table.unit_power, table.cost, table.describe, table.row_loss = 2, cost, describe, squared_difference
 table.cells, table.upper_bound, table.write_squares = NUMBER_SUMS, upper_bound, write_squares
 table.prepare_scan, table.score_cuts, table.subtract = prepare_scan, score_cuts, subtract
-table.needs_only_sums = table.is_quadratic = table.has_ordered_subsets = True
+table.needs_only_sums = table.is_quadratic = table.has_ordered_subsets = table.has_bin_scan = True
 define(("squared_error",), table, None)

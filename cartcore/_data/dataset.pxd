@@ -30,6 +30,8 @@ cdef struct SparseColumns:
     const double* values  # by rank
     const int32_t* features  # by rank
     const int32_t* starts  # the first place of each feature, and the end
+    const int32_t* places  # of the first row's values, then the next row's; NULL unless indexed
+    const int32_t* row_starts  # among those, and the end
 
 # A Dataset as the kernels read it.
 cdef struct DatasetView:
@@ -116,22 +118,25 @@ cdef inline bint is_sparse(const DatasetView* dataset) noexcept nogil:
 
 
 cdef inline Py_ssize_t count_ranked_below(StoredValues stored, int32_t rank) noexcept nogil:
-    cdef Py_ssize_t middle, start = 0, stop = stored.n
-    while start < stop:
-        middle = (start + stop) // 2
-        if stored.entries[middle].rank < rank:
-            start = middle + 1
-        else:
-            stop = middle
-    return start
+    """By bisection, with no branch that a processor would have to foresee."""
+    cdef Py_ssize_t half, count = 0, n = stored.n + 1
+    while n > 1:
+        half = n // 2
+        count += half & -<Py_ssize_t>(stored.entries[count + half - 1].rank < rank)
+        n -= half
+    return count
 
 
 cdef inline StoredValues stored_values_of(
     const SparseColumns* sparse, const Node* node, Py_ssize_t feature
 ) noexcept nogil:
-    cdef Py_ssize_t start = count_ranked_below(node.stored, sparse.starts[feature])
-    cdef Py_ssize_t stop = count_ranked_below(node.stored, sparse.starts[feature + 1])
-    return StoredValues(node.stored.entries + start, stop - start)
+    cdef Py_ssize_t start = sparse.starts[feature], n = sparse.starts[feature + 1] - start
+    if node.stored.n == sparse.n:
+        return StoredValues(node.stored.entries + start, n)
+    start = count_ranked_below(node.stored, start)
+    n = min(n, node.stored.n - start)
+    cdef StoredValues rest = StoredValues(node.stored.entries + start, n)
+    return StoredValues(rest.entries, count_ranked_below(rest, sparse.starts[feature + 1]))
 
 
 cdef inline void read_node_feature(
@@ -151,7 +156,8 @@ cdef inline void read_node_feature(
             half = n // 2
             place += half * (node.rows.numbers[place + half] <= entry.row)
             n -= half
-        values[place] = dataset.sparse.values[entry.rank]
+        if node.rows.numbers[place] == entry.row:  # the list may be an ancestor's
+            values[place] = dataset.sparse.values[entry.rank]
 
 
 cdef inline double node_feature_at(

@@ -6,7 +6,7 @@ A subtree copies its rows into a store of its own, so that they lie together in 
 from libc.math cimport NAN
 from libc.string cimport memcpy
 
-from cartcore._core.arena cimport address_of, take, take_doubles, take_ints
+from cartcore._core.arena cimport address_of, array_over, take, take_doubles, take_ints
 from cartcore._core.compiler cimport bit_length
 from cartcore._core.node cimport MISSING_RANK
 from cartcore._core.pool cimport Job, Part, ThreadPool, count_work, parallel_for, plan_parts
@@ -33,19 +33,32 @@ cdef class Dataset:
 
     @staticmethod
     def from_sparse(matrix, tuple n_levels, ThreadPool pool):
-        """From a SciPy CSC matrix that stores no zero, and no cell twice."""
+        """From CompressedColumns that store no zero, and no cell twice."""
         cdef Dataset dataset = Dataset(np.broadcast_to(0.0, matrix.shape), n_levels)
         cdef SparseColumns* sparse = &dataset.view.sparse
         starts = matrix.indptr.astype(np.int32)
         features = np.arange(len(starts) - 1, dtype=np.int32).repeat(np.diff(starts))
-        values, entries = matrix.data.astype(float), np.empty((matrix.nnz + 1, 2), np.int32)
-        entries[:matrix.nnz, 0] = matrix.indices
+        values, entries = matrix.data.astype(float), np.empty((len(features) + 1, 2), np.int32)
+        entries[:len(features), 0] = matrix.indices
         dataset.arrays += starts, features, values, entries
-        sparse.n, sparse.entries = matrix.nnz, <Entry*>address_of(entries)
+        sparse.n, sparse.entries = len(features), <Entry*>address_of(entries)
         sparse.values, sparse.features = <double*>address_of(values), <int32_t*>address_of(features)
         sparse.starts = <int32_t*>address_of(starts)
         on_each(pool, sort_stored_values, &dataset.view, 8 * sparse.n)
         return dataset
+
+    def index_rows(self):
+        """Let the stored values be found by row too."""
+        cdef SparseColumns* sparse = &self.view.sparse
+        rows = array_over(sparse.entries, 2 * sparse.n, np.int32)[::2]
+        starts = np.append(0, np.bincount(rows, minlength=self.view.n_rows).cumsum()).astype("i4")
+        cdef int32_t[::1] places = np.empty(sparse.n + 1, np.int32), filled = starts.copy()
+        cdef Py_ssize_t i
+        for i in range(sparse.n):
+            places[filled[sparse.entries[i].row]] = i
+            filled[sparse.entries[i].row] += 1
+        self.arrays += starts, places
+        sparse.row_starts, sparse.places = <int32_t*>address_of(starts), &places[0]
 
     def adopt(self, binning):
         """Take on the result of `binning.bin_values`, or of `slices.slice_values`."""

@@ -10,7 +10,7 @@ from cartcore._core.random cimport random_below
 from cartcore._core.summation cimport add_compensated
 from cartcore._core.tuning cimport MAX_MERGED_FEATURES, MERGE_SAMPLE_ROWS
 from cartcore._data.columns cimport gather_values
-from cartcore._data.dataset cimport Dataset, DatasetView
+from cartcore._data.dataset cimport Dataset, DatasetView, has_exact_bins
 
 import numpy as np
 
@@ -70,7 +70,7 @@ cdef class RowSet:
             else:
                 keys[0][i] = (<const uint64_t*>self.targets)[rows[i]]
         for j in range(self.dataset.n_features):
-            if self.dataset.feature_bins[j].is_exact:
+            if has_exact_bins(self.dataset, j):
                 bins, words = self.dataset.bins + j * self.dataset.n_rows, keys[1 + n_packed // 8]
                 for i in range(n):
                     words[i] = (words[i] << 8) | bins[rows[i]]
@@ -108,7 +108,7 @@ def find_representatives(Dataset dataset, y, bint is_for_many_fits):
     """For each row, the first that equals it; or None if more than a third are distinct."""
     cdef Py_ssize_t i, n_rows = dataset.view.n_rows, n_features = dataset.view.n_features
     cdef Py_ssize_t n_sample = min(MERGE_SAMPLE_ROWS, n_rows // 8)
-    if dataset.view.bins == NULL or n_features > MAX_MERGED_FEATURES or n_sample < 1:
+    if n_features > MAX_MERGED_FEATURES or n_sample < 1:
         return None
     if dataset.view.n_exact < n_features and not is_for_many_fits:
         return None  # comparing values costs more than one fit gains

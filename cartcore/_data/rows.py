@@ -47,6 +47,26 @@ def mapped_bytes(X: Features) -> int:
     return total
 
 
+class CompressedColumns(NamedTuple):
+    """A matrix in SciPy's CSC layout, which needs no SciPy."""
+
+    shape: tuple[int, ...]
+    indptr: np.ndarray
+    indices: np.ndarray
+    data: np.ndarray
+
+    @staticmethod
+    def of(X: Sparse | np.ndarray) -> "CompressedColumns":
+        if not isinstance(X, np.ndarray):
+            columns = X.tocsc(copy=True)
+            columns.eliminate_zeros()
+            return CompressedColumns(X.shape, columns.indptr, columns.indices, columns.data)
+        rows, features = np.divmod(np.flatnonzero(X != 0), X.shape[1])
+        order = features.argsort(kind="stable")
+        starts = np.append(0, np.bincount(features, minlength=X.shape[1]).cumsum())
+        return CompressedColumns(X.shape, starts, rows[order], X[rows, features][order])
+
+
 class Binning(NamedTuple):
     """Every value's bin. A feature's last bin is for missing values."""
 

@@ -6,33 +6,38 @@ from libc.string cimport memcpy, memset
 
 from cartcore._core.arena cimport Arena, address_of, take
 from cartcore._core.best_split cimport BestSplit, threshold_between, tie_tolerance
-from cartcore._core.compiler cimport prefetch
 from cartcore._core.node cimport (
-    Constraints, Entry, Increment, Node, Rows, TreeNode, add_feature, count_words, value_of,
+    Constraints, Increment, Node, Rows, TreeNode, add_feature, count_words, value_of,
 )
 from cartcore._core.pool cimport ThreadPool, Worker, count_work
+from cartcore._core.tuning cimport (
+    MAX_SMALL_PRESORTED_ROWS, MAX_SMALL_RANDOM_ROWS, MAX_SMALL_ROWS, MAX_SMALL_VALUES, READ_BLOCK,
+)
 from cartcore._criteria.criterion cimport NO_CELLS, WEIGHT, Regressors, Run, Search
 from cartcore._criteria.moments cimport MAX_VARIABLES
 from cartcore._data.columns cimport Columns
-from cartcore._data.dataset cimport SparseColumns, is_sparse, read_node_feature
+from cartcore._data.dataset cimport is_sparse, read_node_feature
 from cartcore._grow.grower cimport grow_best_first, grow_depth_first, grow_on_threads
 from cartcore._grow.splitting cimport (
     as_impurity_decrease, choose_split, in_root_units, is_splittable, retire, split_node, summarize,
 )
 from cartcore._search.fit cimport (
-    Fit, FitHolder, Limits, Root, RowSourceHolder, new_node, right_child,
+    Fit, FitHolder, Limits, Root, RowSourceHolder, has_feature_sets, is_wide, new_node, presorts,
 )
 from cartcore._search.histogram cimport drop_histogram, histogram_size, ideal_slice_bits
 from cartcore._search.local_rows cimport local_row_source
 from cartcore._search.presorted cimport prepare_rows, sorted_entries
 from cartcore._search.sampling cimport seed_node
+from cartcore._search.stored_values cimport list_stored_values
 from cartcore._splitter cimport open_search, place_missing, prepare_scan, run_of, score_run
-from cartcore.tree._descent cimport NO_CHILD, UNDEFINED
+from cartcore.tree._forks cimport NO_CHILD, UNDEFINED
 
 import numpy as np
 
 
 cdef object BYTE = np.dtype("u1"), INT = np.dtype("i4"), LONG = np.dtype("i8")
+cdef TreeNode NO_SPLIT  # what a leaf's arrays say of its split
+NO_SPLIT.feature, NO_SPLIT.threshold = UNDEFINED, UNDEFINED
 
 cdef struct Arrays:
     int32_t* left
@@ -53,7 +58,7 @@ cdef struct Arrays:
 
 cdef struct Numbered:
     const TreeNode* tree_node
-    Py_ssize_t number
+    Py_ssize_t parent  # its number
 
 cdef class Leaf:
     """A leaf that may still be split. Splitting it uses it up."""
@@ -86,6 +91,7 @@ cdef class Engine(FitHolder):
     ):
         cdef Fit* fit = &self.fit
         terms = None if growth.terms is None else self.describe_terms(growth.terms)
+        fit.limits.max_features = limit(growth.max_features)
         self.describe_fit(data.dataset, data, weighting, criterion, pool)
         self.owners += growth, terms, source
         fit.records_shares = growth.records_shares and source is None
@@ -118,13 +124,11 @@ cdef class Engine(FitHolder):
         return columns
 
     cdef int list_rows(self, mask, const int8_t* is_name) except -1:
-        """Give the root the rows that take part; in a sparse dataset, their stored values too."""
+        """Give the root the rows that take part."""
         cdef const uint8_t* is_in = <uint8_t*>address_of(mask)
-        cdef const SparseColumns* sparse = &self.fit.dataset.sparse
         cdef Node* root = self.root_node
         cdef int32_t* rows = <int32_t*>self.keep(self.store.n * sizeof(int32_t))
-        cdef Entry* entries = <Entry*>self.keep(sparse.n * sizeof(Entry))
-        cdef Py_ssize_t i, n = 0, n_samples = 0, n_stored = 0
+        cdef Py_ssize_t i, n = 0, n_samples = 0
         cdef bint takes_all = is_in == NULL
         with nogil:
             for i in range(self.store.n):
@@ -133,16 +137,12 @@ cdef class Engine(FitHolder):
             if self.store.repeats != NULL:
                 for i in range(n):
                     n_samples += self.store.repeats[rows[i]]
-            for i in range(sparse.n):
-                entries[n_stored] = sparse.entries[i]
-                if is_name == NULL or not is_name[sparse.features[sparse.entries[i].rank]]:
-                    n_stored += 1 if takes_all else is_in[sparse.entries[i].row]
         root.rows, self.tree.n_samples = Rows(&self.store, rows, n), n_samples or n
-        root.stored.entries, root.stored.n = entries, n_stored
         if is_sparse(self.fit.dataset):  # it is searched by its rows from the start
             root.is_by_rows = True
             self.store.increments = <Increment*>self.keep(self.store.n * sizeof(Increment))
             self.store.goes_right = <uint8_t*>self.keep(self.store.n)
+            list_stored_values(self.pool.queue.workers, &self.fit, root, is_in, is_name)
         return 0
 
     cdef int summarize_root(self, class_factors, const int8_t* is_name) except -1:
@@ -151,7 +151,7 @@ cdef class Engine(FitHolder):
         cdef Node* root = self.root_node
         cdef Py_ssize_t j
         root.first_row, root.depth, root.varying.n = 0, 0, 0
-        if not is_sparse(fit.dataset):
+        if has_feature_sets(fit):
             memset(root.varying.bits, 0, 8 * count_words(fit.dataset.n_features))
             for j in range(fit.dataset.n_features):
                 if is_name == NULL or not is_name[j]:
@@ -178,9 +178,9 @@ cdef class Engine(FitHolder):
             )
             fraction = 0
         fit.limits = Limits(
-            max_depth=limit(growth.max_depth), max_features=limit(growth.max_features),
+            max_depth=limit(growth.max_depth), max_features=fit.limits.max_features,
             min_samples_split=max(limit(growth.min_samples_split), 2 * min_rows),
-            max_sorted_rows=max_sorted_rows, min_weight_fraction=fraction,
+            max_sorted_rows=max_sorted_rows, max_small_rows=0, min_weight_fraction=fraction,
             min_impurity_decrease=growth.min_impurity_decrease, random_cuts=growth.random_cuts,
             one_vs_rest=growth.one_vs_rest, shuffles_ties=growth.shuffles_ties,
             discounts_chance=self.per_feature(growth.discounts_chance),
@@ -195,6 +195,7 @@ cdef class Engine(FitHolder):
             min_rows=min_rows, min_weight=min_rows if is_whole and min_rows > 1 else 0,
             monotonic=self.per_feature(growth.monotonic), lower=-INFINITY, upper=INFINITY,
         )
+        fit.limits.max_small_rows = min(max_sorted_rows, most_small_rows(fit, self.root_node))
         seed_node(fit, self.root_node, growth.seed)
         self.max_leaves = limit(growth.max_leaf_nodes)
         fit.root.planned_depth = min(fit.root.planned_depth, fit.limits.max_depth)
@@ -292,6 +293,17 @@ cdef class Engine(FitHolder):
         return thresholds[is_cut], losses[is_cut] * self.tree.weight
 
 
+cdef Py_ssize_t most_small_rows(const Fit* fit, const Node* root) noexcept:
+    cdef Py_ssize_t most = MAX_SMALL_PRESORTED_ROWS if presorts(fit) else MAX_SMALL_ROWS
+    if not fit.objective.criterion.has_bin_scan or fit.objective.n_outputs > 1:
+        return 0
+    if root.constraints.monotonic != NULL or is_sparse(fit.dataset) or is_wide(fit):
+        return 0
+    if fit.limits.random_cuts:
+        most = MAX_SMALL_RANDOM_ROWS
+    return min(most, MAX_SMALL_VALUES // fit.dataset.n_features)
+
+
 cdef Py_ssize_t limit(value) except -1:
     return INT32_MAX if value is None or value > INT32_MAX else value
 
@@ -341,23 +353,25 @@ cdef inline Py_ssize_t count_values(const Fit* fit) noexcept nogil:
 
 
 cdef int write_preorder(
-    Worker* worker, const Fit* fit, Arrays arrays, const TreeNode* at, Py_ssize_t n_nodes
+    Worker* worker, const Fit* fit, Arrays arrays, const TreeNode* root, Py_ssize_t n_nodes
 ) except -1 nogil:
+    """Splits and leaves come in no order that a processor foresees, so no branch parts them."""
     cdef Arena mark = worker.scratch
-    # The right children that wait for their turn, each with its parent's number.
-    cdef Numbered* stack = <Numbered*>take(&worker.scratch, (n_nodes // 2 + 1) * sizeof(Numbered))
-    cdef Py_ssize_t number, n_waiting = 0, n_values = count_values(fit)
+    cdef Numbered* stack = <Numbered*>take(&worker.scratch, (n_nodes // 2 + 2) * sizeof(Numbered))
+    cdef Py_ssize_t number, top = 0, n_values = count_values(fit)
+    cdef size_t node_size = fit.tree_node_size
+    cdef const TreeNode* at
+    stack[0] = Numbered(root, 0)
     for number in range(n_nodes):
-        if at == NULL:
-            n_waiting -= 1
-            at, arrays.right[stack[n_waiting].number] = stack[n_waiting].tree_node, number
+        at = stack[top].tree_node
         write_node(&arrays, at, number, n_values)
-        count_work(worker, n_values)
-        if at.children != NULL:
-            stack[n_waiting] = Numbered(right_child(fit, at), number)
-            prefetch(stack[n_waiting].tree_node.children)
-            n_waiting += 1
-        at = at.children
+        arrays.right[stack[top].parent] = number  # a right child comes later, and so stands
+        arrays.right[number] = NO_CHILD
+        stack[top] = Numbered(<TreeNode*>(<size_t>at.children + node_size), number)
+        stack[top + 1] = Numbered(at.children, number)
+        top += 2 * (at.children != NULL) - 1
+        if number % READ_BLOCK == 0:
+            count_work(worker, READ_BLOCK * n_values)
     worker.scratch = mark
     return 0
 
@@ -366,25 +380,25 @@ cdef inline void write_node(
     Arrays* to, const TreeNode* node, Py_ssize_t i, Py_ssize_t n_values
 ) noexcept nogil:
     """All but the number of its right child."""
-    cdef Py_ssize_t k
+    cdef Py_ssize_t k, is_split = node.children != NULL
+    cdef const TreeNode* choices[2]
+    choices[False], choices[True] = &NO_SPLIT, node
+    cdef const TreeNode* split = choices[is_split]
     to.impurity[i], to.weight[i], to.n_samples[i] = node.impurity, node.weight, node.n_samples
-    for k in range(n_values):
+    to.value[i * n_values] = value_of(node)[0]
+    for k in range(1, n_values):
         to.value[i * n_values + k] = value_of(node)[k]
+    to.left[i] = NO_CHILD + is_split * (i + 1 - NO_CHILD)
+    to.feature[i], to.threshold[i] = split.feature, split.threshold
+    to.missing_left[i], to.saw_missing[i] = split.missing_left, split.saw_missing
+    to.gain_share[i], to.levels_left[i] = split.gain_share, split.levels_left
+    if to.observed != NULL and not is_split:
+        memcpy(to.observed + i * n_values, value_of(node) + n_values, n_values * sizeof(double))
     if to.offsets != NULL:
         to.offsets[i + 1] = to.offsets[i]
-    if node.children == NULL:
-        to.left[i] = to.right[i] = NO_CHILD
-        to.threshold[i] = to.feature[i] = UNDEFINED
-        to.gain_share[i] = to.missing_left[i] = to.saw_missing[i] = to.levels_left[i] = 0
-        if to.observed != NULL:
-            memcpy(to.observed + i * n_values, value_of(node) + n_values, n_values * sizeof(double))
-        return
-    to.left[i], to.feature[i], to.threshold[i] = i + 1, node.feature, node.threshold
-    to.missing_left[i], to.saw_missing[i] = node.missing_left, node.saw_missing
-    to.gain_share[i], to.levels_left[i] = node.gain_share, node.levels_left
-    if node.levels != NULL and node.levels[0]:
-        memcpy(to.levels + to.offsets[i], node.levels + 1, node.levels[0] * sizeof(int32_t))
-        to.offsets[i + 1] += node.levels[0]
+        if split.levels != NULL and split.levels[0]:
+            memcpy(to.levels + to.offsets[i], split.levels + 1, split.levels[0] * sizeof(int32_t))
+            to.offsets[i + 1] += split.levels[0]
 
 
 cdef void share_out_counts(

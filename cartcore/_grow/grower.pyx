@@ -8,7 +8,9 @@ from cartcore._core.tuning cimport (
     CACHED_BIN_BYTES, MIN_DEPTHS_TO_RENUMBER, SCREENED_ROWS_APART, SUBTREES_PER_THREAD,
 )
 from cartcore._data.dataset cimport renumber_rows
-from cartcore._grow.splitting cimport choose_split, in_root_units, retire, split_node
+from cartcore._grow.splitting cimport choose_split, in_root_units, is_small, retire, split_node
+from cartcore._grow.subtrees cimport grow_if_small
+from cartcore._search.fit cimport is_wide
 from cartcore._search.histogram cimport drop_histogram
 from cartcore._search.screen cimport is_worth_screening
 
@@ -35,6 +37,8 @@ cdef int grow_depth_first(Worker* worker, const Fit* fit, Node* top) except -1 n
     while top != NULL:
         node, top = top, top.next
         worker.scratch = node.mark
+        if grow_if_small(worker, fit, node):
+            continue
         if not node.is_by_rows and has_scattered_bins(fit, node):
             took("screened rows renumbered")
             renumber_rows(worker, fit.dataset, &node.rows, fit.objective.n_outputs, True)
@@ -50,7 +54,7 @@ cdef inline bint has_scattered_bins(const Fit* fit, const Node* node) noexcept n
     """Whether each pass over the screened node wastes most of the cache lines that it waits for."""
     cdef Py_ssize_t n_all = node.rows.store.n, n_features = fit.dataset.n_features
     return (
-        node.rows.n * SCREENED_ROWS_APART <= n_all
+        node.rows.n * SCREENED_ROWS_APART <= n_all and not is_wide(fit)
         and node.depth + MIN_DEPTHS_TO_RENUMBER <= fit.limits.max_depth
         and n_all * (n_features + 8) > CACHED_BIN_BYTES and is_worth_screening(fit, node)
     )
@@ -75,7 +79,7 @@ cdef int grow_subtree(Worker* worker, void* context, Part _part) except -1 nogil
     cdef Node* node = subtree.top
     cdef Node* children[2]
     cdef Py_ssize_t n_children
-    while node.rows.n > subtree.most_rows:
+    while node.rows.n > subtree.most_rows and not is_small(subtree.fit, node):
         if not choose_split(worker, subtree.fit, node):
             return 0
         n_children = split_node(worker, subtree.fit, node, children)

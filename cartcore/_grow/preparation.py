@@ -6,11 +6,14 @@ from cartcore._core.parameters import GrowthParameters
 from cartcore._core.pool import ThreadPool
 from cartcore._core.tuning import (
     CELLS_PER_STORED_VALUE,
+    FEATURES_PER_DRAW_IF_WIDE,
     MAX_RANKED_ROWS,
     MIN_BINNED_FOREST_ROWS,
     MIN_BINNED_ROWS,
-    MIN_FITS_TO_RANK,
+    MIN_FOREST_FITS,
+    MIN_READS_TO_RANK,
     READ_BLOCK,
+    ROWS_PER_BINNED_FEATURE,
     ROWS_PER_SAMPLED_ROW,
 )
 from cartcore._criteria import CRITERIA
@@ -19,7 +22,17 @@ from cartcore._criteria.linear import LEAST_SQUARES
 from cartcore._data.binning import bin_values, fit_mappers
 from cartcore._data.dataset import Dataset
 from cartcore._data.repeats import find_representatives
-from cartcore._data.rows import Binning, Data, Sparse, as_dense, count_features, is_sparse
+from cartcore._data.rows import (
+    Binning,
+    CompressedColumns,
+    Data,
+    Features,
+    Sparse,
+    as_dense,
+    count_features,
+    is_sparse,
+    mapped_bytes,
+)
 from cartcore._data.slices import slice_bits_for, slice_values
 
 
@@ -32,27 +45,37 @@ def with_dataset(data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits:
         return data
     if is_sparse(data.X) and _is_nearly_dense(data.X):
         data = data._replace(X=as_dense(data.X))
-    if is_sparse(data.X):
-        rows: Sparse = data.X
-        columns = rows.tocsc(copy=True)
-        columns.eliminate_zeros()
-        return data._replace(dataset=Dataset.from_sparse(columns, data.n_levels, pool))
+    if is_sparse(data.X) or _is_best_made_sparse(data.X, growth, n_fits):
+        dataset = Dataset.from_sparse(CompressedColumns.of(data.X), data.n_levels, pool)
+        if growth.max_features is not None:
+            dataset.index_rows()
+        return data._replace(dataset=dataset)
 
     dataset = Dataset(data.X, data.n_levels)
     binning = _bin(dataset, data, growth, pool, n_fits)
-    if binning is None:
-        return data._replace(dataset=dataset)
-    dataset.adopt(binning)
-    sorts_at_each_node = growth.max_features is not None and not growth.random_cuts
-    if sorts_at_each_node and n_fits >= MIN_FITS_TO_RANK and len(data.y) < MAX_RANKED_ROWS:
-        dataset.rank(pool)
-    elif sorts_at_each_node and n_fits > 1 and len(data.y) >= MAX_RANKED_ROWS:
-        # Every tree will draw weak features somewhere, so all share one set of slices.
-        dataset.adopt(slice_values(dataset, pool, slice_bits_for(len(data.y))))
+    if binning is not None:
+        dataset.adopt(binning)
+        if growth.max_features is not None and not growth.random_cuts and n_fits > 1:
+            _refine_bins(dataset, len(data.y), _count_reads(data, growth, n_fits), pool)
     representatives = None
-    if data.y.shape[1] == 1:
+    if data.y.shape[1] == 1 and (binning is not None or (growth.random_cuts and n_fits > 1)):
         representatives = find_representatives(dataset, data.y, n_fits > 1)
     return data._replace(dataset=dataset, representatives=representatives)
+
+
+def _count_reads(data: Data, growth: GrowthParameters, n_fits: int) -> float:
+    """About how often the fits will read each value."""
+    n_rows, n_features = len(data.y), count_features(data.X)
+    depth = min(growth.max_depth or n_rows, n_rows.bit_length())
+    return n_fits * depth * (growth.max_features or n_features) / n_features
+
+
+def _refine_bins(dataset: Dataset, n_rows: int, n_reads: float, pool: ThreadPool) -> None:
+    """Every tree of a forest draws weak features somewhere, and whole bins do not order those."""
+    if n_rows >= MAX_RANKED_ROWS:
+        dataset.adopt(slice_values(dataset, pool, slice_bits_for(n_rows)))
+    elif n_reads >= MIN_READS_TO_RANK:
+        dataset.rank(pool)
 
 
 def _is_nearly_dense(X: Sparse) -> bool:
@@ -61,18 +84,28 @@ def _is_nearly_dense(X: Sparse) -> bool:
     return has_few_zeros and n_rows >= MIN_BINNED_ROWS
 
 
+def _is_best_made_sparse(X: Features, growth: GrowthParameters, n_fits: int) -> bool:
+    """A node would read whole columns of zeros, only to find that they cannot be drawn."""
+    if not isinstance(X, np.ndarray) or n_fits < MIN_FOREST_FITS or mapped_bytes(X):
+        return False
+    if X.shape[1] <= FEATURES_PER_DRAW_IF_WIDE * (growth.max_features or X.shape[1]):
+        return False
+    samples = X[:: len(X) // 16 + 1], X  # a few rows show most tables to be dense
+    return all(2 * CELLS_PER_STORED_VALUE * np.count_nonzero(rows) < rows.size for rows in samples)
+
+
 def _bin(
     dataset: Dataset, data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits: int
 ) -> Binning | None:
     """None if the fits would gain less from bins than it takes to make them."""
     n_rows, n_features = len(data.y), count_features(data.X)
-    is_forest = n_fits >= MIN_FITS_TO_RANK and growth.max_features is not None
+    is_forest = n_fits >= MIN_FOREST_FITS and growth.max_features is not None
     if n_rows < (MIN_BINNED_FOREST_ROWS if is_forest else MIN_BINNED_ROWS):
         return None
     if not (growth.screen and criterion_of(growth).has_histograms):
         return None
-    depth = min(growth.max_depth or n_rows, n_rows.bit_length())
-    if 4 * n_fits * depth * (growth.max_features or n_features) < n_features:
+    n_reads = _count_reads(data, growth, n_fits)
+    if n_reads < (max(4, ROWS_PER_BINNED_FEATURE / n_rows) if is_forest else 1 / 4):
         return None  # most values will never be read
     if isinstance(data.X, np.ndarray) and data.X.dtype in ("u1", "?"):
         return _bytes_as_bins(data.X.view(np.uint8))

@@ -1,30 +1,29 @@
 """One step of growth: choose a node's split, carry it out, and sum up its children."""
 
-from libc.float cimport DBL_MIN
 from libc.math cimport fabs, ilogb, isnan, ldexp
 from libc.string cimport memset
 
 from cartcore._core.arena cimport Arena, give_back, take
 from cartcore._core.best_split cimport (
-    BestSplit, Cut, is_heavier, midpoint, position_of, sends_missing_left, tolerance_at, winner_of,
+    is_heavier, midpoint, position_of, sends_missing_left, winner_of,
 )
 from cartcore._core.compiler cimport CHECKED
-from cartcore._core.node cimport (
-    Rows, RowStore, Statistics, StoredValues, TreeNode, count_of, count_words, value_of,
-)
+from cartcore._core.node cimport RowStore, Statistics, TreeNode, count_of, count_words, value_of
 from cartcore._core.pool cimport count_work
 from cartcore._core.random cimport random_bits
-from cartcore._criteria.criterion cimport Objective, Search
 from cartcore._data.dataset cimport is_sparse, node_feature_at
 from cartcore._search.by_rows cimport move_off_plateau, search_rows
 from cartcore._search.categorical cimport record_subset
-from cartcore._search.fit cimport draws_features, is_categorical, new_node, right_child
+from cartcore._search.fit cimport (
+    draws_features, has_feature_sets, is_categorical, new_node, right_child,
+)
 from cartcore._search.histogram cimport drop_histogram, hand_down_histogram, ideal_slice_bits
 from cartcore._search.presorted cimport hand_down_presorted, partition_rows, prepare_rows
 from cartcore._search.recheck cimport recheck
 from cartcore._search.sampling cimport LEFT_CHILD, RIGHT_CHILD, draw_features, seed_node
 from cartcore._search.screen cimport GIVEN_UP, SLICED, Outcome, is_worth_screening, screen
-from cartcore._search.sparse cimport partition_stored_values, search_stored_values
+from cartcore._search.sparse cimport search_stored_values
+from cartcore._search.stored_values cimport hand_down_stored_values, narrow_stored_values
 from cartcore._splitter cimport open_search
 
 
@@ -41,9 +40,11 @@ cdef bint choose_split(Worker* worker, const Fit* fit, Node* node) except -1 nog
     while outcome == SLICED:
         mark = worker.scratch
         open_search(&search, worker, &best, &fit.objective, node)
-        draw_features(&search, fit, node, &node.varying, False)
+        draw_features(&search, fit, node)
         outcome = screen(&search, fit, node)
     if is_sparse(fit.dataset):
+        narrow_stored_values(worker, fit, node)
+        mark = worker.scratch
         open_search(&search, worker, &best, &fit.objective, node)
         search_stored_values(&search, fit, node)
     elif outcome == GIVEN_UP:
@@ -52,13 +53,13 @@ cdef bint choose_split(Worker* worker, const Fit* fit, Node* node) except -1 nog
         prepare_rows(worker, fit, node)
         mark = worker.scratch
         open_search(&search, worker, &best, &fit.objective, node)
-        draw_features(&search, fit, node, &node.varying, False)
+        draw_features(&search, fit, node)
         search_rows(&search, fit, node)
     if fit.objective.criterion.has_plateaus:
         move_off_plateau(&search, fit, node)
 
     cdef const Cut* cut = winner_of(&best)
-    cdef bint is_split = cut != NULL and gains_enough(fit, node, &best, cut)
+    cdef bint is_split = cut != NULL and gains_enough(fit, node, &best, cut.gain)
     if is_split:
         record_split(&search, fit, node, cut)
     if CHECKED and node.rows.numbers != NULL and (is_split or cut == NULL):
@@ -70,23 +71,13 @@ cdef bint choose_split(Worker* worker, const Fit* fit, Node* node) except -1 nog
     return is_split
 
 
-cdef inline bint gains_enough(
-    const Fit* fit, const Node* node, const BestSplit* best, const Cut* cut
-) noexcept nogil:
-    if fit.limits.min_impurity_decrease == 0:
-        return True
-    cdef double gain = cut.gain + tolerance_at(best, cut.gain)
-    return as_impurity_decrease(fit, node, gain) >= fit.limits.min_impurity_decrease
-
-
-cdef inline int record_split(
+cdef int record_split(
     const Search* search, const Fit* fit, Node* node, const Cut* cut
 ) except -1 nogil:
     cdef TreeNode* split = node.tree_node
     cdef double gain = cut.gain + cut.chance_gain
-    split.feature, split.gain_share, split.levels_left = cut.feature, 0, False
-    if gain > tolerance_at(search.best, 0) and fit.root.loss > 0:  # a real gain never becomes 0
-        split.gain_share = max(in_root_units(fit, node, gain) / fit.root.loss, DBL_MIN)
+    split.feature, split.levels_left = cut.feature, False
+    split.gain_share = share_of_root_loss(fit, search.best, gain, in_root_units(fit, node, gain))
     if is_categorical(fit, split.feature):
         return record_subset(search, fit, node, cut)
     split.missing_left, split.saw_missing = sends_missing_left(cut), cut.saw_missing
@@ -136,15 +127,13 @@ cdef Py_ssize_t split_node(
 
     cdef bint splits_left = is_splittable(fit, left), splits_right = is_splittable(fit, right)
     if node.histogram != NULL and (splits_left if large == left else splits_right):
-        if is_worth_screening(fit, large):
+        if is_worth_screening(fit, large) and not is_small(fit, large):
             hand_down_histogram(worker, fit, node, small, large)
     cdef bint reads_order = (splits_left and left.rows.n > 2) or (splits_right and right.rows.n > 2)
     if node.presorted.entries != NULL and reads_order:
         hand_down_presorted(worker, node, left, right)
     if is_sparse(fit.dataset) and (splits_left or splits_right):
-        n_left = partition_stored_values(worker, node)
-        left.stored = StoredValues(node.stored.entries, n_left)
-        right.stored = StoredValues(node.stored.entries + n_left, node.stored.n - n_left)
+        hand_down_stored_values(worker, fit, node, left, right)
 
     if splits_left if large == left else splits_right:
         children[n_kept], n_kept = large, n_kept + 1
@@ -186,17 +175,10 @@ cdef inline Node* new_child(
     if parent.slice_bits and not (parent.is_by_rows or draws_features(fit)):
         child.slice_bits = min(ideal_slice_bits(fit, n), parent.rows.store.slice_bits)
     child.constraints, child.varying.n = parent.constraints, parent.varying.n
-    if not is_sparse(fit.dataset):
+    if has_feature_sets(fit):
         for word in range(count_words(fit.dataset.n_features)):
             child.varying.bits[word] = parent.varying.bits[word]
     return child
-
-
-cdef inline Py_ssize_t count_samples(const Rows* rows) noexcept nogil:
-    cdef Py_ssize_t i, n = 0
-    for i in range(rows.n):
-        n += rows.store.repeats[rows.numbers[i]]
-    return n
 
 
 cdef inline double weight_in_parents_scale(const Node* child, const Node* parent) noexcept nogil:

@@ -87,7 +87,7 @@ cdef inline bint search_pair(
 ) noexcept nogil:
     """Parting two rows gains all their loss, so the first feature that can do it wins.
 
-    A third of a full tree's splits are such. Return False if it takes the general search after all.
+    This is for fits that subtrees.pyx cannot serve. Return False if it takes the general search.
     """
     if not (fit.objective.criterion.is_quadratic and has_no_constraints(node)):
         return False

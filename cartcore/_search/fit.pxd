@@ -3,8 +3,9 @@ from libc.stdint cimport int8_t, int32_t
 
 from cartcore._core.node cimport Node, RowStore, TreeNode
 from cartcore._core.pool cimport ThreadPool, Worker
+from cartcore._core.tuning cimport FEATURES_PER_DRAW_IF_WIDE, FEATURES_PER_DRAW_TO_PRESORT
 from cartcore._criteria.criterion cimport Levels, Objective
-from cartcore._data.dataset cimport Dataset, DatasetView, has_exact_bins
+from cartcore._data.dataset cimport Dataset, DatasetView, has_exact_bins, is_sparse
 
 
 # Neighbouring values of one feature that the screen could not rule out: a bin, or a slice of one.
@@ -57,6 +58,7 @@ cdef struct Limits:
     Py_ssize_t min_samples_split
     Py_ssize_t max_features
     Py_ssize_t max_sorted_rows  # a larger node is screened, whatever that costs
+    Py_ssize_t max_small_rows  # of a subtree that subtrees.pyx grows; 0 if it cannot serve the fit
     double min_weight_fraction
     double min_impurity_decrease
     bint random_cuts
@@ -106,6 +108,24 @@ cdef Node* new_node(Worker* worker, const Fit* fit, TreeNode* tree_node) except 
 
 cdef inline bint draws_features(const Fit* fit) noexcept nogil:
     return fit.limits.max_features < fit.dataset.n_features
+
+
+cdef inline bint is_wide(const Fit* fit) noexcept nogil:
+    """Whether most of a subtree's values will never be read."""
+    return fit.dataset.n_features > FEATURES_PER_DRAW_IF_WIDE * fit.limits.max_features
+
+
+cdef inline bint presorts(const Fit* fit) noexcept nogil:
+    """Whether the nodes try enough of the features to keep them all in order."""
+    return (
+        not fit.limits.random_cuts
+        and fit.dataset.n_features < FEATURES_PER_DRAW_TO_PRESORT * fit.limits.max_features
+    )
+
+
+cdef inline bint has_feature_sets(const Fit* fit) noexcept nogil:
+    """A sparse node that tries all its features finds them in its stored values."""
+    return draws_features(fit) or not is_sparse(fit.dataset)
 
 
 cdef inline bint is_categorical(const Fit* fit, Py_ssize_t feature) noexcept nogil:

@@ -5,7 +5,6 @@ from libc.stdint cimport uint64_t
 from cartcore._core.arena cimport address_of, borrow, take
 from cartcore._core.node cimport count_words
 from cartcore._criteria.criterion cimport CLASSES, Definition, open_objective
-from cartcore._data.dataset cimport is_sparse
 
 
 cdef class RowSourceHolder:
@@ -19,7 +18,7 @@ cdef class FitHolder:
     cdef int describe_fit(
         self, Dataset dataset, data, weighting, criterion, ThreadPool pool
     ) except -1:
-        """`objective.regressors` must be set by now, if the criterion reads them."""
+        """`limits.max_features` and `objective.regressors` must be set by now, if they matter."""
         self.pool, self.owners = pool, [dataset, data, weighting]
         pool.rewind()
         cdef Objective* objective = &self.fit.objective
@@ -50,7 +49,7 @@ cdef class FitHolder:
         open_objective(objective, store)
 
         cdef size_t node_size = sizeof(Node) + count_doubles(objective) * sizeof(double)
-        if not is_sparse(&dataset.view):
+        if has_feature_sets(&self.fit):
             node_size += count_words(dataset.view.n_features) * sizeof(uint64_t)
         for i in range(pool.size):
             pool.queue.workers[i].nodes.item_size = node_size

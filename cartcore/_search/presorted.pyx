@@ -17,14 +17,14 @@ from cartcore._core.partition cimport partition
 from cartcore._core.pool cimport Part, count_work, parallel_for, plan_parts
 from cartcore._core.sort cimport MAX_KEY, sort_keys, sort_values
 from cartcore._core.tuning cimport (
-    CACHED_ROWS, FEATURES_PER_DRAW_TO_PRESORT, MAX_ROWS_TO_PRESORT_ALL, READ_BLOCK,
-    SORTED_ROWS_APART,
+    CACHED_ROWS, MAX_ROWS_TO_PRESORT_ALL, READ_BLOCK, SORTED_ROWS_APART,
 )
 from cartcore._data.dataset cimport (
-    DatasetView, FeatureBins, has_exact_bins, ranks_of, read_feature, read_node_feature,
+    DatasetView, FeatureBins, has_exact_bins, is_sparse, ranks_of, read_feature, read_node_feature,
     renumber_rows,
 )
-from cartcore._search.fit cimport draws_features, is_countable
+from cartcore._search.fit cimport draws_features, is_countable, is_wide, presorts
+from cartcore._search.stored_values cimport mark_sides
 
 
 cdef struct FeatureLoop:
@@ -40,13 +40,12 @@ cdef int prepare_rows(Worker* worker, const Fit* fit, Node* node) except -1 nogi
     """
     cdef Py_ssize_t n = node.rows.n, n_all = node.rows.store.n
     cdef bint is_scattered = n_all > CACHED_ROWS and n * SORTED_ROWS_APART <= n_all
-    if not node.is_by_rows or is_scattered:
+    if not node.is_by_rows or (is_scattered and not is_wide(fit)):
         move_to_own_store(worker, fit, node)
-    if node.presorted.entries != NULL and not (node.presorted.n_left_out and is_small(fit, node)):
-        return 0
-    if fit.limits.random_cuts or n <= 2:
-        return 0
-    if fit.dataset.n_features < FEATURES_PER_DRAW_TO_PRESORT * fit.limits.max_features:
+    if node.presorted.entries != NULL:
+        if not (node.presorted.n_left_out and presorts_all(fit, node)):
+            return 0
+    if presorts(fit) and n > 2:
         presort(worker, fit, node)
     return 0
 
@@ -54,14 +53,14 @@ cdef int prepare_rows(Worker* worker, const Fit* fit, Node* node) except -1 nogi
 cdef int move_to_own_store(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
     cdef Rows old = node.rows
     cdef RowStore* store
-    if old.n < old.store.n:
+    if old.n < old.store.n and not is_wide(fit):
         renumber_rows(worker, fit.dataset, &node.rows, fit.objective.n_outputs, False)
         store = <RowStore*>node.rows.store
     else:
         node.rows.store = store = <RowStore*>take(&worker.scratch, sizeof(RowStore))
         store[0] = old.store[0]
-    store.increments = <Increment*>take(&worker.scratch, old.n * sizeof(Increment))
-    store.goes_right = <uint8_t*>take(&worker.scratch, old.n)
+    store.increments = <Increment*>take(&worker.scratch, store.n * sizeof(Increment))
+    store.goes_right = <uint8_t*>take(&worker.scratch, store.n)
     node.is_by_rows = True
     if node.presorted.entries == NULL:
         return 0
@@ -89,7 +88,7 @@ cdef inline Entry* varying_entries(const Node* node, Py_ssize_t feature) noexcep
     return entries
 
 
-cdef inline bint is_small(const Fit* fit, const Node* node) noexcept nogil:
+cdef inline bint presorts_all(const Fit* fit, const Node* node) noexcept nogil:
     """Whether counting has lost its advantage."""
     return node.rows.n <= MAX_ROWS_TO_PRESORT_ALL and not draws_features(fit)
 
@@ -104,7 +103,7 @@ cdef int presort(Worker* worker, const Fit* fit, Node* node) except -1 nogil:
     for j in range(node.varying.n):
         feature = features[j]
         columns[feature] = -1
-        if is_small(fit, node) or not (
+        if presorts_all(fit, node) or not (
             is_countable(fit, feature) and fit.dataset.feature_bins[feature].is_few_valued
         ):
             features[n], columns[feature], n = feature, n, n + 1
@@ -219,8 +218,10 @@ cdef Py_ssize_t partition_rows(Worker* worker, const Fit* fit, Node* node) excep
             goes_right[entries[i].row] = i >= n_left
         for i in range(n_present, n):
             goes_right[entries[i].row] = not split.missing_left
+    elif is_sparse(fit.dataset):
+        mark_sides(worker, fit, node)
     else:
-        read_node_feature(fit.dataset, node, split.feature, values)
+        read_feature(fit.dataset, &node.rows, split.feature, values)
         if split.levels == NULL and not split.saw_missing:
             for i in range(n):
                 goes_right[rows[i]] = values[i] > split.threshold

@@ -1,80 +1,63 @@
 """A node's random choices, seeded by its path: the features that it tries, and one cut of each."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t
 
-from cartcore._core.arena cimport Arena, take, take_doubles, take_ints, take_zeros
+from cartcore._core.arena cimport Arena, take, take_doubles, take_zeros
 from cartcore._core.best_split cimport gain_to_beat, new_cut, offer, tie_order
 from cartcore._core.compiler cimport took
 from cartcore._core.node cimport (
-    MISSING_RANK, Entry, Rows, add_feature, bins_of, count_words, drop_feature, has_feature,
-    is_missing, list_features, presorted_entries,
+    MISSING_RANK, Entry, Rows, add_feature, bins_of, count_words, drop_feature, is_missing,
+    list_features, presorted_entries,
 )
 from cartcore._core.partition cimport select
-from cartcore._core.pool cimport Worker, count_work
-from cartcore._core.random cimport random_below
+from cartcore._core.pool cimport count_work
 from cartcore._core.sort cimport find_range
 from cartcore._criteria.criterion cimport (
     NO_CELLS, ROWS, Run, clear, gain_of_sums, merge, subtract_from_node, sum_rows,
 )
-from cartcore._data.dataset cimport (
-    DatasetView, feature_at, has_exact_bins, ranks_of, read_node_feature,
-)
+from cartcore._data.dataset cimport feature_at, has_exact_bins, ranks_of, read_node_feature
 from cartcore._search.bounds cimport search_both_ways
 from cartcore._search.fit cimport is_charged
 from cartcore._search.levels cimport lasting_share
 from cartcore._splitter cimport run_of
 
 
-cdef int draw_features(
-    Search* search, const Fit* fit, const Node* node, FeatureSet* varying, bint all_vary
-) except -1 nogil:
-    """Give the search the first max_features of a shuffle that vary in the node.
-
-    Unless `all_vary`, any of `varying` may prove constant, and is then dropped from it. A feature
-    that the charge for chance leaves with nothing is passed over, in this node only.
-    """
+cdef int draw_features(Search* search, const Fit* fit, Node* node) except -1 nogil:
+    """Give the search the first max_features of a shuffle that use up a draw, ascending."""
     cdef Worker* worker = search.worker
-    cdef Py_ssize_t i, pick, feature, n_dealt = 0, n_passed_over = 0, n = fit.dataset.n_features
-    if varying.n <= fit.limits.max_features:
-        search.features, search.n_features = list_features(&worker.scratch, varying), varying.n
-        return 0
-    cdef FeatureSet drawn = FeatureSet(
-        <uint64_t*>take_zeros(&worker.scratch, count_words(n) * sizeof(uint64_t)), 0
-    )
-    if worker.deck == NULL:
-        worker.deck = take_ints(&worker.kept, n)
-        for i in range(n):
-            worker.deck[i] = i
-    cdef int32_t* deck = worker.deck
-    cdef int32_t* picks = take_ints(&worker.scratch, n)
-    if fit.limits.discounts_chance != NULL:
-        search.lasting_shares = take_doubles(&worker.scratch, n)
-    cdef uint64_t seed = random_bits(node.seed, FEATURES)
-    while drawn.n < min(fit.limits.max_features, varying.n - n_passed_over):
-        picks[n_dealt] = pick = n_dealt + random_below(seed, n_dealt, n - n_dealt)
-        feature, deck[pick] = deck[pick], deck[n_dealt]
-        n_dealt += 1
-        if not has_feature(varying, feature):
-            continue
-        if not (all_vary or varies(fit.dataset, node, feature)):
-            drop_feature(varying, feature)
-            continue
-        if is_charged(fit, feature):
-            search.lasting_shares[feature] = lasting_share(worker, fit, node, feature, NULL)
-            if search.lasting_shares[feature] == 0:
-                took("draw passed over")
-                n_passed_over += 1
-                continue
-        add_feature(&drawn, feature)
-    for i in range(n_dealt):  # put back only what was moved, so that a draw costs its own length
-        deck[picks[i]] = picks[i]
+    cdef FeatureSet drawn = node.varying
+    cdef Py_ssize_t feature, n_words = count_words(fit.dataset.n_features)
+    cdef Dealer dealer
+    if drawn.n > fit.limits.max_features:
+        drawn = FeatureSet(<uint64_t*>take_zeros(&worker.scratch, n_words * sizeof(uint64_t)), 0)
+        open_dealer(&dealer, worker, fit, node, &node.varying)
+        while dealer.n_left and drawn.n < fit.limits.max_features:
+            feature = deal(&dealer)
+            if not varies(fit.dataset, node, feature):
+                drop_feature(&node.varying, feature)
+            elif outlasts_chance(search, fit, node, feature):
+                add_feature(&drawn, feature)
+        restore_deck(&dealer)
+        count_work(worker, dealer.n_dealt)
     search.features, search.n_features = list_features(&worker.scratch, &drawn), drawn.n
-    return count_work(worker, n_dealt)
+    return 0
 
 
-cdef inline bint varies(
-    const DatasetView* dataset, const Node* node, Py_ssize_t feature
-) noexcept nogil:
+cdef bint outlasts_chance(
+    Search* search, const Fit* fit, const Node* node, Py_ssize_t feature
+) except -1 nogil:
+    """A feature that the charge for chance leaves with nothing uses up no draw of this node."""
+    if not is_charged(fit, feature):
+        return True
+    if search.lasting_shares == NULL:
+        search.lasting_shares = take_doubles(&search.worker.scratch, fit.dataset.n_features)
+    search.lasting_shares[feature] = lasting_share(search.worker, fit, node, feature, NULL)
+    if search.lasting_shares[feature] == 0:
+        took("draw passed over")
+    return search.lasting_shares[feature] > 0
+
+
+cdef bint varies(const DatasetView* dataset, const Node* node, Py_ssize_t feature) noexcept nogil:
     """For most features, two or three rows tell."""
     cdef const Rows* rows = &node.rows
     cdef const Entry* entries = presorted_entries(node, feature)

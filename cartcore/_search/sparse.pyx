@@ -6,16 +6,15 @@ out before even that. Where sums cannot serve, the feature is searched by all th
 """
 
 from libc.math cimport INFINITY, isfinite
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t
 
-from cartcore._core.arena cimport Arena, take, take_doubles, take_zeros
+from cartcore._core.arena cimport Arena, take, take_doubles, take_ints
 from cartcore._core.best_split cimport gain_to_beat, is_beyond_reach, tie_order
-from cartcore._core.compiler cimport took
+from cartcore._core.compiler cimport prefetch, took
 from cartcore._core.node cimport (
-    Entry, FeatureSet, Range, StoredValues, add_feature, count_words, is_missing, widen,
+    Entry, Range, StoredValues, drop_feature, is_missing, list_features, widen,
 )
-from cartcore._core.partition cimport partition
-from cartcore._core.pool cimport count_work
+from cartcore._core.pool cimport Worker, count_work
 from cartcore._criteria.criterion cimport (
     NO_CELLS, ROWS, WEIGHT, Objective, Squares, assign, merge, subtract_from_node, sum_entries,
 )
@@ -24,35 +23,67 @@ from cartcore._search.bounds cimport Groups, scan_candidates
 from cartcore._search.by_rows cimport search_feature
 from cartcore._search.fit cimport Candidate, draws_features, is_categorical
 from cartcore._search.sampling cimport (
-    ABOVE, BELOW, MISSING, N_SIDES, draw_features, offer_random_cut, random_threshold,
+    ABOVE, BELOW, MISSING, N_SIDES, Dealer, deal, offer_random_cut, open_dealer, outlasts_chance,
+    random_threshold, restore_deck,
 )
+from cartcore._search.stored_values cimport mark_rows, marked_values
 from cartcore._splitter cimport prepare_scan
 
 
 cdef enum:
     ZERO = N_SIDES  # a feature's zeros, beside its other rows about a threshold
 
-cdef int search_stored_values(Search* search, const Fit* fit, const Node* node) except -1 nogil:
-    cdef const SparseColumns* sparse = &fit.dataset.sparse
+cdef int search_stored_values(Search* search, const Fit* fit, Node* node) except -1 nogil:
     cdef Squares* squares = NULL
     cdef StoredValues stored = StoredValues(node.stored.entries, 0)
     cdef const Entry* end = node.stored.entries + node.stored.n
-    cdef Py_ssize_t j
     prepare_scan(search, &node.rows)
     if fit.objective.criterion.write_squares != NULL:
         squares = <Squares*>take(&search.worker.scratch, node.rows.store.n * sizeof(Squares))
         fit.objective.criterion.write_squares(search, &node.rows, squares)
     if draws_features(fit):
-        draw_stored_features(search, fit, node)
-        for j in range(search.n_features):
-            search_if_promising(
-                search, fit, node, squares, stored_values_of(sparse, node, search.features[j])
-            )
-        return 0
+        return search_drawn_features(search, fit, node, squares)
     while stored.entries < end:
         stored.n = end - stored.entries
         stored.entries += search_if_promising(search, fit, node, squares, stored)
     return count_work(search.worker, node.stored.n)
+
+
+cdef int search_drawn_features(
+    Search* search, const Fit* fit, Node* node, const Squares* squares
+) except -1 nogil:
+    """Those that draw_features() would give the same rows in a dense table."""
+    cdef Worker* worker = search.worker
+    cdef Py_ssize_t n_wanted = min(node.varying.n, fit.limits.max_features)
+    cdef int32_t* features = take_ints(&worker.scratch, n_wanted)
+    cdef StoredValues* lists = <StoredValues*>take(&worker.scratch, n_wanted * sizeof(StoredValues))
+    cdef Entry* room = <Entry*>take(&worker.scratch, (node.rows.n + 1) * sizeof(Entry))
+    cdef Py_ssize_t j, stop, n = 0
+    cdef StoredValues own
+    cdef Dealer dealer
+    open_dealer(&dealer, worker, fit, node, &node.varying)
+    mark_rows(worker, &node.rows, True)
+    while dealer.n_left and n < n_wanted:  # many are looked up at once, so that the waits overlap
+        stop = min(n_wanted, n + dealer.n_left)
+        if node.varying.n <= fit.limits.max_features and dealer.n_dealt == 0:
+            features, dealer.n_left = list_features(&worker.scratch, &node.varying), 0
+        else:
+            for j in range(n, stop):
+                features[j] = deal(&dealer)
+        for j in range(n, stop):
+            lists[j] = stored_values_of(&fit.dataset.sparse, node, features[j])
+            prefetch(lists[j].entries)
+        for j in range(n, stop):
+            own = marked_values(worker, lists[j], room)
+            if own.n == 0 or is_constant(node, own):
+                drop_feature(&node.varying, features[j])
+            elif outlasts_chance(search, fit, node, features[j]):
+                search_if_promising(search, fit, node, squares, own)
+                features[n], n = features[j], n + 1
+    mark_rows(worker, &node.rows, False)
+    restore_deck(&dealer)
+    search.features, search.n_features = features, n
+    return count_work(worker, node.rows.n + dealer.n_dealt)
 
 
 cdef inline Py_ssize_t search_if_promising(
@@ -86,27 +117,6 @@ cdef inline Py_ssize_t search_if_promising(
 
 cdef inline bint is_constant(const Node* node, StoredValues stored) noexcept nogil:
     return stored.n == node.rows.n and stored.entries[0].rank == stored.entries[stored.n - 1].rank
-
-
-cdef int draw_stored_features(Search* search, const Fit* fit, const Node* node) except -1 nogil:
-    cdef Worker* worker = search.worker
-    cdef const SparseColumns* sparse = &fit.dataset.sparse
-    cdef FeatureSet varying = FeatureSet(
-        <uint64_t*>take_zeros(
-            &worker.scratch, count_words(fit.dataset.n_features) * sizeof(uint64_t)
-        ),
-        0,
-    )
-    cdef const Entry* entries = node.stored.entries
-    cdef Py_ssize_t feature, start, stop = 0
-    while stop < node.stored.n:
-        start, feature = stop, sparse.features[entries[stop].rank]
-        while stop < node.stored.n and entries[stop].rank < sparse.starts[feature + 1]:
-            stop += 1
-        if not is_constant(node, StoredValues(<Entry*>entries + start, stop - start)):
-            add_feature(&varying, feature)
-    count_work(worker, node.stored.n)
-    return draw_features(search, fit, node, &varying, True)
 
 
 cdef bint search_groups(
@@ -176,14 +186,3 @@ cdef inline int scan_groups(
         assign(search.objective, groups.sums + groups.n * width, sums + group * width)
         groups.n += 1
     return scan_candidates(search, &groups, candidates, groups.n, entries, values)
-
-
-cdef Py_ssize_t partition_stored_values(Worker* worker, const Node* node) except -1 nogil:
-    """By the rows' marked sides. Return how many values go left."""
-    cdef Arena mark = worker.scratch
-    cdef uint64_t* spare = <uint64_t*>take(&worker.scratch, node.stored.n * sizeof(Entry))
-    cdef Py_ssize_t n_left = partition(
-        <uint64_t*>node.stored.entries, node.stored.n, node.rows.store.goes_right, spare
-    )
-    worker.scratch = mark
-    return n_left

@@ -20,6 +20,7 @@ CRITERIA = sorted(DEFINED.keys() - {"log_loss"})
 ADDITIVE_CRITERIA = [name for name in CRITERIA if DEFINED[name].has_histograms]
 # The search, the threads, and the rows up to which a node need not be screened: so every node is
 # screened, or the screen hands over to the rows on the way down, or the bins are only counted.
+# A small subtree may have no more rows either, so a limit of 0 keeps to the general searches.
 WAYS = [("sorted", 1, 0), ("sorted", 3, 0), ("auto", 1, 0), ("auto", 3, 12), ("auto", 1, 2**30)]
 
 COLUMNS = {

@@ -69,6 +69,19 @@ def confirm_sparse():
         assert_same_splits(problem._replace(X=sparse.csr_array(problem.X)).fit(), problem.fit())
 
 
+def confirm_wide():
+    """One feature is drawn of many, so sparse nodes share their ancestors' stored values."""
+    problem = table("gini", 200, [*MOSTLY_ZERO.values()] * 8, max_features=1, random_state=0)
+    assert_same_splits(problem._replace(X=sparse.csr_array(problem.X)).fit(), problem.fit())
+
+
+def confirm_twigs():
+    """Nodes that draw few features are grown as small subtrees from hundreds of rows down."""
+    problem = table("squared_error", 300, [few_values, few_values, with_gaps, with_gaps])
+    problem = problem.with_params(max_features=1, random_state=0)
+    assert_same_splits(problem.fit("auto", 1, 2**30), problem.fit("auto", 1, 0))
+
+
 def confirm_categories():
     def levels(count):
         return lambda rng, n: np.arange(n) % count * 1.0
@@ -85,8 +98,8 @@ def confirm_draws():
     """Whatever is drawn, the split is the best of its feature, or a legal one if it is random."""
     columns = [COLUMNS["continuous"], few_values, with_gaps, lambda rng, n: np.arange(n) // 2 * 1.0]
     problem = table("squared_error", 60, columns, categorical_features=[3], random_state=0)
-    for splitter in "best", "random":
-        model = problem.with_params(max_features=1, splitter=splitter).fit("auto", 1, 2**30)
+    for splitter, most_rows in ("best", 2**30), ("random", 2**30), ("random", 0):
+        model = problem.with_params(max_features=1, splitter=splitter).fit("auto", 1, most_rows)
         numeric = problem._replace(params={"criterion": "squared_error"})
         for index, node in enumerate(nodes_as_routed(model, numeric.oracle())):
             assert model.tree_.n_node_samples[index] == len(node.rows)
@@ -97,8 +110,11 @@ def confirm_draws():
 
 def test_the_oracle_confirms_every_path():
     HITS.clear()
-    for confirm in confirm_dense, confirm_long, confirm_sparse, confirm_categories, confirm_draws:
+    for confirm in confirm_dense, confirm_long, confirm_sparse, confirm_categories:
+        confirm()
+    for confirm in confirm_draws, confirm_wide, confirm_twigs:
         confirm()
     if IS_CHECKED:
-        sources = [path.read_text() for path in Path(cartcore.__file__).parent.rglob("*.pyx")]
+        kernels = Path(cartcore.__file__).parent.rglob("*.p[xy][dx]")
+        sources = [path.read_text() for path in kernels]
         assert set(HITS) == set(re.findall(r'took\("(.+?)"\)', "".join(sources))) != set()

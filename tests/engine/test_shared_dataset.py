@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from cartcore._core.tuning import MIN_FITS_TO_RANK
+from cartcore._core.tuning import MIN_FOREST_FITS
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
@@ -50,7 +50,7 @@ def test_a_forest_on_ranks_has_the_trees_of_single_fits(criterion, rows, params)
     X[:, 6:][rng.random((rows, 6)) < 0.1] = np.nan
     X[:40, 0] = np.tile([0.0, -0.0, np.inf, -np.inf], 10)
     kind = RandomForestClassifier if criterion in CLASS_CRITERIA else RandomForestRegressor
-    forest = kind(MIN_FITS_TO_RANK, criterion=criterion, random_state=0, **params).fit(X, y)
+    forest = kind(MIN_FOREST_FITS, criterion=criterion, random_state=0, **params).fit(X, y)
     for tree, drawn in zip(forest.estimators_[:3], forest.estimators_samples_, strict=False):
         counts = np.bincount(drawn, minlength=rows)
         assert_same_tree(tree, refit_as_in_a_forest(tree, X, y, counts, search="sorted"))
