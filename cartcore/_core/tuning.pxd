@@ -39,7 +39,7 @@ cpdef enum:
     SORTED_ROWS_APART = 8  # [1.05 at 1]
     CACHED_SORT_BITS = 14  # sorting more than 2**this rows takes longer per row [1.18 off]
     PREFETCH_ROWS = 48  # about one trip to memory ahead [1.03 off]
-    STORED_VALUES_APART = 16  # a wide sparse node lists its own, if they are this far apart
+    STORED_VALUES_APART = 16  # a wide sparse node lists its own, if that spares so many reads
     READ_BLOCK = 1024  # rows whose features are all read while they are in cache [1.04 at 32]
 
     # Histograms.
@@ -69,7 +69,7 @@ cpdef enum:
     # Small subtrees have a grower of their own. At most 65,535 rows.
     MAX_SMALL_ROWS = 2048  # [1.02 at 512; 1.09 at 32,768]
     MAX_SMALL_RANDOM_ROWS = 8192  # under random cuts [1.05 at 512]
-    MAX_SMALL_PRESORTED_ROWS = 48  # if larger nodes are presorted [1.06 at 16; 1.08 at 512]
+    MAX_SMALL_PRESORTED_FEATURES = 20  # with more, presorted rows are quicker [1.08 at 28]
     MAX_SMALL_VALUES = 1 << 22  # limits its memory
 
     # The choice between the screen and the rows, in tenths of a nanosecond.

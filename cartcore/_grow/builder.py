@@ -21,7 +21,7 @@ from cartcore.tree.equations import from_records
 Result = TypeVar("Result")
 
 
-def prepare(data: Data, growth: GrowthParameters, n_jobs: int | None, n_fits: int) -> Data:
+def prepare(data: Data, growth: GrowthParameters, n_jobs: int | None, n_fits: float) -> Data:
     """The same rows with their dataset, so that several calls of `grow` can share it."""
     with _pool_for(data, growth, n_jobs) as pool:
         return with_dataset(data, growth, pool, n_fits)

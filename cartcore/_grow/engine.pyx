@@ -11,12 +11,13 @@ from cartcore._core.node cimport (
 )
 from cartcore._core.pool cimport ThreadPool, Worker, count_work
 from cartcore._core.tuning cimport (
-    MAX_SMALL_PRESORTED_ROWS, MAX_SMALL_RANDOM_ROWS, MAX_SMALL_ROWS, MAX_SMALL_VALUES, READ_BLOCK,
+    MAX_SMALL_PRESORTED_FEATURES, MAX_SMALL_RANDOM_ROWS, MAX_SMALL_ROWS, MAX_SMALL_VALUES,
+    READ_BLOCK,
 )
 from cartcore._criteria.criterion cimport NO_CELLS, WEIGHT, Regressors, Run, Search
 from cartcore._criteria.moments cimport MAX_VARIABLES
 from cartcore._data.columns cimport Columns
-from cartcore._data.dataset cimport is_sparse, read_node_feature
+from cartcore._data.dataset cimport DatasetView, is_sparse, read_node_feature
 from cartcore._grow.grower cimport grow_best_first, grow_depth_first, grow_on_threads
 from cartcore._grow.splitting cimport (
     as_impurity_decrease, choose_split, in_root_units, is_splittable, retire, split_node, summarize,
@@ -29,6 +30,7 @@ from cartcore._search.local_rows cimport local_row_source
 from cartcore._search.presorted cimport prepare_rows, sorted_entries
 from cartcore._search.sampling cimport seed_node
 from cartcore._search.stored_values cimport list_stored_values
+from cartcore._search.tiers cimport WORD_RANKS
 from cartcore._splitter cimport open_search, place_missing, prepare_scan, run_of, score_run
 from cartcore.tree._forks cimport NO_CHILD, UNDEFINED
 
@@ -294,14 +296,17 @@ cdef class Engine(FitHolder):
 
 
 cdef Py_ssize_t most_small_rows(const Fit* fit, const Node* root) noexcept:
-    cdef Py_ssize_t most = MAX_SMALL_PRESORTED_ROWS if presorts(fit) else MAX_SMALL_ROWS
+    cdef const DatasetView* dataset = fit.dataset
     if not fit.objective.criterion.has_bin_scan or fit.objective.n_outputs > 1:
         return 0
-    if root.constraints.monotonic != NULL or is_sparse(fit.dataset) or is_wide(fit):
+    if root.constraints.monotonic != NULL or is_sparse(dataset) or is_wide(fit):
         return 0
-    if fit.limits.random_cuts:
-        most = MAX_SMALL_RANDOM_ROWS
-    return min(most, MAX_SMALL_VALUES // fit.dataset.n_features)
+    if presorts(fit):  # a feature of few values counts half
+        if dataset.n_features - dataset.n_few_valued // 2 > MAX_SMALL_PRESORTED_FEATURES:
+            return 0
+        return WORD_RANKS
+    cdef Py_ssize_t most = MAX_SMALL_RANDOM_ROWS if fit.limits.random_cuts else MAX_SMALL_ROWS
+    return min(most, MAX_SMALL_VALUES // dataset.n_features)
 
 
 cdef Py_ssize_t limit(value) except -1:

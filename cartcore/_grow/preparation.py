@@ -40,7 +40,8 @@ def criterion_of(growth: GrowthParameters) -> Definition:
     return CRITERIA[growth.criterion] if growth.terms is None else LEAST_SQUARES
 
 
-def with_dataset(data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits: int) -> Data:
+def with_dataset(data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits: float) -> Data:
+    """A fit that takes only a share of the rows counts as that share of a fit."""
     if data.dataset is not None:
         return data
     if is_sparse(data.X) and _is_nearly_dense(data.X):
@@ -63,7 +64,7 @@ def with_dataset(data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits:
     return data._replace(dataset=dataset, representatives=representatives)
 
 
-def _count_reads(data: Data, growth: GrowthParameters, n_fits: int) -> float:
+def _count_reads(data: Data, growth: GrowthParameters, n_fits: float) -> float:
     """About how often the fits will read each value."""
     n_rows, n_features = len(data.y), count_features(data.X)
     depth = min(growth.max_depth or n_rows, n_rows.bit_length())
@@ -84,7 +85,7 @@ def _is_nearly_dense(X: Sparse) -> bool:
     return has_few_zeros and n_rows >= MIN_BINNED_ROWS
 
 
-def _is_best_made_sparse(X: Features, growth: GrowthParameters, n_fits: int) -> bool:
+def _is_best_made_sparse(X: Features, growth: GrowthParameters, n_fits: float) -> bool:
     """A node would read whole columns of zeros, only to find that they cannot be drawn."""
     if not isinstance(X, np.ndarray) or n_fits < MIN_FOREST_FITS or mapped_bytes(X):
         return False
@@ -95,7 +96,7 @@ def _is_best_made_sparse(X: Features, growth: GrowthParameters, n_fits: int) -> 
 
 
 def _bin(
-    dataset: Dataset, data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits: int
+    dataset: Dataset, data: Data, growth: GrowthParameters, pool: ThreadPool, n_fits: float
 ) -> Binning | None:
     """None if the fits would gain less from bins than it takes to make them."""
     n_rows, n_features = len(data.y), count_features(data.X)
@@ -110,7 +111,7 @@ def _bin(
     if isinstance(data.X, np.ndarray) and data.X.dtype in ("u1", "?"):
         return _bytes_as_bins(data.X.view(np.uint8))
 
-    n_sample = n_rows * min(n_fits, ROWS_PER_SAMPLED_ROW) // ROWS_PER_SAMPLED_ROW + 1
+    n_sample = int(n_rows * min(max(n_fits, 1) / ROWS_PER_SAMPLED_ROW, 1)) + 1
     mappers, n_few_valued = fit_mappers(dataset, pool, n_sample)
     is_screened = not growth.random_cuts and (is_forest or n_rows >= 2 * MIN_BINNED_ROWS)
     if not is_screened and (n_few_valued == 0 if is_forest else 2 * n_few_valued < n_features):
