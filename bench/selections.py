@@ -1,6 +1,5 @@
 """Named sets of cases, each as patterns."""
 
-from generated import KINDS
 from suites.accuracy import TABLES
 
 STRONG = ["classification", "regression"]
@@ -22,7 +21,9 @@ SELECTIONS = {
         *("random-choices", "kinds/*/small", "calls"),
     ],
     "large": [
-        *(f"dense-large/{kind}" for kind in KINDS if kind != "weak-classification"),
+        *(f"dense-large/{kind}" for kind in STRONG + WEAK),
+        *(f"dense-large/{kind}/4000000" for kind in ("heavy-tails", "repeats-and-gaps")),
+        "forest-large/classification/4000000",
         *(f"forest-large/{kind}/400000" for kind in STRONG + WEAK),
         *(f"{suite}/{kind}" for suite in ("mapped-file", "cluster") for kind in STRONG + WEAK),
     ],
