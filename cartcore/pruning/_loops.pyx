@@ -16,7 +16,7 @@ from libc.stdint cimport int32_t
 
 from cartcore._core.arena cimport address_of
 from cartcore._criteria.criterion cimport Definition
-from cartcore.tree._descent cimport NO_CHILD
+from cartcore.tree._forks cimport NO_CHILD
 
 import numpy as np
 

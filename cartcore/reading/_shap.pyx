@@ -18,7 +18,7 @@ the branch makes to (o[i] - z[i]) / f[i]. Along a path these changes add up to t
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
-from cartcore.tree._descent cimport NO_CHILD
+from cartcore.tree._forks cimport NO_CHILD
 
 import numpy as np
 
