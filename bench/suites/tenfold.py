@@ -200,7 +200,7 @@ COMMANDS: dict[str, Call] = {
     "fit-weights": fit_command("--weight weight --class-weight balanced --folds 3", "late"),
     "fit-cost-group": fit_command("--cost low:high=5 --risk error --group customer --folds 3"),
     "fit-categorical": fit_command("--categorical customer --max-leaf-nodes 20 --folds 3", "late"),
-    "fit-forest": fit_command(f"--trees {TREES}"),
+    "fit-forest": fit_command(f"--forest random --trees {TREES}"),
     "predict-csv": command("predict tree new.csv"),
     "predict-columns": command("predict tree new.csv --proba --leaf --keep shop -o out.csv"),
     "predict-parquet": command("predict linear new.parquet --keep day -o out.parquet"),

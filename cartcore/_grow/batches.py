@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
+from cartcore._core.progress import progress_bar
 from cartcore._data.rows import Data, Features
 from cartcore._grow import builder
 from cartcore.tree import Tree
@@ -35,6 +36,10 @@ class Plan(NamedTuple):
     finish: Callable[[Tree], Any] | None = None  # gives what is kept of a tree, if not all
     reweigh: Callable[..., np.ndarray] | None = None  # (y, counts=...) gives a tree's own weights
 
+    def prepare(self, data: Data, n_trees: int, n_jobs: int | None) -> Data:
+        n_fits = n_trees * min(1, self.sampling.rows_per_tree / self.sampling.n_rows)
+        return builder.prepare(data, self.growth, n_jobs, n_fits)
+
     def grow(
         self,
         data: Data,
@@ -49,17 +54,17 @@ class Plan(NamedTuple):
             counts = self.sampling.counts(seeds[at]) if drawn is None else drawn
             return seeds[at], counts, self.reweigh(data.y, counts=counts) if self.reweigh else None
 
-        def finish(at: int, tree: Tree, counts: np.ndarray | None) -> Any:
+        def finish(tree: Tree) -> Any:
             on_tree()
             return self.finish(tree) if self.finish else tree
 
-        return builder.grow_many(data, self.growth, len(seeds), start, finish, n_jobs, False)
+        return builder.grow_many(data, self.growth, len(seeds), start, finish, n_jobs)
 
 
 def prepare(data: Data, plan: Plan, n_trees: int, n_jobs: int | None) -> Data:
     """The same rows, ready for so many trees. Later batches may have other targets and limits."""
     if data.remote is None:
-        return builder.prepare(data, plan.growth, n_jobs, n_trees)
+        return plan.prepare(data, n_trees, n_jobs)
     data.remote.prepare(data, plan, n_trees)
     return data
 
@@ -111,5 +116,5 @@ def _route(forest: Forest, X: Features, _: slice, n_jobs: int | None) -> np.ndar
 def progress(n_trees: int, verbose: bool) -> Iterator[Callable[[], None]]:
     """Gives the function to call for each tree that is grown."""
     n_grown = count(1)
-    with builder.progress_bar(n_trees, verbose) as show:
+    with progress_bar(n_trees, verbose) as show:
         yield lambda: show(next(n_grown))

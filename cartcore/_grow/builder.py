@@ -1,14 +1,13 @@
-"""Growing trees: the dataset that they need, their threads, and their progress."""
+"""Growing trees: the dataset that they need, and their threads."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from threading import Lock
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
 from cartcore._core.pool import ThreadPool
+from cartcore._core.progress import progress_bar
 from cartcore._core.threads import count_threads
 from cartcore._core.tuning import MIN_SHARED_WORK, MIN_SORTED_MAPPED_ROWS
 from cartcore._data.rows import MAX_ROWS, Data, count_features, mapped_bytes
@@ -51,18 +50,17 @@ def grow_many(
     growth: GrowthParameters,
     n_trees: int,
     plan: Callable[[int], tuple[int, np.ndarray | None, np.ndarray | None]],
-    finish: Callable[[int, Tree, np.ndarray | None], Result],
+    finish: Callable[[Tree], Result],
     n_jobs: int | None,
-    verbose: bool,
 ) -> list[Result]:
-    """Grow trees on one dataset, one to a thread. Return finish(i, tree, counts) for each.
+    """Grow trees on one dataset, one to a thread. Return finish(tree) for each.
 
     plan(i) gives tree i its seed, its counts, and weights in place of the data's or else None.
     """
     growth = growth._replace(records_shares=False, shuffles_ties=True)
-    with ThreadPool(count_threads(n_jobs)) as pool, progress_bar(n_trees, verbose) as show:
+    with ThreadPool(count_threads(n_jobs)) as pool:
         data = with_dataset(data, growth, pool, n_trees)
-        pattern, grown = find_pattern(data), []
+        pattern = find_pattern(data)
         own_pools = [ThreadPool() for _ in range(pool.size)]
 
         def grow_one(member: int, index: int) -> Result:
@@ -71,10 +69,7 @@ def grow_many(
             own = pattern if weights is None else find_pattern(rows)
             engine = _start(rows, own, counts, growth._replace(seed=seed), own_pools[member])
             engine.grow()
-            result = finish(index, assemble(engine, rows, growth), counts)
-            grown.append(index)
-            show(len(grown))
-            return result
+            return finish(assemble(engine, rows, growth))
 
         return pool.map(grow_one, n_trees)
 
@@ -92,25 +87,6 @@ def assemble(engine: Engine, data: Data, growth: GrowthParameters) -> Tree:
         arrays["equations"] = from_records(growth.terms, arrays["value"][:, 0])
         arrays["value"] = arrays["value"][:, :, :1].copy()
     return Tree(count_features(data.X), **arrays)
-
-
-@contextmanager
-def progress_bar(total: int, verbose: bool) -> Iterator[Callable[[int], None]]:
-    """Gives the function that moves the bar. The bar is full when the block ends well."""
-    if not verbose:
-        yield lambda _: None
-        return
-    from tqdm import tqdm
-
-    layout, lock = "growing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}", Lock()
-    with tqdm(total=total, bar_format=layout) as bar:
-
-        def show(progress: int) -> None:
-            with lock:
-                bar.update(max(0, progress - bar.n))
-
-        yield show
-        show(total)
 
 
 def _pool_for(data: Data, growth: GrowthParameters, n_jobs: int | None) -> ThreadPool:

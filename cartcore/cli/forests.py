@@ -6,6 +6,7 @@ import numpy as np
 
 import cartcore
 from cartcore.estimators.base_forest import BaseForest
+from cartcore.estimators.unwrapping import unwrap
 from cartcore.export.files import reading_of
 from cartcore.tree.conditions import feature_name
 from cartcore.tree.notation import count_text, one_line
@@ -33,15 +34,16 @@ def measure_importances(forest: Any, *training_rows: Any) -> Importances:
 
 def keep_importances(forest: Any, importances: Importances) -> None:
     """Beside how the training file was read. The trees' own importances tell a later refit."""
-    reading: Any = reading_of(forest)
+    reading = reading_of(forest)
+    assert reading is not None
     reading["importances"] = np.vstack([*importances, forest.feature_importances_])
 
 
 def kept_importances(forest: Any) -> Importances | None:
     """None for a forest that the command did not fit, or that was since fitted again."""
-    reading: Any = reading_of(forest) or {}
-    kept = reading.get("importances")
-    if np.shape(kept) != (3, forest.n_features_in_):
+    reading = reading_of(forest)
+    kept = reading.get("importances") if reading else None
+    if kept is None or kept.shape != (3, forest.n_features_in_):
         return None
     return Importances(*kept[:2]) if np.allclose(kept[2], forest.feature_importances_) else None
 
@@ -63,7 +65,7 @@ def describe_forest(forest: Any, importances: Importances | None) -> str:
     ]
     if n_others := len(values) - len(shown):
         lines.append(f"  and {count_text(n_others, 'more column')}")
-    sizes = [tree.get_n_leaves() for tree in forest.estimators_]
+    sizes = [len(tree.sums.counts) for tree in unwrap(forest, forests=True).forest.packed]
     trees, leaves = count_text(len(sizes), "tree"), count_text(round(np.mean(sizes)), "leaf")
     size = f"{type(forest).__name__}: {trees}, of {leaves} on average"
     return "\n".join([heading, *lines, "", size])

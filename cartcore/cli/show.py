@@ -1,5 +1,6 @@
 """cartcore show: a saved model, in a form to read or to deploy."""
 
+import re
 import sys
 from argparse import Namespace
 from typing import Any
@@ -9,6 +10,13 @@ from cartcore.atomic import replacing
 from cartcore.cli.forests import describe_forest, is_forest, kept_importances
 from cartcore.cli.messages import CommandError
 from cartcore.cli.outputs import Picture, check_outputs
+
+# An export names the parameters that would make a model small enough. These flags do as much.
+SIZE_FLAGS = {
+    "n_estimators": "--trees",
+    "max_leaf_nodes": "--max-leaf-nodes",
+    "max_samples": "--forest random --max-leaf-nodes",
+}
 
 
 def run(flags: Namespace) -> None:
@@ -26,10 +34,8 @@ def run(flags: Namespace) -> None:
         picture.draw(model, **depth)
     if flags.format == "table":
         _write_leaf_table(model, flags)
-    elif flags.format == "onnx":
-        _write(cartcore.export_onnx(model).SerializeToString(), flags)
     else:
-        _write(f"{_as_text(model, flags, depth)}\n".encode(), flags)
+        _write(_exported(model, flags, depth), flags)
     if picture:
         picture.write()
 
@@ -39,6 +45,17 @@ def _check_flags(flags: Namespace) -> None:
         raise CommandError(f"--{'proba' if flags.proba else 'leaf'} needs --format sql")
     if flags.format == "onnx" and flags.output is None and sys.stdout.isatty():
         raise CommandError("ONNX is not text; pass -o FILE.onnx")
+
+
+def _exported(model: Any, flags: Namespace, depth: dict[str, Any]) -> bytes:
+    try:
+        if flags.format == "onnx":
+            return cartcore.export_onnx(model).SerializeToString()
+        return f"{_as_text(model, flags, depth)}\n".encode()
+    except ValueError as error:
+        setting = rf"\b({'|'.join(SIZE_FLAGS)})="
+        message = re.sub(setting, lambda found: f"{SIZE_FLAGS[found[1]]} ", str(error))
+        raise CommandError(message) from error
 
 
 def _as_text(model: Any, flags: Namespace, depth: dict[str, Any]) -> str:

@@ -13,6 +13,8 @@ from cartcore.cluster.loading import group_by_thread
 from cartcore.cluster.room import Room
 from cartcore.cluster.runners import Workers
 
+GROUP_SHARE = 1 / 4  # of a thread's room. Dask reads a spilled group back all at once
+
 
 class Blocks:
     """A block is a `Data` without targets. Those of one thread are a group, and share each task.
@@ -26,7 +28,7 @@ class Blocks:
         edges = np.cumsum([0, *lengths]).tolist()
         self.n_rows, self.row_bytes = edges[-1], max(row_bytes)
         self.room = Room.of(workers.describe())
-        most_blocks = max(1, self.room.per_thread / (max(lengths) * self.row_bytes))
+        most_blocks = max(1, GROUP_SHARE * self.room.per_thread / (max(lengths) * self.row_bytes))
         self._groups = group_by_thread(workers.client, futures, range(len(futures)), most_blocks)
         self._rows = [slice(*ends) for ends in pairwise(edges)]
 

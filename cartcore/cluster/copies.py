@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data, columns_of, join_rows
-from cartcore._grow import builder
 from cartcore._grow.batches import Plan
 from cartcore.cluster.binned import aligned, aligned_rows
 from cartcore.cluster.blocks import Blocks
@@ -21,16 +19,16 @@ TASKS_PER_THREAD = 32  # enough to end together, and few enough that small trees
 class Copy:
     """The whole table. A dataset cannot travel, so each worker prepares its own, once."""
 
-    def __init__(self, data: Data, growth: GrowthParameters, n_trees: int) -> None:
-        self._arguments = aligned_rows(data), growth, n_trees
+    def __init__(self, data: Data, plan: Plan, n_trees: int) -> None:
+        self._arguments = aligned_rows(data), plan, n_trees
         self._prepared: Data | None = None
         self._lock = Lock()
 
     def prepared(self, n_jobs: int = 1) -> Data:
         with self._lock:
             if self._prepared is None:
-                data, growth, n_trees = self._arguments
-                self._prepared = builder.prepare(data, growth, n_jobs, n_trees)
+                data, plan, n_trees = self._arguments
+                self._prepared = plan.prepare(data, n_trees, n_jobs)
             return self._prepared
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
@@ -45,9 +43,9 @@ class Copy:
 class OnCopies:
     def __init__(self, blocks: Blocks, data: Data, plan: Plan, n_trees: int) -> None:
         self._workers, self._y = blocks.workers, data.y
-        targets = self._workers.put(data._replace(X=[], remote=None))
-        join = partial(_join, plan.growth, n_trees)
-        (self._copy,) = self._workers.map(join, [targets], [blocks.futures])
+        job = self._workers.put((plan, data._replace(X=[], remote=None)))
+        join = partial(_join, n_trees)
+        (self._copy,) = self._workers.map(join, [job], [blocks.futures])
         self._holds = self._workers.keep_on_each(self._copy, _prepare)
 
     def grow(self, data: Data, plan: Plan, seeds: list[int]) -> Iterator[tuple[int, Any]]:
@@ -61,8 +59,9 @@ class OnCopies:
             yield from enumerate(trees, chunk * size)
 
 
-def _join(growth: GrowthParameters, n_trees: int, targets: Data, blocks: list[Data]) -> Copy:
-    return Copy(targets._replace(X=join_rows(blocks).X), growth, n_trees)
+def _join(n_trees: int, job: tuple[Plan, Data], blocks: list[Data]) -> Copy:
+    plan, targets = job
+    return Copy(targets._replace(X=join_rows(blocks).X), plan, n_trees)
 
 
 def _prepare(copy: Copy, n_threads: int) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cartcore._core.parameters import GrowthParameters
 from cartcore._core.pool import ThreadPool
+from cartcore._core.progress import progress_bar
 from cartcore._core.threads import count_threads
 from cartcore._core.tuning import SCREENED_ROWS_APART
 from cartcore._data.rows import MAX_ROWS, Data, mapped_bytes, take_rows
@@ -78,7 +79,7 @@ def grow(
     def work_in(leaves: list[Leaf]) -> int:
         return sum(leaf.n_rows * max(0, planned_depth - leaf.depth) for leaf in leaves)
 
-    with builder.progress_bar(engine.planned_progress, verbose) as show:
+    with progress_bar(engine.planned_progress, verbose) as show:
         while leaves:
             screened, has_stalled = [], _has_stalled(leaves, rows, growth)
             for leaf in leaves:

@@ -107,6 +107,7 @@ class BaseForest(Model):
     def _loaded(self, X: Any, **columns: Any) -> AbstractContextManager[list[Any]]:
         """Gives X and the columns. A Dask X stays on the workers until the block ends."""
         if not is_dask(X):
+            large.check_paired(X, **columns)
             return nullcontext([X, *columns.values()])
         has_weights = columns["sample_weight"] is not None or self.class_weight is not None
         is_share = not (self.max_samples is None or is_integer(self.max_samples))

@@ -21,7 +21,6 @@ def pose(
     """More trees for an earlier forest must read the rows as its own do."""
     template._check_parameters()
     features, schema = _read_table(X, template.categorical_features, earlier, owner)
-    large.check_paired(X, y=y, sample_weight=sample_weight)
     n_rows = count_rows(features)
     given = read_weights(sample_weight, n_rows)
     targets, weights, classes = template._learn_targets(y, given, n_rows)

@@ -4,14 +4,16 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from itertools import chain
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
 
 from cartcore.atomic import replacing
 from cartcore.estimators.cross_validation import PrunedTreeCV
 from cartcore.estimators.describing import NOT_SAVED, describe, restore
 from cartcore.estimators.model import Model
 from cartcore.export.archive import encodable, read_archive, write_archive
-from cartcore.tree.state import State, require
+from cartcore.tree.state import State, require, take_array
 from cartcore.tree.versions import VERSION, upgrade
 
 _FORMAT = "cartcore model"
@@ -28,6 +30,9 @@ class Reading(TypedDict):
     formats: dict[str, str]  # by column: a date format, or the unit beside its numbers
     na: list[str]
     not_na: list[str]
+    # Of a forest, three rows by column: the rise in out-of-bag loss, its standard error, and
+    # feature_importances_, by which a later refit is noticed.
+    importances: NotRequired[np.ndarray]
 
 
 def reading_of(model: Any) -> Reading | None:
@@ -96,6 +101,8 @@ def _checked_reading(saved: Reading) -> Reading:
     require(
         saved["sep"] is None or re.fullmatch(r'[^"\r\n\x80-\U0010ffff]', saved["sep"]), "reading"
     )
+    if "importances" in saved:
+        take_array(dict(saved), "importances", np.float64, 3, None)
     return saved
 
 

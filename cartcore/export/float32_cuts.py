@@ -8,7 +8,9 @@ import numpy as np
 from cartcore.tree import Tree
 
 _TOLERATED_RISK = 0.01
-_DECIMAL_ERROR = 1e-13  # relative: how far the midpoint of two decimals may fall short of a third
+_HAIR = 1e-13  # relative: how far rounding may set the midpoint of two values from a third
+_SPARE_BITS = 16  # of a float64's, which the midpoint of two float32 values leaves at 0
+_MOST_GRID_STEPS = 12  # between the two closest cuts, for a grid to be noticed
 
 
 def to_float32(thresholds: np.ndarray) -> np.ndarray:
@@ -20,12 +22,26 @@ def to_float32(thresholds: np.ndarray) -> np.ndarray:
     return np.where((nearest.astype(float) + below) / 2 == thresholds, below, nearest)
 
 
-def thresholds_for_decimals(tree: Tree) -> np.ndarray:
-    """The cut between 0.1 and 0.7 is a hair below 0.4, which must go right in float32 too."""
-    rounded = to_float32(tree.threshold)
-    decimals = rounded.astype(str).astype(float)
-    is_hair = np.isclose(decimals, tree.threshold, rtol=_DECIMAL_ERROR, atol=0)
-    return np.where(is_hair & (decimals > tree.threshold), _below(rounded), rounded)
+def likely_thresholds(thresholds: np.ndarray) -> np.ndarray:
+    """As `to_float32`, but a step lower where the float32 is likely a value that must go right.
+
+    That is so if the cut lies between float32 values, or a hair below a short decimal, as the cut
+    between 0.1 and 0.7 does below 0.4.
+    """
+    rounded = to_float32(thresholds)
+    is_below = np.where(_are_short(thresholds), rounded, _decimals(thresholds)) > thresholds
+    return np.where(is_below, _below(rounded), rounded)
+
+
+def _are_short(cuts: np.ndarray) -> np.ndarray:
+    """Whether each has as few bits as the midpoint of two float32 values."""
+    return cuts.view(np.uint64) % (1 << _SPARE_BITS) == 0
+
+
+def _decimals(cuts: np.ndarray) -> np.ndarray:
+    """The short decimal that each cut is, but for rounding; NaN where there is none."""
+    decimals = to_float32(cuts).astype(str).astype(float)
+    return np.where(np.isclose(decimals, cuts, rtol=_HAIR, atol=0), decimals, np.nan)
 
 
 def lower_for_rows(thresholds: np.ndarray, tree: Tree, rows: Any, leaves: np.ndarray) -> None:
@@ -52,6 +68,23 @@ def lost_cuts(tree: Tree) -> np.ndarray:
     meets = (feature[1:] == feature[:-1]) & (rounded[1:] == rounded[:-1])
     lost[1:][meets] |= splits[1:][meets] < tree.subtree_ends(splits[:-1][meets])
     return splits[lost]
+
+
+def may_meet_values(cuts: np.ndarray) -> bool:
+    """Whether a column's values may lie on its cuts, on a side that only those values can tell.
+
+    On a grid, such as whole numbers that were standardised, the midpoint of two values is often a
+    third. Then the last bit decides, and `likely_thresholds` cannot guess it.
+    """
+    cuts = np.unique(cuts)
+    cuts = cuts[~_are_short(cuts) & np.isnan(_decimals(cuts))]
+    gaps = np.diff(cuts)
+    if len(gaps) < 2:
+        return False
+    if gaps.min() <= _HAIR * abs(cuts).max():  # two pairs of values have one midpoint
+        return True
+    steps = (n * gaps / gaps.min() for n in range(1, _MOST_GRID_STEPS + 1))
+    return any(np.allclose(each, each.round(), rtol=0, atol=1e-6) for each in steps)
 
 
 def doubtful_cut(cuts: np.ndarray, n_rows: np.ndarray) -> float | None:

@@ -24,7 +24,7 @@ def twin_nodes(fitted: FittedModel, X: Any) -> tuple[list[Any], bool]:
     for tree in fitted.forest.trees:
         for node in float32_cuts.lost_cuts(tree)[:1]:
             raise ValueError(f"{_cannot_hold(fitted, tree.feature[node], tree.threshold[node])}.")
-        twin = _sklearn_tree(tree, fitted, float32_cuts.thresholds_for_decimals(tree))
+        twin = _sklearn_tree(tree, fitted, float32_cuts.likely_thresholds(tree.threshold))
         twins.append(twin if rows is None else rows.suited(twin, tree))
         meets_gaps |= bool(had_gaps(tree, np.flatnonzero(tree.feature >= 0)).any())
     return twins, meets_gaps
@@ -85,6 +85,13 @@ def _check_spacing(fitted: FittedModel) -> None:
             raise ValueError(
                 f"{_cannot_hold(fitted, feature, cut)}, or pass the training rows as X to show "
                 "that none is affected."
+            )
+        # A lone tree has no training row between the two that make a cut. A forest's trees do.
+        if len(parts) > 1 and float32_cuts.may_meet_values(cuts[own]):
+            raise ValueError(
+                f"Values of {feature_name(fitted.schema, feature)!r} may lie on its cuts, where "
+                "scikit-learn's float32 could send them the other way. Pass the training rows as "
+                "X, to have the thresholds suited to them."
             )
 
 

@@ -1,13 +1,12 @@
 """What each column adds to each prediction of a tree or a forest. _shap.pyx derives the method."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
-from threading import Lock
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from cartcore._core.progress import progress_bar
 from cartcore._data.rows import Features, count_rows
 from cartcore.estimators.fitted import FittedModel
 from cartcore.estimators.unwrapping import unwrap
@@ -67,13 +66,18 @@ def attribute(fitted: FittedModel, X: Features) -> tuple[np.ndarray, np.ndarray]
     is_pair = shape == (1, 2)
     wanted = slice(1 if is_pair else 0, None)
     is_long = n_rows * len(trees) * first.node_count * STEPS_PER_NODE > LONG_WORK
-    with _progress(n_rows * len(trees), is_long or fitted.estimator.verbose) as advance:
-        for tree in trees:  # in turn, so that the number of threads changes no bit
+    is_shown = is_long or bool(fitted.estimator.verbose)
+    with progress_bar(n_rows * len(trees), is_shown, "SHAP values") as show:
+
+        def show_rows(n_trees_done: int, n_rows_done: int) -> None:
+            show(n_trees_done * n_rows + n_rows_done)
+
+        for at, tree in enumerate(trees):  # in turn, so that the number of threads changes no bit
             values = tree.value.reshape(tree.node_count, -1)[:, wanted]
             # A value that all the nodes share would only cancel, and take precision with it.
             offset = np.clip(0, values.min(axis=0), values.max(axis=0))
             values = np.ascontiguousarray((values - offset) / len(trees))
-            mean = _add_tree(tree, values, X, totals[..., wanted], n_jobs, advance)
+            mean = _add_tree(tree, values, X, totals[..., wanted], n_jobs, partial(show_rows, at))
             base[wanted] += mean + offset / len(trees)
     if is_pair:
         base[0] = 1 - base[1]
@@ -87,7 +91,7 @@ def _add_tree(
     X: Features,
     totals: np.ndarray,
     n_jobs: int | None,
-    advance: Callable[[int], None],
+    show_rows: Callable[[int], None],
 ) -> np.ndarray:
     """Add the SHAP values of (nodes, k) `values` to (rows, features, k) `totals`; give the base."""
     if tree.weighted_n_node_samples[0] == np.inf:
@@ -96,30 +100,12 @@ def _add_tree(
 
     def add_rows(start: int, stop: int) -> None:
         kernel.add(tree.turns(X, splits, start, stop), totals[start:stop])
-        advance(stop - start)
+        show_rows(stop)
 
     steps = STEPS_PER_NODE * tree.node_count
     most_rows = max(min(MOST_STEPS_PER_BLOCK // steps, MOST_ROWS), LEAST_ROWS)
     over_blocks(add_rows, len(totals), steps, n_jobs, most_rows)
     return np.einsum("i,ij->j", kernel.leaf_shares, values)
-
-
-@contextmanager
-def _progress(total: int, is_shown: bool) -> Iterator[Callable[[int], None]]:
-    """Gives a function by which any thread moves the bar on."""
-    if not is_shown:
-        yield lambda _: None
-        return
-    from tqdm import tqdm
-
-    layout, lock = "SHAP values {percentage:3.0f}%|{bar}| {elapsed}<{remaining}", Lock()
-    with tqdm(total=total, bar_format=layout) as bar:
-
-        def advance(count: int) -> None:
-            with lock:
-                bar.update(count)
-
-        yield advance
 
 
 @cache

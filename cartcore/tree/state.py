@@ -242,7 +242,9 @@ def check_statistics(tree: Tree, classes: Classes) -> None:
     require(within(tree.weighted_n_node_samples, 0, np.inf), "weighted_n_node_samples")
     require(tree.weighted_n_node_samples[0] > 0, "weighted_n_node_samples")
     require(within(tree.gain_share, 0, LARGEST), "gain_share")
-    require(tree.n_outputs and within(tree.value, 0 if classes else -LARGEST, LARGEST), "value")
+    # A tuned forest's tree may give a class less than 0. With several outputs, padding would win.
+    least = 0 if len(classes) > 1 else -LARGEST
+    require(tree.n_outputs and within(tree.value, least, LARGEST), "value")
     for name in "observed_value", "unshrunk_value":
         if (values := getattr(tree, name)) is not None:
             require(values.shape == tree.value.shape, name)

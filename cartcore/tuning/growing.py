@@ -1,7 +1,8 @@
 """Growing a batch of a tuned forest's trees, and sending each one's out-of-bag rows down it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from cartcore._grow import batches, builder
 from cartcore.pruning.shrinkage import add_shrunk_values
 from cartcore.tree import Tree
 from cartcore.tree.forest import Forest
+from cartcore.tree.packing import PackedTree
 from cartcore.tree.sampling import Sampling
 from cartcore.tuning.judges import sums_of
 
@@ -23,9 +25,10 @@ class Grower:
     n_jobs: int | None
     on_tree: Callable[[], None]  # is called for each tree that is grown
 
-    def grow(self, data: Data, growth: GrowthParameters, seeds: list[int]) -> list[Tree]:
+    def grow(self, data: Data, growth: GrowthParameters, seeds: list[int]) -> list[PackedTree]:
         """A tree for each seed. A row weighs its own weight times the number of its draws."""
-        plan = batches.Plan(growth, self.sampling)
+        criterion = None if any(growth.monotonic) else growth.criterion  # bounds change the means
+        plan = batches.Plan(growth, self.sampling, partial(_pack, criterion))
         return batches.grow(data, plan, seeds, self.n_jobs, self.on_tree)
 
     def root(self, data: Data, growth: GrowthParameters) -> np.ndarray:
@@ -35,17 +38,18 @@ class Grower:
         return builder.grow(blank, leaf, self.n_jobs).value.ravel()
 
     def out_of_bag(
-        self, data: Data, trees: list[Tree], seeds: list[int], strengths: np.ndarray
+        self, data: Data, trees: list[PackedTree], seeds: list[int], strengths: np.ndarray
     ) -> np.ndarray:
         """(strengths, rows, columns): the mean of the trees that did not draw a row, or else NaN.
 
         The trees are added in their order, so the number of threads changes no bit.
         """
-        totals = np.zeros((len(data.y), sums_of(trees[0]).shape[1], len(strengths)))
+        totals = np.zeros((len(data.y), sums_of(trees[0].unpack()).shape[1], len(strengths)))
         n_trees = np.zeros(len(data.y), np.int32)
-        for tree, seed, leaves in zip(trees, seeds, self._leaves(data, trees), strict=True):
-            is_out = self.sampling.counts(seed) == 0
-            rows = np.flatnonzero(is_out)
+        routed = batches.leaves_by_tree(Forest.of(trees), data, self.n_jobs)
+        for (packed, column), seed in zip(routed, seeds, strict=True):
+            tree, is_out = packed.unpack(), self.sampling.counts(seed) == 0
+            rows, leaves = np.flatnonzero(is_out), np.ascontiguousarray(column)
             values = sums_of(tree) / len(trees)  # so that no total overflows
             add_shrunk_values(tree, values, strengths, rows, leaves, totals, self.n_jobs)
             n_trees += is_out
@@ -53,8 +57,6 @@ class Grower:
             means = np.divide(totals.T, n_trees / len(trees), order="C")
         return means.transpose(0, 2, 1)
 
-    def _leaves(self, data: Data, trees: list[Tree]) -> Iterator[np.ndarray]:
-        if data.remote is None:  # no tree has to be packed to travel
-            return (tree.apply(data.X, self.n_jobs) for tree in trees)
-        routed = batches.leaves_by_tree(Forest(trees), data, self.n_jobs)
-        return (np.ascontiguousarray(leaves) for _, leaves in routed)
+
+def _pack(criterion: str | None, tree: Tree) -> PackedTree:
+    return PackedTree.of(replace(tree, observed_value=None), criterion)

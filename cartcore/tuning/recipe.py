@@ -17,7 +17,6 @@ from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data
 from cartcore.pruning.shrinkage import LEAST_RATIO, candidate_strengths, cut_and_shrink
 from cartcore.pruning.subtrees import subtree
-from cartcore.tree import Tree
 from cartcore.tree.forest import Forest
 from cartcore.tree.packing import PackedTree
 from cartcore.tuning.choosing import Choice, Chooser
@@ -55,7 +54,7 @@ class Part:
     growth: GrowthParameters
     fits_residuals: bool
     seeds: list[int]
-    trees: list[Tree]  # cut and shrunk. They leave for the forest once the weight is known
+    trees: list[PackedTree]  # as grown. They leave for the forest once the weight is known
     strength: float
     effect: np.ndarray  # out of bag, each row's mean - origin; 0 if every tree drew it
     crossed_effect: np.ndarray  # the same, under the strength that was chosen without the row
@@ -144,7 +143,7 @@ class Tuner:
         return steps
 
     def _add_part(self, round_: Round, growth: GrowthParameters, seeds: list[int]) -> Part:
-        """Grow some trees, and cut and shrink them."""
+        """Grow some trees, and choose their shrinkage."""
         data, strengths, trees = round_.data, round_.strengths, []
         if self._parts:
             expected = self._parts[-1].strength
@@ -158,14 +157,12 @@ class Tuner:
 
         best, effect, crossed = self._choose_strength(round_, trees, seeds)
         strength = strengths[best].item()
-        for at, tree in enumerate(trees):  # in place, so that each is freed as it is cut
-            trees[at] = cut_and_shrink(tree, strength)
         part = Part(growth, round_.fits_residuals, seeds, trees, strength, effect, crossed)
         self._parts.append(part)
         return part
 
     def _choose_strength(
-        self, round_: Round, trees: list[Tree], seeds: list[int]
+        self, round_: Round, trees: list[PackedTree], seeds: list[int]
     ) -> tuple[int, np.ndarray, np.ndarray]:
         """The position of the best strength, and the trees' effect and crossed effect."""
         effects = self._grower.out_of_bag(round_.data, trees, seeds, round_.strengths)
@@ -212,11 +209,22 @@ class Tuner:
         """Move the part's trees to the forest, with values that give it its weight in the mean."""
         factor = part.weight * len(self._seeds) / len(part.seeds)
         origin = self._origin(part.fits_residuals)
-        while part.trees:
-            tree = part.trees.pop(0)
-            if not factor:
-                tree = subtree(tree, np.zeros(tree.node_count, bool))
-            sums = self._judge.centre + factor * (sums_of(tree) - origin)
-            value = np.ascontiguousarray(self._judge.predict(sums, None))[:, None]
-            tree = replace(tree, value=value, observed_value=None, unshrunk_value=None)
-            self._trees.append(PackedTree.of(tree))
+        while part.trees:  # so that each is freed as it goes
+            self._trees.append(self._scaled(part.trees.pop(0), part.strength, factor, origin))
+
+    def _scaled(
+        self, grown: PackedTree, strength: float, factor: float, origin: np.ndarray | float
+    ) -> PackedTree:
+        """The tree, cut and shrunk, with centre + factor * (value - origin) at each node."""
+        tree = grown.unpack()
+        if factor:
+            tree = cut_and_shrink(tree, strength)
+        else:
+            tree = subtree(tree, np.zeros(tree.node_count, bool))
+        sums = self._judge.centre + factor * (sums_of(tree) - origin)
+        value = np.ascontiguousarray(self._judge.predict(sums, None))[:, None]
+        tree = replace(tree, value=value, unshrunk_value=None)
+        if self._data.n_classes or grown.criterion != "squared_error":
+            return PackedTree.of(tree)
+        # Unless it is shrunk, it is the tree of targets so scaled, and packs in half the room.
+        return PackedTree.of(replace(tree, impurity=factor**2 * tree.impurity), grown.criterion)

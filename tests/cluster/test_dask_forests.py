@@ -163,6 +163,13 @@ def test_a_frame_that_fits_nowhere_is_refused_and_leaves_nothing_behind(client, 
     assert not client.futures
 
 
+def test_groups_in_no_fixed_order_are_refused(client):
+    groups = dd.from_pandas(FRAME, npartitions=3).shuffle("town")["town"]
+    for rows in X, spread(X):
+        with pytest.raises(ValueError, match="X and groups cannot be paired"):
+            TunedForestRegressor().fit(rows, Y, groups=groups)
+
+
 def test_each_worker_is_sent_the_table_once(client, monkeypatch):
     def grow(*arguments, grow=batches.grow):
         trees = grow(*arguments)
@@ -193,20 +200,24 @@ def test_a_forest_too_large_for_a_worker_is_scored_in_parts(client, monkeypatch)
 def test_a_killed_worker_costs_only_its_own_trees(assert_same_trees, client, monkeypatch, tmp_path):
     victim, arrived, log = min(client.run(os.getpid).values()), [], tmp_path / "grown"
 
-    def logged(template, classes, criterion, tree):
+    def name_of(tree):
+        return str(hash(tuple(tree.forks.preorder()[2])))
+
+    def logged(*arguments):
         from cartcore.estimators.plain_forest import _pack
 
         time.sleep(0.02)  # so that the kill finds trees still to grow
+        tree = _pack(*arguments)
         with log.open("a") as file:
-            print(os.getpid(), tree.value[0].item(), file=file)
-        return _pack(template, classes, criterion, tree)
+            print(os.getpid(), name_of(tree), file=file)
+        return tree
 
     def as_finished(self, futures, as_finished=Workers.as_finished):
-        for result in as_finished(self, futures):
-            arrived.append(result)
+        for at, trees in as_finished(self, futures):
+            arrived.extend(map(name_of, np.ravel(trees)))
             if len(arrived) == 6:
                 psutil.Process(victim).kill()
-            yield result
+            yield at, trees
 
     forest = RandomForestRegressor(24, max_samples=DRAWS, oob_score=True, random_state=0)
     expected = clone(forest).fit(X, Y)
@@ -216,7 +227,7 @@ def test_a_killed_worker_costs_only_its_own_trees(assert_same_trees, client, mon
     assert_allclose(forest.oob_prediction_, expected.oob_prediction_)
 
     grown = [line.split() for line in log.read_text().splitlines()]
-    by_survivors = Counter(root for pid, root in grown if int(pid) != victim)
+    by_survivors = Counter(name for pid, name in grown if int(pid) != victim)
     assert max(by_survivors.values()) == 1
-    assert len(grown) <= len(forest) + 6
+    assert sum(name in arrived[:6] for _, name in grown) == 6  # what had arrived was kept
     assert victim not in client.run(os.getpid).values()
