@@ -170,19 +170,17 @@ def shap_values(bench: Session) -> None:
         X = dense(bench.rows(100 if is_forest else 10_000), classes, seed=1).X
         ours, theirs = bench.measure(
             Job("cartcore", partial(cartcore.shap_values, model, X)),
-            tree_explainer(model, table, X) if "shap" in bench.peers else None,
+            tree_explainer(model, X) if "shap" in bench.peers else None,
         )
         bench.speedups(ours, theirs)
 
 
-def tree_explainer(model: Any, table: Table, X: np.ndarray) -> Job:
+def tree_explainer(model: Any, X: np.ndarray) -> Job:
     """The explainer is built before the clock starts, and is spared its own check of the sums."""
     import shap
 
-    trees = [cartcore.to_sklearn(tree) for tree in getattr(model, "estimators_", [model])]
-    forest = make_forest("scikit-learn", "RandomForest", table, len(trees))
-    forest.estimators_ = trees
-    return Job("shap", partial(shap.TreeExplainer(forest).shap_values, X, check_additivity=False))
+    explainer = shap.TreeExplainer(cartcore.to_sklearn(model, X))
+    return Job("shap", partial(explainer.shap_values, X, check_additivity=False))
 
 
 def make_forest(library: str, kind: str, table: Table, size: int, n_jobs: int = 1) -> Any:

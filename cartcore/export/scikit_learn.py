@@ -89,7 +89,7 @@ def _forest_estimator(fitted: FittedForest, twins: list[Any], meets_gaps: bool) 
 
 def _check_representable(fitted: FittedModel) -> None:
     tree, schema = fitted.forest.trees[0], fitted.schema
-    if type(fitted) not in (FittedModel, FittedForest):
+    if isinstance(fitted, FittedForest) and type(fitted) is not FittedForest:
         raise ValueError(
             f"scikit-learn has nothing like a {fitted.owner}. Use shap_values or export_onnx, or "
             "fit a random forest."

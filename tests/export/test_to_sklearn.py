@@ -206,6 +206,25 @@ def test_a_forests_twin_predicts_alike(name, n_outputs):
     assert len(twin.fit(X, range(len(X))).estimators_) == 5
 
 
+@pytest.mark.parametrize("name", FORESTS)
+def test_one_tree_of_a_forest_has_a_twin(name):
+    tree = forest(name, X := numbers(0)).estimators_[1]
+    assert np.array_equal(to_sklearn(tree, X).apply(X), tree.apply(X))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_forest_of_standardised_counts_is_routed_alike_or_asks_for_its_rows(dtype):
+    counts = np.random.default_rng(0).poisson(20, (400, 3))
+    X = ((counts - counts.mean()) / counts.std()).astype(dtype)
+    model = forest("RandomForestRegressor", X)
+    if dtype is np.float32:
+        assert np.array_equal(to_sklearn(model).apply(X), model.apply(X))
+    else:
+        with pytest.raises(ValueError, match=r"may lie on its cuts.*Pass the training rows"):
+            to_sklearn(model)
+    assert np.array_equal(to_sklearn(model, X).apply(X), model.apply(X))
+
+
 @pytest.mark.parametrize("parameters", [{"criterion": "gamma"}, {"monotonic_cst": {"a": 1}}])
 def test_a_forests_twin_predicts_gaps_whatever_grew_it(parameters):
     model = forest("RandomForestRegressor", X := numbers(0), **parameters)

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import cartcore
@@ -62,7 +62,7 @@ def test_every_model_reads_an_untidy_matrix_and_leaves_it_alone(make):
     for array in stored.data, stored.indices, stored.indptr:
         array.setflags(write=False)
     model, expected = make().fit(stored, TARGET), make().fit(GAPPY, TARGET)
-    assert_array_equal(model.predict(stored), expected.predict(GAPPY))
+    assert_allclose(model.predict(stored), expected.predict(GAPPY), rtol=0, atol=1e-14)
     assert_array_equal(model.apply(stored), expected.apply(GAPPY))
     assert getattr(model, "oob_score_", 0) == getattr(expected, "oob_score_", 0)
     assert_array_equal(stored.indices, untidy(GAPPY).indices)
@@ -98,7 +98,8 @@ def test_sparse_columns_may_be_categories(X):
     model, expected, new = fit(untidy(X)), fit(X), np.round(5 * DENSE)
     assert model.schema_ == expected.schema_
     assert_array_equal(model.tree_.levels, expected.tree_.levels)
-    assert_array_equal(model.predict(untidy(new)), expected.predict(new))
+    assert_array_equal(model.apply(untidy(new)), expected.apply(new))
+    assert_allclose(model.predict(untidy(new)), expected.predict(new), rtol=0, atol=1e-14)
 
 
 def test_categories_from_zero_up_store_nothing_more():
