@@ -45,13 +45,13 @@ class Dialect:
         """For what `predict` would refuse, and the database would take without a word."""
         return iter(())
 
-    def subquery(self, steps: list[Step], answer: str) -> str:
-        """One value, for which the steps are worked out in turn."""
+    def subquery(self, steps: list[Step], answer: str, prefix: str) -> str:
+        """One value, for which the steps are worked out in turn. `prefix` starts their names."""
         tables, source = [], ""
         for at, step in enumerate(steps):
             listed = ",\n".join(f"{text} AS {name}" for name, text in step.items())
-            tables.append(f"step{at} AS ({self.one_row.format(listed + source)})")
-            source = f" FROM step{at}"
+            tables.append(f"{prefix}{at} AS ({self.one_row.format(listed + source)})")
+            source = f" FROM {prefix}{at}"
         return "(WITH " + ",\n".join(tables) + f"\nSELECT {answer}{source})"
 
     def identity(self, name: str) -> object:
@@ -184,13 +184,13 @@ class PostgreSQL(Dialect):
                 is_rounded = "CAST(current_setting('extra_float_digits') AS integer) < 1"
                 yield f"{is_kind} AND {is_rounded}", "needs SET extra_float_digits = 1"
 
-    def subquery(self, steps: list[Step], answer: str) -> str:
+    def subquery(self, steps: list[Step], answer: str, prefix: str) -> str:
         """The server would spend minutes compiling a query whose estimated cost is high.
 
         So a last step offers many rows and takes one, and the planner counts only that share.
         """
         last = {"answer": answer, "spare": "generate_series(1, 1000000000)"}
-        return super().subquery([*steps, last], "answer")
+        return super().subquery([*steps, last], "answer", prefix)
 
     def identity(self, name: str) -> object:
         return name.encode()[:63].decode(errors="ignore")
@@ -233,13 +233,14 @@ class MySQL(Dialect):
         instant = name if column.holds_instants else f"TIMESTAMP('1970-01-01', {name})"
         return f"TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {instant})"
 
-    def subquery(self, steps: list[Step], answer: str) -> str:
+    def subquery(self, steps: list[Step], answer: str, prefix: str) -> str:
         """In MariaDB, JSON_TABLE is the only table that can read the columns of the outer query."""
         tables = []
         for at, step in enumerate(steps):
             values = ",\n".join(step.values())
             names = ", ".join(f"{name} DOUBLE PATH '$[{i}]'" for i, name in enumerate(step))
-            tables.append(f"JSON_TABLE(JSON_ARRAY({values}), '$' COLUMNS ({names})) AS step{at}")
+            table = f"JSON_TABLE(JSON_ARRAY({values}), '$' COLUMNS ({names}))"
+            tables.append(f"{table} AS {prefix}{at}")
         # RAND keeps MariaDB from reusing the answer of a row whose text only collates alike.
         return f"(SELECT {answer} FROM " + ",\n".join(tables) + " WHERE RAND() < 1)"
 

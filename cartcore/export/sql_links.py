@@ -26,7 +26,7 @@ class Subquery:
     def select(self, answer: str) -> str:
         if checks := self.columns.checks:
             answer = "\n".join(["CASE", *checks, f"  ELSE {answer}", "END"])
-        return self.columns.dialect.subquery(self._steps, answer)
+        return self.columns.dialect.subquery(self._steps, answer, self.columns.free_prefix)
 
 
 def linked(query: Subquery, means: list[str], link: Link) -> list[str]:

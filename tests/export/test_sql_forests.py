@@ -81,6 +81,12 @@ def test_more_trees_than_an_expression_may_be_deep(agrees):
     )
 
 
+@pytest.mark.parametrize("names", [("step0", "step1"), ("v0", "VV1"), ("answer", "spare")])
+def test_no_name_in_a_subquery_hides_a_column(names, agrees):
+    X = pd.DataFrame(NUMBERS, columns=names)
+    agrees(RandomForestRegressor(25, max_depth=2, random_state=0).fit(X, NUMBERS.sum(axis=1)), X)
+
+
 @pytest.mark.parametrize("ordered", [False, True])
 def test_times_in_large_trees_do_not_overflow_sqlites_parser(ordered):
     times = pd.date_range("2020-01-01", periods=2**8, freq="h", tz="UTC").insert(0, pd.NaT)
