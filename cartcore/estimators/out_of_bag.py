@@ -166,10 +166,11 @@ def matched_to_rows(
             continue
         if not _fill_leaves(tree, leaves, counts > 0, tree.sums.counts):
             return None
-        # A tuned forest's values are no longer those of its rows.
         loss = batch.params["criterion"]
         if not (is_tuned or _give_root(tree, leaves, data.y, counts, fitted.classes, loss)):
             return None
+    if isinstance(fitted, FittedTunedForest) and not _give_scaled_roots(fitted, data):
+        return None
     return fitted
 
 
@@ -205,6 +206,31 @@ def _give_root(
     if loss == "absolute_error":
         return bool(abs((shares @ abs(y - root[:, 0])).mean() - nodes.impurity[0]) <= tolerance)
     return bool(abs(shares @ y - root[:, 0]).max() <= tolerance)
+
+
+def _give_scaled_roots(fitted: FittedTunedForest, data: Data) -> bool:
+    """Whether the targets and weights give the first root of each part that was fitted to y.
+
+    That is centre + factor * (the mean of its draw - centre). Medians are taken on trust.
+    """
+    if fitted.criterion == "absolute_error":
+        return True
+    y, weights = data.y[:, 0], relative(data.weights)
+    trees, first = fitted.forest.packed, 0
+
+    def mean(counts: Any) -> np.ndarray:
+        shares = counts if weights is None else counts * weights
+        shares = shares / shares.sum()
+        return np.bincount(y, shares, len(fitted.classes[0])) if fitted.classes else shares @ y
+
+    centre, tolerance = mean(np.ones(len(y))), 1e-8 * (1 if fitted.classes else abs(y).max())
+    for batch, weight in zip(fitted.batches[:2], fitted.tuning["weight"].values(), strict=False):
+        factor = weight * len(trees) / len(batch.seeds)
+        expected = centre + factor * (mean(batch.sampling.counts(int(batch.seeds[0]))) - centre)
+        if abs(trees[first].statistics()[1].value[0, 0] - expected).max() > tolerance:
+            return False
+        first += len(batch.seeds)
+    return True
 
 
 def in_bag_bits(

@@ -117,6 +117,23 @@ def test_other_rows_are_refused(kind, rows, shift):
         oob_importances(forest, TABLE[rows], LABELS[rows] + shift)
 
 
+@pytest.mark.parametrize(
+    ("forest", "y"),
+    [
+        (cartcore.TunedForestRegressor(40), Y),
+        (cartcore.TunedForestRegressor(9, criterion="poisson"), Y),
+        (cartcore.TunedForestClassifier(1), Y > 2),
+        (cartcore.TunedForestClassifier(9, class_weight="balanced"), LABELS),
+    ],
+)
+def test_a_tuned_forest_refuses_other_targets_or_weights(forest, y):
+    forest.set_params(random_state=0).fit(TABLE, y, WEIGHTS + 1)
+    assert oob_importances(forest, TABLE, y, WEIGHTS + 1)["importance"].argmax() == 0
+    for arguments in (y[::-1], WEIGHTS + 1), (y, None):
+        with pytest.raises(ValueError, match="fitted on, in the same order"):
+            oob_importances(forest, TABLE, *arguments)
+
+
 def test_what_has_no_row_out_of_bag_is_refused():
     with pytest.raises(ValueError, match="bootstrap=True"):
         oob_importances(cartcore.ExtraTreesRegressor(2).fit(X, Y), X, Y)
