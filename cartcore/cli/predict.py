@@ -15,8 +15,8 @@ from cartcore.cli.messages import CommandError, note
 from cartcore.cli.outputs import check_outputs
 from cartcore.cli.rows import drop_padding, filled_rows
 from cartcore.cli.tables import Table
-from cartcore.estimators.tuned import TunedForestClassifier
 from cartcore.estimators.unwrapping import unwrap
+from cartcore.export.parts import link_and_costs
 from cartcore.reading.shap import attribute
 from cartcore.tree.notation import count_text
 
@@ -81,8 +81,10 @@ def _attributions(model: Any, X: pa.Table) -> list[tuple[str, np.ndarray]]:
     """For each class or output, its base and then each column's SHAP value."""
     fitted = unwrap(model, forests=True)
     values, base = attribute(fitted, fitted.encode(X))
-    if isinstance(model, TunedForestClassifier):
-        note("a tuned forest's SHAP values add up to its probabilities before they are calibrated")
+    if link_and_costs(fitted)[0]:
+        step = "calibrated" if fitted.classes else "raised to a positive floor"
+        answers = "probabilities" if fitted.classes else "predictions"
+        note(f"a tuned forest's SHAP values add up to its {answers} before they are {step}")
     columns = []
     for output in range(len(base)):
         number = f"_{output}" * (len(base) > 1)

@@ -26,7 +26,7 @@ def shap_values(model: Any, X: Any) -> tuple[Any, Any]:
     `values` is (rows, features), with a last axis for the classes or for several numeric outputs.
     `base + values.sum(axis=1)` is `predict`, or `predict_proba`. Where that gives a list, with one
     item per output, `values` and `base` are lists too. A tuned forest's add up to its trees' mean,
-    before calibration. Model trees are refused.
+    before calibration or a floor. Model trees are refused.
 
     Work of more than a few seconds shows its progress on standard error, as any does if the model
     is `verbose`.

@@ -29,3 +29,11 @@ def test_classes(run):
     for label in "Adelie", "Chinstrap", "Gentoo":
         total = table[f"base_{label}"] + table.filter(like=f"shap_{label}_").sum(axis=1)
         assert_allclose(total, table[f"p_{label}"], atol=1e-12)
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson", "gamma"])
+def test_a_floor_that_the_values_leave_out_is_noted(run, criterion):
+    flags = "--target", "body_mass_g", "--trees", 4, "--criterion", criterion
+    run("fit", PENGUINS, "-o", "model", *flags)
+    notes = run("predict", "model", PENGUINS, "--shap").err
+    assert ("floor" in notes) == (criterion != "squared_error")
