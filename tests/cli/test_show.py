@@ -1,5 +1,6 @@
 """`cartcore show`, in every format."""
 
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -7,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from commands import LOANS, rows_of
+from commands import LOANS, PENGUINS, rows_of
 
 import cartcore
+from cartcore.export import onnx, sql_dialects
 
 
 def test_show(run):
@@ -59,3 +61,18 @@ def test_show_writes_a_forest_as_sql(run):
         X.to_sql("loans", database)
         answers = [label for (label,) in database.execute(f"SELECT {sql} FROM loans")]
     assert answers == cartcore.load("model").predict(X).tolist()
+
+
+@pytest.mark.parametrize("kind", ["tuned", "random"])
+@pytest.mark.parametrize("form", ["sql", "onnx"])
+def test_a_forest_too_large_is_refused_with_flags_that_make_it_fit(run, monkeypatch, kind, form):
+    monkeypatch.setattr(sql_dialects.DuckDB, "most_forest_bytes", 60_000)
+    monkeypatch.setattr(onnx, "_MOST_BYTES", 60_000)
+    fit = "fit", PENGUINS, "--target", "body_mass_g", "--forest", kind, "--trees", 16, "-o", "model"
+    show = "show", "model", "--format", form, "-o", "exported"
+    run(*fit)
+    refusal = run(*show, status=1).err
+    cures = re.search(r"Refit it with (--[^=]+ \d+) or (--trees \d+)[,.]", refusal)
+    for cure in cures.groups():
+        run(*fit, *cure.split())
+        run(*show)

@@ -17,6 +17,23 @@ import numpy as np
 from cartcore import DecisionTreeClassifier, DecisionTreeRegressor
 rng = np.random.default_rng(0)
 """
+# The handler runs only when the fit looks for signals. Processor time ignores a busy machine.
+TIMER = """
+import time
+def print_longest_wait(model, X, y, seconds=1):
+    times = [time.process_time()]
+    def note(*_):
+        times.append(time.process_time())
+        if times[-1] > times[0] + seconds:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
+    signal.signal(signal.SIGALRM, note)
+    signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+    try:
+        model.set_params(n_jobs=1).fit(X, y)
+    except KeyboardInterrupt:
+        print(np.diff(times).max())
+"""
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and limits")
 
 
@@ -26,6 +43,12 @@ def output_of(script):
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
     return result.stdout.split()
+
+
+def assert_three_fits_hear_signals_often(script):
+    waits = [*map(float, output_of(TIMER + textwrap.dedent(script)))]
+    assert len(waits) == 3
+    assert max(waits) < 2
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -77,59 +100,28 @@ def test_ctrl_c_ends_a_fit_and_leaves_the_old_model(n_jobs):
 @posix_only
 @unchecked_only
 def test_ctrl_c_is_heard_often_with_many_outputs():
-    # The handler runs only when the fit looks for signals. Processor time ignores a busy machine.
     script = """
-        import time
         X, y = rng.random((20_000, 20)), rng.integers(1, 9, (20_000, 300))
-        def note(*_):
-            times.append(time.process_time())
-            if times[-1] > times[0] + 0.6:
-                signal.setitimer(signal.ITIMER_REAL, 0)
-                raise KeyboardInterrupt
-        signal.signal(signal.SIGALRM, note)
         models = [DecisionTreeRegressor(criterion=name) for name in ("poisson", "absolute_error")]
         for model in *models, DecisionTreeClassifier(criterion="entropy", search="sorted"):
-            times = [time.process_time()]
-            signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
-            try:
-                model.set_params(n_jobs=1).fit(X, y)
-            except KeyboardInterrupt:
-                print(np.diff(times).max())
+            print_longest_wait(model, X, y, seconds=0.6)
     """
-    waits = [*map(float, output_of(script))]
-    assert len(waits) == 3
-    assert max(waits) < 2
+    assert_three_fits_hear_signals_often(script)
 
 
 @posix_only
 @unchecked_only
 def test_ctrl_c_is_heard_often_with_very_many_columns_classes_or_draws():
     script = """
-        import time
         from scipy import sparse
         from cartcore import RandomForestClassifier as Forest
-        def note(*_):
-            times.append(time.process_time())
-            if times[-1] > times[0] + 1:
-                signal.setitimer(signal.ITIMER_REAL, 0)
-                raise KeyboardInterrupt
-        signal.signal(signal.SIGALRM, note)
         X, y = rng.random((20_000, 3)), np.arange(20_000) % 5000
-        for forest, *rows in [
-            (Forest(), sparse.random(20_000, 2**18, 8e-6, "csr", random_state=rng), y % 2),
-            (Forest(10_000, max_depth=7), X, y),
-            (Forest(max_samples=2_000_000_000), X, y % 2),
-        ]:
-            times = [time.process_time()]
-            signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
-            try:
-                forest.set_params(n_jobs=1).fit(*rows)
-            except KeyboardInterrupt:
-                print(np.diff(times).max())
+        wide = sparse.random(20_000, 2**18, 8e-6, "csr", random_state=rng)
+        print_longest_wait(Forest(), wide, y % 2)
+        print_longest_wait(Forest(10_000, max_depth=7), X, y)
+        print_longest_wait(Forest(max_samples=2_000_000_000), X, y % 2)
     """
-    waits = [*map(float, output_of(script))]
-    assert len(waits) == 3
-    assert max(waits) < 2
+    assert_three_fits_hear_signals_often(script)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

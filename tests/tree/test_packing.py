@@ -135,3 +135,19 @@ def test_a_node_takes_at_most_24_bytes(kind, n_classes, min_samples_leaf, tmp_pa
     assert max(sizes) <= 24 * n_nodes
     one_tree = len(pickle.dumps(forest[0].tree_))
     assert held_after_reading < held + 2 * one_tree
+
+
+def test_a_tuned_forest_that_needs_no_shrinkage_is_as_small(monkeypatch, tmp_path):
+    monkeypatch.setattr("cartcore.tuning.recipe.candidate_strengths", lambda *_: np.zeros(1))
+    X = np.random.default_rng(0).random((2000, 3))
+    forest = cartcore.TunedForestRegressor(10, random_state=0).fit(X, X.sum(axis=1))
+    cartcore.save(forest, tmp_path / "forest")
+    n_nodes = sum(tree.tree_.node_count for tree in forest)
+    assert max(len(pickle.dumps(forest)), (tmp_path / "forest").stat().st_size) <= 24 * n_nodes
+
+    loaded = cartcore.load(tmp_path / "forest")
+    assert_array_equal(loaded.predict(X), forest.predict(X))
+    monkeypatch.setattr("cartcore.tree.packing._follows_from_leaves", lambda *_: False)
+    whole = cartcore.TunedForestRegressor(10, random_state=0).fit(X, X.sum(axis=1))
+    for tree, expected in zip(loaded, whole, strict=True):
+        assert_allclose(tree.tree_.value, expected.tree_.value, atol=1e-12)
