@@ -174,8 +174,8 @@ def _open(X: Any) -> np.ndarray | Frame:
         table = X
     elif is_dask(X):
         raise ValueError(
-            "PrunedTreeCV.fit, best_split and the other functions are not supported with Dask "
-            "collections: only a model's own methods are. Call .compute() on X."
+            "PrunedTreeCV.fit and functions such as oob_importances, shap_values and best_split "
+            "are not supported with Dask collections. Call .compute() on X."
         )
     elif is_frame(X):
         table = Frame(X, "X")
