@@ -4,13 +4,14 @@ import numpy as np
 import pyarrow as pa
 
 from cartcore.cli import cells
-from cartcore.cli.chance import alike, as_numbers, outcomes_vary
+from cartcore.cli.chance import Alike, alike, as_numbers
 from cartcore.cli.datasets import Training
 from cartcore.cli.messages import note
 from cartcore.cli.tables import Table
 
 MOST_ROWS = 200_000  # past this, one row stands for several cases
 LEAST_PARTS = 20  # into which a large count is divided, so that each fold and each tree has some
+UNLIKELY = 0.001  # a chance that is too small for a sample
 
 
 def spell_out_counts(training: Training, table: Table) -> Training:
@@ -63,9 +64,17 @@ def _is_table_of_counts(training: Training, table: Table, exposures: np.ndarray)
     used = {*X.column_names, training.target, *training.weighing.columns}
     unused = (table[name] for name in table.names if name not in used)
     ignored = [c for c in unused if not pa.types.is_nested(c.type) and len(c.unique()) < len(c)]
+    outcomes = alike([as_numbers(y), exposures])
     for columns in (X.columns, X.columns + ignored):
         kinds = alike(list(map(as_numbers, columns)))
-        rows = alike([kinds.of_row, as_numbers(y), exposures])
-        if len(rows.sizes) == len(y):
-            return outcomes_vary(kinds, rows)
+        if len(alike([kinds.of_row, outcomes.of_row]).sizes) == len(y):
+            return _recur_often(kinds, outcomes)
     return False
+
+
+def _recur_often(kinds: Alike, outcomes: Alike) -> bool:
+    """Whether half the rows share their features, or so many that a sample would repeat a row."""
+    n_rows, sizes = len(kinds.of_row), kinds.sizes[kinds.sizes > 1]
+    n_pairs = (sizes * (sizes - 1) / 2).sum()
+    chance_to_differ = 1 - ((outcomes.sizes / n_rows) ** 2).sum()
+    return bool(sizes.sum() >= n_rows / 2 or chance_to_differ**n_pairs < UNLIKELY)

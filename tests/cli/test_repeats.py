@@ -139,6 +139,22 @@ def test_the_whole_weights_of_a_sample_are_no_counts(fit, noise, n_values):
     assert last_error(result) > 40
 
 
+@pytest.mark.parametrize("flags", ["", "--exposure years"])
+def test_a_few_rows_whose_features_meet_by_chance_make_no_counts(fit, flags):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.random(200), "w": rng.integers(20, 70, 200)})
+    if flags:
+        table["years"] = 1 + rng.random(200)
+    table["y"] = (np.arange(200) % 4 == 0) * 1
+    table.loc[1, "x"] = table.loc[0, "x"]
+    assert "not taken for counts" in fit(table, f"--weight w {flags}").err
+
+
+def test_counts_of_a_rare_outcome_are_counts(fit):
+    table = pd.DataFrame({"x": np.r_[:100, :10] / 7, "n": 9, "y": np.arange(110) // 100})
+    assert "counts of 990 cases" in fit(table, "--weight n").err
+
+
 def test_counts_can_be_stated_or_denied_and_have_no_fractions(fit):
     assert "counts of 1,303 cases" in fit(COUNTED[::2], "--weight n --repeats apart").err
     assert "6 rows" in fit(COUNTED, "--weight n --repeats together").out
