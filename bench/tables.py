@@ -23,7 +23,7 @@ VARIANTS = {
 }
 DEPTHS = {"depth-8": "Depth 8", "full": "Fully grown"}
 GROUPS = {"tuned on": True, "never tuned on": False}
-N_WEAKEST = 10
+N_WEAKEST = 6
 
 
 def markdown(header: list[str], rows: Iterable[list[str]], n_labels: int = 1) -> str:
