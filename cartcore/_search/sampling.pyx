@@ -9,7 +9,6 @@ from cartcore._core.node cimport (
     MISSING_RANK, Entry, Rows, add_feature, bins_of, count_words, drop_feature, is_missing,
     list_features, presorted_entries,
 )
-from cartcore._core.partition cimport select
 from cartcore._core.pool cimport count_work
 from cartcore._core.sort cimport find_range
 from cartcore._criteria.criterion cimport (
@@ -95,45 +94,58 @@ cdef int search_random_cut(
 ) except -1 nogil:
     """The rows need no finer order than below, above and missing. Return whether they vary."""
     cdef Arena mark = search.worker.scratch
-    cdef Py_ssize_t i, n = node.rows.n, width = fit.objective.width
+    cdef Py_ssize_t n = node.rows.n, width = fit.objective.width
     cdef double* values = take_doubles(&search.worker.scratch, n + (N_SIDES + 2) * width)
     cdef double* sums = values + n
     read_node_feature(fit.dataset, node, feature, values)
     cdef Range seen = find_range(values, n)
     cdef double threshold = random_threshold(node, feature, seen, finite_range(values, n, seen))
-    cdef uint8_t* sides = <uint8_t*>take(&search.worker.scratch, n)
-    cdef int32_t n_below = 0, n_above = 0
-    for i in range(n):
-        sides[i] = ABOVE * (values[i] > threshold) + MISSING * is_missing(values[i])
-    for i in range(n):
-        n_below, n_above = n_below + (sides[i] == BELOW), n_above + (sides[i] == ABOVE)
-    cdef Py_ssize_t large = ABOVE if n_above > n_below else BELOW
-    if 0 < n_below < n and fit.objective.cells == NO_CELLS:
-        scan_random_cut(search, &node.rows, feature, &threshold, sides)
-    elif 0 < n_below < n:
-        sum_side(search, &node.rows, sides, not large, sums)
+    cdef Rows[N_SIDES] sides
+    list_sides(&search.worker.scratch, &node.rows, values, threshold, sides)
+    cdef Py_ssize_t large = ABOVE if sides[ABOVE].n > sides[BELOW].n else BELOW
+    cdef bint is_cut = 0 < sides[BELOW].n < n
+    if is_cut and fit.objective.cells == NO_CELLS:
+        scan_random_cut(search, sides, n, feature, &threshold)
+    elif is_cut:
+        sum_side(search, sides, not large, sums)
         clear(search.objective, sums + MISSING * width)
-        if n_below + n_above < n:
-            sum_side(search, &node.rows, sides, MISSING, sums)
+        if sides[MISSING].n:
+            sum_side(search, sides, MISSING, sums)
         merge(search, sums + large * width, sums + (not large) * width, sums + MISSING * width)
         if not subtract_from_node(search, sums + large * width):
-            sum_side(search, &node.rows, sides, large, sums)
+            sum_side(search, sides, large, sums)
         offer_random_cut(search, feature, threshold, sums)
     search.worker.scratch = mark
-    return 0 < n_below < n
+    return is_cut
 
 
-cdef inline int sum_side(
-    const Search* search, const Rows* rows, const uint8_t* sides, uint8_t side, double* sums
+cdef inline int list_sides(
+    Arena* arena, const Rows* rows, const double* values, double threshold, Rows* sides
 ) except -1 nogil:
-    cdef int32_t* chosen = take_ints(&search.worker.scratch, rows.n + 1)
+    """Each row is written to both sides, and only one advances."""
+    cdef const int32_t* numbers = rows.numbers
+    cdef Py_ssize_t i, n = rows.n, n_below = 0, n_above = 0, n_missing = 0
+    cdef int32_t* below = take_ints(arena, 2 * n + 1)
+    cdef int32_t* above = below + n
+    for i in range(n):
+        below[n_below] = above[n_above] = numbers[i]
+        n_below, n_above = n_below + (values[i] <= threshold), n_above + (values[i] > threshold)
+    for i in range(n if n_below + n_above < n else 0):
+        above[n_above + n_missing] = numbers[i]
+        n_missing += is_missing(values[i])
+    sides[BELOW], sides[ABOVE] = Rows(rows.store, below, n_below), Rows(rows.store, above, n_above)
+    sides[MISSING] = Rows(rows.store, above + n_above, n_missing)
+    return 0
+
+
+cdef inline void sum_side(
+    const Search* search, const Rows* sides, Py_ssize_t side, double* sums
+) noexcept nogil:
     cdef Py_ssize_t width = search.objective.width
     sum_rows(
-        search.objective, search.stats, search.store, chosen, 1,
-        select(rows.numbers, sides, rows.n, side, chosen), sums + side * width,
-        sums + N_SIDES * width,
+        search.objective, search.stats, search.store, sides[side].numbers, 1, sides[side].n,
+        sums + side * width, sums + N_SIDES * width,
     )
-    return 0
 
 
 cdef void offer_random_cut(
@@ -158,19 +170,18 @@ cdef void offer_random_cut(
 
 
 cdef int scan_random_cut(
-    const Search* search, const Rows* rows, Py_ssize_t feature, const double* threshold,
-    const uint8_t* sides,
+    const Search* search, const Rows* sides, Py_ssize_t n, Py_ssize_t feature,
+    const double* threshold,
 ) except -1 nogil:
     """For a criterion without plain sums, the sides make a run that has one cut."""
-    cdef Entry* entries = <Entry*>take(&search.worker.scratch, (rows.n + 1) * sizeof(Entry))
-    cdef Run run = run_of(search, entries, rows.n, feature)
-    cdef Py_ssize_t i, side, n = 0
+    cdef Entry* entries = <Entry*>take(&search.worker.scratch, n * sizeof(Entry))
+    cdef Run run = run_of(search, entries, n, feature)
+    cdef Py_ssize_t i, side
     for side in range(N_SIDES):
-        for i in range(rows.n):
-            entries[n] = Entry(rows.numbers[i], MISSING_RANK if side == MISSING else side)
-            n += sides[i] == side
-        if side == BELOW:
-            run.first, run.stop = n - 1, n
+        for i in range(sides[side].n):
+            entries[i] = Entry(sides[side].numbers[i], MISSING_RANK if side == MISSING else side)
+        entries += sides[side].n
+    run.first, run.stop = sides[BELOW].n - 1, sides[BELOW].n
     # With a value_step of 0 both neighbours read as the threshold, so their midpoint does too.
     run.values, run.value_step = threshold, 0
     return search_both_ways(search, &run)
