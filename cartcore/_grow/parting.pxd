@@ -1,5 +1,6 @@
 # The rows of a node in a small subtree, parted by its split into the spare room.
 
+from libc.math cimport INFINITY
 from libc.stdint cimport UINT32_MAX, int32_t, uint16_t, uint32_t
 
 from cartcore._core.node cimport Increment, TreeNode, goes_left, is_missing
@@ -12,7 +13,7 @@ from cartcore._search.tiers cimport NO_RANK, Ranked
 # The rows that go left.
 cdef struct LeftRows:
     Py_ssize_t n
-    Increment total
+    Increment total  # 0 while the rows have no Units
 
 
 cdef inline void place_row(
@@ -21,7 +22,7 @@ cdef inline void place_row(
     """Left rows fill the spare room from its start, and right ones from its end, with no branch."""
     cdef int32_t row = bud.rows[i]
     bud.spare[left.n] = bud.spare[bud.n - 1 - i + left.n] = row
-    add_increment_if(&left.total, increments[row], is_left)
+    add_increment_if(&left.total, increments[row], is_left & (bud.units.loss < INFINITY))
     left.n += is_left
 
 
