@@ -61,6 +61,7 @@ cpdef enum:
     MIN_ROWS_TO_SKIP_CHECKS = 16  # for a first look to choose its cheapest way [1.10 off]
     FEW_VALUES = 20  # are sorted by counting the smaller ones. At most 32 [1.04 at 2]
     FEW_KEYS = 64  # the same for integers [1.20 off]
+    FEW_LEVELS = 5  # in a node, are listed by a pass for each, and not sorted [1.14 off]
     MIN_BOUNDED_ROWS = 96  # a run this long is worth bounds, if a cut is dear to score [2.4 off]
     MIN_BOUNDED_LINEAR_ROWS = 16  # if it takes a least-squares fit [6.9 off]
     ROWS_PER_BOUND = 8  # fewer are scored one by one [1.05 at 2]

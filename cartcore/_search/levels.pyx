@@ -3,16 +3,18 @@ and the charge for chance that they give.
 """
 
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from cartcore._core.arena cimport Arena, take_doubles, take_ints, take_zeros
-from cartcore._core.node cimport Entry, RowStore, is_missing
+from cartcore._core.arena cimport Arena, take, take_doubles, take_ints, take_zeros
+from cartcore._core.compiler cimport count_ones, took, trailing_zeros
+from cartcore._core.node cimport Entry, RowStore, bins_of, bit_of, is_missing, presorted_entries
 from cartcore._core.pool cimport count_work
+from cartcore._core.tuning cimport FEW_LEVELS
 from cartcore._criteria.criterion cimport (
     MISSING_LEVEL, WEIGHT, Objective, open_objective, sum_rows, weight_of,
 )
 from cartcore._criteria.numbers cimport criterion_for_numbers
-from cartcore._data.dataset cimport has_bins, node_feature_at
+from cartcore._data.dataset cimport has_bins, has_exact_bins, node_feature_at
 from cartcore._search.histogram cimport load_bins
 from cartcore._search.presorted cimport sorted_entries
 
@@ -58,7 +60,7 @@ cdef int sum_levels_of_rows(
     cdef Objective without_factors
     cdef RowStore store = node.rows.store[0]
     cdef Py_ssize_t i, start, step = sizeof(Entry) // sizeof(int32_t)
-    if levels.entries == NULL:
+    if levels.entries == NULL and not list_few_levels(worker, fit, node, feature, levels):
         list_by_level(worker, fit, node, feature, levels)
     if squares_weights:
         store.weights, store.counts = square_weights(worker, fit, node), NULL
@@ -73,6 +75,37 @@ cdef int sum_levels_of_rows(
         )
         count_work(worker, levels.starts[i + 1] - start + objective.width)
     return 0
+
+
+cdef inline bint list_few_levels(
+    Worker* worker, const Fit* fit, const Node* node, Py_ssize_t feature, Levels* levels
+) except -1 nogil:
+    """A pass over the rows for each level. Return False if a sort would be quicker."""
+    if not has_exact_bins(fit.dataset, feature) or presorted_entries(node, feature) != NULL:
+        return False
+    cdef int32_t code, missing = fit.dataset.feature_bins[feature].missing
+    if missing >= 64:
+        return False
+    cdef const uint8_t* bins = bins_of(node.rows.store, feature)
+    cdef const int32_t* numbers = node.rows.numbers
+    cdef Py_ssize_t i, n_rows = node.rows.n, n = 0
+    cdef uint64_t present = 0
+    for i in range(n_rows):
+        present |= bit_of(bins[numbers[i]])
+    if count_ones(present) > FEW_LEVELS:
+        return False
+    took("few levels listed")
+    cdef Entry* entries = <Entry*>take(&worker.scratch, (n_rows + 1) * sizeof(Entry))
+    levels.n, levels.entries = 0, entries
+    while present:
+        code, present = trailing_zeros(present), present & (present - 1)
+        levels.codes[levels.n] = MISSING_LEVEL if code == missing else code
+        levels.starts[levels.n], levels.n = n, levels.n + 1
+        for i in range(n_rows):
+            entries[n] = Entry(numbers[i], code)
+            n += bins[numbers[i]] == code
+    levels.starts[levels.n] = n
+    return True
 
 
 cdef int list_by_level(
