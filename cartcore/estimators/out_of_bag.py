@@ -192,7 +192,7 @@ def _give_root(
     loss: str,
 ) -> bool:
     """Whether rows drawn so often give the root its value, and for classes each leaf its weight."""
-    _, nodes = tree.statistics()
+    nodes = tree.statistics()
     root = nodes.value[0]
 
     def give_classes(weights: np.ndarray) -> bool:
@@ -227,7 +227,7 @@ def _give_scaled_roots(fitted: FittedTunedForest, data: Data) -> bool:
     for batch, weight in zip(fitted.batches[:2], fitted.tuning["weight"].values(), strict=False):
         factor = weight * len(trees) / len(batch.seeds)
         expected = centre + factor * (mean(batch.sampling.counts(int(batch.seeds[0]))) - centre)
-        if abs(trees[first].statistics()[1].value[0, 0] - expected).max() > tolerance:
+        if abs(trees[first].statistics().value[0, 0] - expected).max() > tolerance:
             return False
         first += len(batch.seeds)
     return True

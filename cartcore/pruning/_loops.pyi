@@ -38,6 +38,7 @@ def add_shrunk_leaves(
     right: ndarray,
     weight: ndarray,
     value: ndarray,
+    max_depth: int,
     strengths: ndarray,
     least_ratio: float,
     rows: ndarray,

@@ -180,33 +180,48 @@ def sum_steps(
 
 def add_shrunk_leaves(
     const int32_t[::1] right, const double[::1] weight, const double[:, ::1] value,
-    const double[::1] strengths, double least_ratio, const Py_ssize_t[::1] rows,
-    const Py_ssize_t[::1] leaves, double[:, :, ::1] totals,
+    Py_ssize_t max_depth, const double[::1] strengths, double least_ratio,
+    const Py_ssize_t[::1] rows, const Py_ssize_t[::1] leaves, double[:, :, ::1] totals,
 ):
     """Add to totals[row, column, i] the value of leaves[row] under strengths[i], for these rows.
 
     A split has no effect under a strength of which it weighs less than `least_ratio`.
+    The rows come in the order of their leaves, so each starts from the path of the one before.
     """
-    cdef double[::1] factors = np.empty(strengths.shape[0])
-    cdef Py_ssize_t at, row, node, child, column, i, n
+    cdef Py_ssize_t n_columns = value.shape[1], n_strengths = strengths.shape[0]
+    cdef Py_ssize_t size = n_columns * n_strengths
+    cdef double[:, ::1] shrunk = np.empty((max_depth + 1, size))  # of the nodes on the path
+    cdef Py_ssize_t[::1] path = np.empty(max_depth + 1, np.intp)
+    cdef Py_ssize_t[::1] ends = np.empty(max_depth + 1, np.intp)  # of their subtrees
+    cdef double[::1] factors = np.empty(n_strengths)
+    cdef Py_ssize_t at, leaf, node, child, column, i, depth = 0
     cdef double step
+    cdef double* sums
+    path[0], ends[0] = 0, right.shape[0]
+    for i in range(size):
+        shrunk[0, i] = value[0, i // n_strengths]
     with nogil:
         for at in range(rows.shape[0]):
-            row, node, n = rows[at], 0, strengths.shape[0]
-            for column in range(value.shape[1]):
-                for i in range(n):
-                    totals[row, column, i] += value[0, column]
-            while node != leaves[row]:
-                child = right[node] if leaves[row] >= right[node] else node + 1
-                while n and weight[node] < least_ratio * strengths[n - 1]:  # strengths ascend
-                    n -= 1
-                for i in range(n):
+            leaf = leaves[rows[at]]
+            while leaf >= ends[depth]:
+                depth -= 1
+            node = path[depth]
+            while node != leaf:
+                child = right[node] if leaf >= right[node] else node + 1
+                path[depth + 1] = child
+                ends[depth + 1] = ends[depth] if leaf >= right[node] else right[node]
+                for i in range(n_strengths):
                     factors[i] = weight[node] / (weight[node] + strengths[i])
-                for column in range(value.shape[1]):
+                    factors[i] *= weight[node] >= least_ratio * strengths[i]
+                for column in range(n_columns):
                     step = value[child, column] - value[node, column]
-                    for i in range(n):
-                        totals[row, column, i] += factors[i] * step
-                node = child
+                    sums = &shrunk[depth, column * n_strengths]
+                    for i in range(n_strengths):
+                        sums[size + i] = sums[i] + factors[i] * step
+                node, depth = child, depth + 1
+            sums = &totals[rows[at], 0, 0]
+            for i in range(size):
+                sums[i] += shrunk[depth, i]
 
 
 def number_losses(

@@ -85,9 +85,17 @@ def cut_and_shrink(tree: Tree, strength: float) -> Tree:
     return shrink(tree if is_kept.sum() == is_split.sum() else subtree(tree, is_kept), strength)
 
 
+class ShrinkableTree(NamedTuple):
+    """All that `add_shrunk_values` reads of a tree."""
+
+    children_right: np.ndarray
+    weights: np.ndarray
+    values: np.ndarray  # (nodes, columns)
+    max_depth: int
+
+
 def add_shrunk_values(
-    tree: Tree,
-    values: np.ndarray,
+    tree: ShrinkableTree,
     strengths: np.ndarray,
     rows: np.ndarray,
     leaves: np.ndarray,
@@ -96,12 +104,12 @@ def add_shrunk_values(
 ) -> None:
     """Add to totals[row, :, i] what each of `rows` gets from `cut_and_shrink(tree, strengths[i])`.
 
-    `values` is (nodes, columns), and stands for the tree's own. A row ends at leaves[row].
+    A row ends at leaves[row].
     """
-    nodes = tree.children_right, tree.weighted_n_node_samples, values
+    rows = rows.take(leaves.take(rows).argsort())
 
     def add_block(start: int, stop: int) -> None:
-        add_shrunk_leaves(*nodes, strengths, LEAST_RATIO, rows[start:stop], leaves, totals)
+        add_shrunk_leaves(*tree, strengths, LEAST_RATIO, rows[start:stop], leaves, totals)
 
     over_blocks(add_block, len(rows), STEPS_PER_STRENGTH * totals[0].size, n_jobs)
 

@@ -106,7 +106,7 @@ class Forest:
     def _importances(self) -> np.ndarray:
         totals = np.zeros(self.packed[0].n_features)
         for tree in self.packed:
-            feature, (*_, gain) = tree.statistics()
+            _, feature, *_, gain = tree.statistics()
             np.add.at(totals, feature.clip(0), gain / (gain.sum() or 1.0))  # a leaf gains 0
         return totals
 

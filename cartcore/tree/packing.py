@@ -56,6 +56,8 @@ class Outline(NamedTuple):
 class Statistics(NamedTuple):
     """Per node, as in a Tree."""
 
+    children_right: np.ndarray
+    feature: np.ndarray
     weighted_n_node_samples: np.ndarray
     value: np.ndarray
     impurity: np.ndarray
@@ -98,7 +100,7 @@ class PackedTree:
     def unpack(self) -> Tree:
         right, feature, number, n_listed, levels = self.forks.preorder()
         flags, is_leaf = self.forks.flags, feature == UNDEFINED
-        statistics = self._statistics(right, number, is_leaf)
+        statistics = self._statistics(right, feature, number)
         offsets = np.zeros(len(right) + 1, np.int64)
         if len(levels):
             offsets[1:][np.isnan(number)] = n_listed
@@ -110,8 +112,6 @@ class PackedTree:
         return Tree(
             self.n_features,
             children_left=np.where(is_leaf, right, np.arange(1, len(right) + 1, dtype=np.int32)),
-            children_right=right,
-            feature=feature,
             threshold=np.where(is_leaf, UNDEFINED, number),
             missing_go_to_left=_has_flag(flags, MISSING_LEFT),
             levels_go_left=_has_flag(flags, LEVELS_LEFT),
@@ -125,13 +125,12 @@ class PackedTree:
             **statistics._asdict(),
         )
 
-    def statistics(self) -> tuple[np.ndarray, Statistics]:
-        """Each node's feature, and its statistics, without the rest of a Tree."""
-        right, feature, number, *_ = self.forks.preorder()
-        return feature, self._statistics(right, number, feature == UNDEFINED)
+    def statistics(self) -> Statistics:
+        """Sooner than `unpack`, for callers that need no more."""
+        return self._statistics(*self.forks.preorder()[:3])
 
-    def _statistics(self, right: np.ndarray, number: np.ndarray, is_leaf: np.ndarray) -> Statistics:
-        sums, (n_outputs, n_classes) = self.sums, self.shape
+    def _statistics(self, right: np.ndarray, feature: np.ndarray, number: np.ndarray) -> Statistics:
+        sums, (n_outputs, n_classes), is_leaf = self.sums, self.shape, feature == UNDEFINED
         leaves = np.flatnonzero(is_leaf)
         weight = _totals(right, leaves, sums.weights)
         value = np.empty((len(right), n_outputs * n_classes))
@@ -145,7 +144,9 @@ class PackedTree:
             impurity[splits], gain[splits] = sums.split_impurity, sums.split_gains
             if len(sums.split_weights):
                 weight[splits] = sums.split_weights
-            return Statistics(weight, value.reshape(-1, *self.shape), impurity, gain)
+            return Statistics(
+                right, feature, weight, value.reshape(-1, *self.shape), impurity, gain
+            )
 
         with np.errstate(all="ignore"):  # a tree of one leaf may have no loss
             loss = impurity * weight * n_outputs
@@ -156,7 +157,7 @@ class PackedTree:
         value = value.reshape(-1, *self.shape)
         if n_classes > 1 and sums.weights.dtype.kind == "f":
             _level_ties(value, np.flatnonzero(~is_leaf))
-        return Statistics(weight, value, impurity, gain)
+        return Statistics(right, feature, weight, value, impurity, gain)
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
         rest = self.n_features, self.shape, self.criterion, self.shrinkage

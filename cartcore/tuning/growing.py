@@ -9,7 +9,7 @@ import numpy as np
 from cartcore._core.parameters import GrowthParameters
 from cartcore._data.rows import Data
 from cartcore._grow import batches, builder
-from cartcore.pruning.shrinkage import add_shrunk_values
+from cartcore.pruning.shrinkage import ShrinkableTree, add_shrunk_values
 from cartcore.tree import Tree
 from cartcore.tree.forest import Forest
 from cartcore.tree.packing import PackedTree
@@ -44,14 +44,17 @@ class Grower:
 
         The trees are added in their order, so the number of threads changes no bit.
         """
-        totals = np.zeros((len(data.y), sums_of(trees[0].unpack()).shape[1], len(strengths)))
+        totals = np.zeros((len(data.y), sums_of(trees[0].statistics()).shape[1], len(strengths)))
         n_trees = np.zeros(len(data.y), np.int32)
         routed = batches.leaves_by_tree(Forest.of(trees), data, self.n_jobs)
         for (packed, column), seed in zip(routed, seeds, strict=True):
-            tree, is_out = packed.unpack(), self.sampling.counts(seed) == 0
+            nodes, is_out = packed.statistics(), self.sampling.counts(seed) == 0
             rows, leaves = np.flatnonzero(is_out), np.ascontiguousarray(column)
-            values = sums_of(tree) / len(trees)  # so that no total overflows
-            add_shrunk_values(tree, values, strengths, rows, leaves, totals, self.n_jobs)
+            values = sums_of(nodes) / len(trees)  # so that no total overflows
+            tree = ShrinkableTree(
+                nodes.children_right, nodes.weighted_n_node_samples, values, packed.forks.depth
+            )
+            add_shrunk_values(tree, strengths, rows, leaves, totals, self.n_jobs)
             n_trees += is_out
         with np.errstate(invalid="ignore"):
             means = np.divide(totals.T, n_trees / len(trees), order="C")

@@ -11,6 +11,7 @@ import numpy as np
 from cartcore._data.rows import Data
 from cartcore.pruning.losses import inverse_magnitude, row_losses
 from cartcore.tree import Tree
+from cartcore.tree.packing import Statistics
 from cartcore.tuning.links import Calibration, Floor, Link
 
 # An average of shrunk trees is timid. Numbers are scaled about their centre, and probabilities are
@@ -24,9 +25,9 @@ class Stretch(NamedTuple):
     power: float = 1.0  # of the link
 
 
-def sums_of(tree: Tree) -> np.ndarray:
+def sums_of(tree: Tree | Statistics) -> np.ndarray:
     """(nodes, columns). A tree of residuals has an output for each column."""
-    return _narrow(tree.value.reshape(tree.node_count, -1))
+    return _narrow(tree.value.reshape(len(tree.value), -1))
 
 
 def _narrow(values: np.ndarray) -> np.ndarray:
