@@ -50,9 +50,10 @@ def mapped_file(bench: Session) -> None:
             bench.note(rows=len(y))
             fit = cartcore_tree(block, n_jobs=-1, max_depth=10).fit
             tracemalloc.start()  # the resident size would count the file's own pages
-            (mapped,) = bench.measure(Job("fit", partial(fit, X, y)))
+            fit(X, y)
             allocated = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
+            (mapped,) = bench.measure(Job("fit", partial(fit, X, y)))
             fifth = np.array(X[: len(y) // 5]), y[: len(y) // 5]
         (held,) = bench.measure(Job("a fifth, in memory", partial(fit, *fifth)))
         bench.add("time a row over that in memory", mapped.seconds / held.seconds / 5)

@@ -27,6 +27,7 @@ cdef struct FreeList:
 cdef void* address_of(object array) except? NULL
 cdef object array_over(const void* start, Py_ssize_t count, dtype)
 cdef int open_arena(Arena* arena, list owners) except -1
+cdef int free_spare_chunks(Arena* arena) except -1
 cdef void* take_from_next_chunk(Arena* arena, size_t size) except NULL nogil
 
 

@@ -43,12 +43,18 @@ cdef void* take_from_next_chunk(Arena* arena, size_t size) except NULL nogil:
     cdef Chunk* chunk = arena.chunk
     if CHECKED or chunk.next == NULL or chunk.next.size < size:
         with gil:
-            chunk.next = NULL
-            del (<list>arena.owners)[chunk.number:]
+            free_spare_chunks(arena)
             chunk.next = new_chunk(<list>arena.owners, size)
     enter(arena, chunk.next)
     arena.cursor += size
     return arena.cursor - size
+
+
+cdef int free_spare_chunks(Arena* arena) except -1:
+    """Those past the one in use, which are otherwise kept for later requests."""
+    arena.chunk.next = NULL
+    del (<list>arena.owners)[arena.chunk.number:]
+    return 0
 
 
 cdef Chunk* new_chunk(list owners, size_t size) except NULL:

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, ceil, log2
 from libc.stdint cimport INT32_MAX, int8_t, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from cartcore._core.arena cimport Arena, address_of, take
+from cartcore._core.arena cimport Arena, address_of, free_spare_chunks, take
 from cartcore._core.best_split cimport BestSplit, threshold_between, tie_tolerance
 from cartcore._core.node cimport (
     Constraints, Increment, Node, Rows, TreeNode, add_feature, count_words, value_of,
@@ -236,6 +236,7 @@ cdef class Engine(FitHolder):
         with nogil:
             if choose_split(worker, &self.fit, leaf.node):
                 n = split_node(worker, &self.fit, leaf.node, children)
+        free_spare_chunks(&worker.scratch)  # or each of many workers would keep its greatest need
         return [leaf_of(children[i]) for i in range(n)]
 
     def set_aside(self, Leaf leaf):
