@@ -23,7 +23,7 @@ VARIANTS = {
 }
 DEPTHS = {"depth-8": "Depth 8", "full": "Fully grown"}
 GROUPS = {"tuned on": True, "never tuned on": False}
-N_WEAKEST = 6
+N_WEAKEST = 4
 
 
 def markdown(header: list[str], rows: Iterable[list[str]], n_labels: int = 1) -> str:
@@ -209,13 +209,16 @@ def in_words(results: Results, ratios: list[Ratio]) -> str:
 
 
 def other(results: Results) -> str:
-    return in_words(results, over_sklearn(results, "sparse", "wide", "predict"))
+    ratios = over_sklearn(results, "sparse", "wide", "predict")
+    return in_words(results, [r for r in ratios if "one row" not in r.label or "predict" in r.case])
 
 
 def forest_shapes(results: Results) -> str:
-    """Of the awkward shapes, the fits alone."""
-    fits = [r for r in over_sklearn(results, "forest-awkward") if r.label == FOREST_SPEED]
-    return in_words(results, fits + over_sklearn(results, "forest-warm-start", "forest-sparse"))
+    """The fits on awkward shapes, and predictions in bulk from sparse rows."""
+    fits = over_sklearn(results, "forest-awkward", "forest-warm-start/classification")
+    predictions = over_sklearn(results, "forest-sparse")
+    ratios = [r for r in fits if r.label == FOREST_SPEED]
+    return in_words(results, ratios + [r for r in predictions if "all rows" in r.label])
 
 
 def forest_size(results: Results) -> str:
