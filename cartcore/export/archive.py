@@ -27,11 +27,16 @@ _FROM_TEXT: dict[type, Callable[[str], object]] = {
 }
 # The labels that a pandas categorical may have. Each comes back from `pandas.<name>(**keywords)`.
 _PANDAS_KEYWORDS: dict[str, Callable[[Any], dict[str, Any]]] = {
-    "Timestamp": lambda x: {"ts_input": x.asm8, "tz": x.tz and getattr(x.tz, "key", "UTC")},
+    "Timestamp": lambda x: {"ts_input": x.asm8, "tz": x.tz and _zone_name(x.tz)},
     "Timedelta": lambda x: {"value": x.asm8},
     "Period": lambda x: {"ordinal": x.ordinal, "freq": x.freqstr},
     "Interval": lambda x: {"left": x.left, "right": x.right, "closed": x.closed},
 }
+
+
+def _zone_name(zone: Any) -> str:
+    """pandas 2 has pytz's zones, and pandas 3 those of zoneinfo. A bare offset has no name."""
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC"
 
 
 def write_archive(file: IO[bytes], document: Any) -> None:
