@@ -130,9 +130,10 @@ cdef inline int list_sides(
     for i in range(n):
         below[n_below] = above[n_above] = numbers[i]
         n_below, n_above = n_below + (values[i] <= threshold), n_above + (values[i] > threshold)
-    for i in range(n if n_below + n_above < n else 0):
-        above[n_above + n_missing] = numbers[i]
-        n_missing += is_missing(values[i])
+    if n_below + n_above < n:
+        for i in range(n):
+            above[n_above + n_missing] = numbers[i]
+            n_missing += is_missing(values[i])
     sides[BELOW], sides[ABOVE] = Rows(rows.store, below, n_below), Rows(rows.store, above, n_above)
     sides[MISSING] = Rows(rows.store, above + n_above, n_missing)
     return 0

@@ -106,8 +106,9 @@ class Forest:
     def _importances(self) -> np.ndarray:
         totals = np.zeros(self.packed[0].n_features)
         for tree in self.packed:
-            _, feature, *_, gain = tree.statistics()
-            np.add.at(totals, feature.clip(0), gain / (gain.sum() or 1.0))  # a leaf gains 0
+            nodes = tree.statistics()
+            gain = nodes.gain_share
+            np.add.at(totals, nodes.feature.clip(0), gain / (gain.sum() or 1.0))  # a leaf gains 0
         return totals
 
     @cached_property

@@ -151,3 +151,10 @@ def test_a_tuned_forest_that_needs_no_shrinkage_is_as_small(monkeypatch, tmp_pat
     whole = cartcore.TunedForestRegressor(10, random_state=0).fit(X, X.sum(axis=1))
     for tree, expected in zip(loaded, whole, strict=True):
         assert_allclose(tree.tree_.value, expected.tree_.value, atol=1e-12)
+
+
+def test_a_tuned_forests_tree_with_a_negative_share_can_be_pickled():
+    X = np.random.default_rng(0).random((800, 3))
+    forest = cartcore.TunedForestClassifier(60, random_state=0).fit(X, X[:, 0] > X[:, 1])
+    tree = next(tree for tree in forest if tree.tree_.value.min() < 0)
+    assert_array_equal(pickle.loads(pickle.dumps(tree)).tree_.value, tree.tree_.value)
